@@ -1,0 +1,38 @@
+/* The core's side of error reporting. */
+#ifndef CORE_BASE_STATUS_H
+#define CORE_BASE_STATUS_H
+
+#include <devbuf/status.h>
+#include <stdarg.h>
+
+enum { DVB_ERROR_SIZE = 1024 };
+
+/* A failure on its way to another thread. */
+typedef struct dvb_error {
+    devbuf_status status;
+    char text[DVB_ERROR_SIZE];
+} dvb_error;
+
+/* devbuf_fail, in a form from which the compiler and the linter can tell that the result is `status`. */
+#define dvb_fail(status, ...) (devbuf_fail(status, __VA_ARGS__), (status))
+#define dvb_fail_null(what) dvb_fail(DEVBUF_ERR_INVALID, "%s: %s is NULL", __func__, what)
+#define dvb_fail_memory(what) dvb_fail(DEVBUF_ERR_NO_MEMORY, "out of host memory for %s", what)
+
+devbuf_status dvb_fail_va(devbuf_status status, const char *format, va_list arguments);
+
+/* Call before foreign code, which may fail without saying why: its failure then cannot pick up an older text. */
+void dvb_error_forget(void);
+
+/* Puts context in front of what foreign code said about `status`, or in front of the status's own words. */
+devbuf_status dvb_fail_context(devbuf_status status, const char *format, ...) DEVBUF_PRINTF(2, 3);
+
+/* Keeps this thread's last error in `error`, unless that holds one already; and makes it a thread's last again. */
+void dvb_error_keep(dvb_error *error, devbuf_status status);
+devbuf_status dvb_error_raise(const dvb_error *error);
+
+/* Size-first structs. Importing fills `known` from the part that both sides know, and zeroes the rest; NULL is all
+ * defaults. Exporting writes no further than the caller's struct_size. */
+devbuf_status dvb_struct_import(void *known, size_t known_size, const void *given, const char *type);
+devbuf_status dvb_struct_export(void *given, const void *known, size_t known_size, const char *type);
+
+#endif

@@ -1,0 +1,67 @@
+/* A caching allocator for device memory or pinned host memory. */
+#ifndef DEVBUF_POOL_H
+#define DEVBUF_POOL_H
+
+#include <devbuf/buffer.h>
+
+DEVBUF_BEGIN_DECLS
+
+enum {
+    DEVBUF_POOL_HOST = 1 << 0,  /* blocks are host memory, as from devbuf_buffer_alloc_host */
+    DEVBUF_POOL_SLABS = 1 << 1, /* use slabs even where one range could grow */
+    DEVBUF_POOL_DEBUG = 1 << 2  /* no reuse: each block is its own allocation, poisoned when new and when freed */
+};
+
+/* Called, with no lock held, when `size` bytes cannot be found even after reclaiming and trimming. Release what can
+ * be spared and return true to try again, or return false to fail. */
+typedef bool devbuf_pool_pressure_fn(void *user, devbuf_pool *pool, uint64_t size);
+
+typedef struct devbuf_pool_options {
+    size_t struct_size;
+    uint64_t limit;      /* the most bytes ever reserved; 0 means no limit */
+    uint64_t alignment;  /* a power of two, up to 2 MiB; the least is 256, or the device's own */
+    uint32_t flags;      /* DEVBUF_POOL_* */
+    uint32_t host_flags; /* DEVBUF_HOST_*, with DEVBUF_POOL_HOST */
+    devbuf_pool_pressure_fn *on_pressure;
+    void *user;
+    const char *trace_file; /* records every allocation and release there, for `devbuf replay` */
+} devbuf_pool_options;
+
+typedef struct devbuf_pool_stats {
+    size_t struct_size;
+    uint64_t live_bytes, peak_live_bytes;         /* as asked for */
+    uint64_t reserved_bytes, peak_reserved_bytes; /* as held from the backend */
+    uint64_t largest_free_block;
+    uint64_t live_blocks;
+    uint64_t pending_bytes;       /* released, but not yet known to be out of use by queues */
+    uint64_t backend_allocations; /* slabs taken, or steps of growth */
+} devbuf_pool_stats;
+
+/* Reserves nothing yet. */
+DEVBUF_API devbuf_status devbuf_pool_create(devbuf_device *device, const devbuf_pool_options *options,
+                                            devbuf_pool **out);
+DEVBUF_API devbuf_pool *devbuf_pool_retain(devbuf_pool *pool);
+DEVBUF_API void devbuf_pool_release(devbuf_pool *pool);
+
+/* Gives an ordinary buffer, which devbuf_buffer_release gives back; both take constant time.
+ *
+ * With no queue, all earlier uses of the block have finished. A queue implies devbuf_queue_uses, and the block's
+ * earlier uses may still be running on that queue; devbuf's operations from elsewhere wait for them.
+ *
+ * It waits for the device only when memory has run out, and never for work behind an unmet wait. NO_MEMORY comes
+ * with the bytes asked, live and reserved, and the largest free block. */
+DEVBUF_API devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *queue, devbuf_buffer **out);
+
+/* For free(pointer) hooks: borrows the live block that starts at `address`, which is its native address, or its
+ * host pointer in a host pool. NOT_FOUND if there is none; UNSUPPORTED where memory has no addresses. The first call
+ * builds an index, and later ones take constant time. */
+DEVBUF_API devbuf_status devbuf_pool_find(devbuf_pool *pool, uint64_t address, devbuf_buffer **out);
+
+/* Gives free memory back to the backend until at most `keep_bytes` are reserved, or none is left to give. Does not
+ * wait for queued work. Also flushes the trace, and gives DEVBUF_ERR_IO if that could not be written. */
+DEVBUF_API devbuf_status devbuf_pool_trim(devbuf_pool *pool, uint64_t keep_bytes);
+
+DEVBUF_API devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out);
+
+DEVBUF_END_DECLS
+#endif

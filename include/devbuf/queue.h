@@ -1,0 +1,94 @@
+/* Queues: work that runs in order, while the caller goes on.
+ *
+ * Enqueueing checks its arguments as the blocking calls do, and never waits for the device. A failure of the work
+ * itself comes through its request. The queue then skips what it has not yet started, fails every later request and
+ * every condition that it was to signal, and refuses new work with that first error. Once a request is done or has
+ * failed, its host memory is no longer in use. Any `out` request may be NULL. */
+#ifndef DEVBUF_QUEUE_H
+#define DEVBUF_QUEUE_H
+
+#include <devbuf/buffer.h>
+#include <devbuf/condition.h>
+
+DEVBUF_BEGIN_DECLS
+
+typedef struct devbuf_queue_options {
+    size_t struct_size;
+    int32_t priority; /* a hint: above 0 is more urgent, below 0 less */
+} devbuf_queue_options;
+
+typedef struct devbuf_copy {
+    devbuf_buffer *dst;
+    uint64_t dst_offset;
+    devbuf_buffer *src;
+    uint64_t src_offset;
+    uint64_t size;
+} devbuf_copy;
+
+/* The runtime's compute. If `so_far` is an error, it must only clean up. An error that it returns fails the queue;
+ * devbuf_fail gives that a text. It may enqueue and release, but must not wait for its own queue. */
+typedef devbuf_status devbuf_queue_fn(void *user, void *native_stream, devbuf_status so_far);
+
+/* The queue's thread starts on first need, and sleeps while the queue is idle. */
+DEVBUF_API devbuf_status devbuf_queue_create(devbuf_device *device, const devbuf_queue_options *options,
+                                             devbuf_queue **out);
+
+/* Makes a queue on the runtime's CUstream (NULL is the legacy stream) or in-order cl_command_queue, which must
+ * outlive it. While a CUDA stream is capturing a graph, new work is refused with DEVBUF_ERR_UNSUPPORTED. */
+DEVBUF_API devbuf_status devbuf_queue_adopt(devbuf_device *device, void *native_stream, devbuf_queue **out);
+
+DEVBUF_API devbuf_queue *devbuf_queue_retain(devbuf_queue *queue);
+
+/* The one release that blocks. The last one cancels everything from the first wait that is unmet at that moment,
+ * and waits for the rest. */
+DEVBUF_API void devbuf_queue_release(devbuf_queue *queue);
+
+/* Borrows the queue's device. */
+DEVBUF_API devbuf_device *devbuf_queue_device(const devbuf_queue *queue);
+
+/* The buffers may be on any device of the queue's environment, and may be released at once. Host pointers stay in
+ * use until the request is done; patterns, rows and lists are copied. */
+DEVBUF_API devbuf_status devbuf_queue_write(devbuf_queue *queue, devbuf_buffer *dst, uint64_t offset, const void *src,
+                                            uint64_t size, devbuf_request *out);
+DEVBUF_API devbuf_status devbuf_queue_read(devbuf_queue *queue, void *dst, devbuf_buffer *src, uint64_t offset,
+                                           uint64_t size, devbuf_request *out);
+DEVBUF_API devbuf_status devbuf_queue_fill(devbuf_queue *queue, devbuf_buffer *dst, uint64_t offset, uint64_t size,
+                                           const void *pattern, size_t pattern_size, devbuf_request *out);
+DEVBUF_API devbuf_status devbuf_queue_copy(devbuf_queue *queue, devbuf_buffer *dst, uint64_t dst_offset,
+                                           devbuf_buffer *src, uint64_t src_offset, uint64_t size, devbuf_request *out);
+DEVBUF_API devbuf_status devbuf_queue_copy_rows(devbuf_queue *queue, devbuf_buffer *dst, uint64_t dst_offset,
+                                                devbuf_buffer *src, uint64_t src_offset, const devbuf_rows *rows,
+                                                devbuf_request *out);
+
+/* Many copies as one step of the queue; if one is refused, none runs. They may run in any order, so none may write
+ * bytes that another reads or writes. */
+DEVBUF_API devbuf_status devbuf_queue_copy_batch(devbuf_queue *queue, const devbuf_copy *copies, size_t count,
+                                                 devbuf_request *out);
+
+/* Holds later work until the request is met: any condition, of any device, signalled yet or not. If the condition
+ * fails, so does the queue. */
+DEVBUF_API devbuf_status devbuf_queue_after(devbuf_queue *queue, devbuf_request request);
+
+/* Adds `delta` to the condition once all earlier work has finished. */
+DEVBUF_API devbuf_status devbuf_queue_signal(devbuf_queue *queue, devbuf_condition *condition, uint64_t delta);
+
+/* A request for everything so far, including what the runtime launched on the native stream. */
+DEVBUF_API devbuf_status devbuf_queue_mark(devbuf_queue *queue, devbuf_request *out);
+
+/* Waits for a mark. */
+DEVBUF_API devbuf_status devbuf_queue_finish(devbuf_queue *queue, uint64_t timeout_ns);
+
+/* Runs `fn` on the queue's thread when all earlier work is on the native stream, or finished where there is none
+ * (native_stream is then NULL). It runs exactly once, unless this call fails. The request covers what it launches. */
+DEVBUF_API devbuf_status devbuf_queue_call(devbuf_queue *queue, devbuf_queue_fn *fn, void *user, devbuf_request *out);
+
+/* Borrows the native stream, once all earlier work is on it: a kernel launched before the next enqueue follows that
+ * work. UNSUPPORTED without DEVBUF_CAN_STREAM. */
+DEVBUF_API devbuf_status devbuf_queue_native(devbuf_queue *queue, uint64_t timeout_ns, void **out);
+
+/* Says that the runtime's own work on this queue, up to the buffer's last release, may use the buffer. Its memory
+ * is then not freed or reused under that work. devbuf's own operations need no such notice. */
+DEVBUF_API devbuf_status devbuf_queue_uses(devbuf_queue *queue, devbuf_buffer *buffer);
+
+DEVBUF_END_DECLS
+#endif

@@ -1,0 +1,33 @@
+project('devbuf', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wundef',
+    '-Wno-missing-field-initializers'),
+  language: 'c')
+
+public_include = include_directories('include')
+threads = dependency('threads')
+dl = cc.find_library('dl', required: false)
+plugin_dir = get_option('libdir') / 'devbuf'
+wants_jansson = not (get_option('cli').disabled() and get_option('weights').disabled())
+jansson = dependency(wants_jansson ? 'jansson' : '', required: false, allow_fallback: false)
+
+# Each optional part says here whether it is built and, if not, why.
+parts = {}
+# Parts that bring subcommands add a dependency here, with their sources and a -DDEVBUF_HAVE_<PART>.
+cli_extras = []
+
+subdir('core')
+subdir('core/tensor')
+subdir('core/message')
+subdir('plugins')
+subdir('tools/cli')
+subdir('tools/adapters')
+subdir('tests')
+
+install_subdir('include/devbuf', install_dir: get_option('includedir'))
+summary(parts, section: 'Parts')

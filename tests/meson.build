@@ -1,0 +1,46 @@
+wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
+cmocka = dependency('cmocka', required: wants_tests)
+if not cmocka.found()
+  parts += {'tests': 'no: ' + (wants_tests.disabled() ? 'turned off' : 'cmocka was not found')}
+  subdir_done()
+endif
+parts += {'tests': 'yes'}
+
+subdir('support')
+subdir('fake-cuda')
+
+# The environment of every test and benchmark, as a dictionary so that each can add to it.
+test_env = {
+  'DEVBUF_SHARED_DIR': meson.project_source_root() / '..' / 'shared',
+  'DEVBUF_PLUGIN_PATH': '',
+  'POCL_DEVICES': 'pthread pthread',
+}
+# Benchmarks measure the machine's own drivers; tests get the simulated one.
+bench_env = test_env + {'POCL_DEVICES': 'pthread'}
+test_depends = plugin_modules
+if is_variable('fake_cuda')
+  test_env += {'LD_LIBRARY_PATH': fake_cuda_dir}
+  test_depends += fake_cuda
+endif
+
+# What holds on every backend is tested on each of these, by name and spec.
+test_devices = {'six': 'six', 'cpu': 'cpu', 'cpu-strict': 'cpu?strict=on'}
+if 'opencl' in plugins
+  test_devices += {'opencl': 'opencl:0', 'opencl-discrete': 'opencl:1?zero_copy=off'}
+endif
+if 'cuda' in plugins
+  test_devices += {'cuda': 'cuda:0'}
+endif
+
+subdir('benchmarks')
+subdir('core')
+subdir('pool')
+subdir('plugins/cpu')
+subdir('plugins/opencl')
+subdir('plugins/cuda')
+subdir('plugins/remote')
+subdir('tensor')
+subdir('message')
+subdir('cli')
+subdir('adapters')
+subdir('install')
