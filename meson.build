@@ -14,7 +14,7 @@ threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 plugin_dir = get_option('libdir') / 'devbuf'
 wants_jansson = not (get_option('cli').disabled() and get_option('weights').disabled())
-jansson = dependency(wants_jansson ? 'jansson' : '', required: false, allow_fallback: false)
+jansson = dependency(wants_jansson ? 'jansson' : '', required: false, allow_fallback: true)
 
 # Each optional part says here whether it is built and, if not, why.
 parts = {}
