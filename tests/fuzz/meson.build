@@ -1,0 +1,18 @@
+# Each NAME has NAME.c, and here what else it needs. It may have NAME.dict, and NAME_seeds.c: a program that writes
+# first inputs into the folder of its argument.
+fuzzers = {}
+
+fs = import('fs')
+foreach name, needs : fuzzers
+  kwargs = {'dependencies': [devbuf_dep, needs], 'include_directories': tests_include}
+  if get_option('fuzz')
+    programs = [executable('fuzz-' + name, name + '.c', link_args: '-fsanitize=fuzzer', kwargs: kwargs)]
+  else
+    # Compiled in every build, so that a change of API cannot break it unseen.
+    programs = [static_library('fuzz-' + name, name + '.c', kwargs: kwargs)]
+  endif
+  if fs.exists(name + '_seeds.c')
+    programs += executable('seeds-' + name, name + '_seeds.c', kwargs: kwargs)
+  endif
+  alias_target('fuzzer-' + name, programs)
+endforeach
