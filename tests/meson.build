@@ -1,5 +1,5 @@
 wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
-cmocka = dependency('cmocka', required: wants_tests)
+cmocka = dependency('cmocka', required: wants_tests, allow_fallback: true)
 if not cmocka.found()
   parts += {'tests': 'no: ' + (wants_tests.disabled() ? 'turned off' : 'cmocka was not found')}
   subdir_done()

@@ -1,0 +1,132 @@
+# shellcheck shell=bash
+# What the scripts share: getting what a build needs, and building. Sourcing it moves to the project's root.
+set -euo pipefail
+
+script_file=$(realpath "$0")
+build_dir=${BUILD_DIR:+$(realpath -m "$BUILD_DIR")}
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+build_dir=${build_dir:-$PWD/build}
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/devbuf
+cuda_header_dir=$cache_dir/cuda/nvidia/cu13/include
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+die() {
+    say "$*"
+    exit 1
+}
+
+# Prints the comment that opens the running script.
+print_help() {
+    sed -n '/^# shellcheck /d; 2,/^[^#]/s/^# \{0,1\}//p' "$script_file"
+}
+
+# Installs the Debian packages that are missing. Where it cannot, it says so and goes on: most parts are optional.
+need_packages() {
+    local package missing=() available=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0)
+    if ! command -v apt-get >/dev/null; then
+        say "This is not Debian or Ubuntu. If the build fails, install the equivalents of: $*"
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null || ! sudo true; then
+            say "Going on without packages that only root can install: ${missing[*]}"
+            return
+        fi
+        apt=(sudo "${apt[@]}")
+    fi
+
+    say "Installing with apt-get: ${missing[*]}"
+    "${apt[@]}" update || say "Some package lists could not be updated"
+    for package in "${missing[@]}"; do
+        if apt-cache show "$package" 2>/dev/null | grep '^Filename:' >/dev/null; then
+            available+=("$package")
+        else
+            say "Going on without $package, which this system's package lists lack"
+        fi
+    done
+    "${apt[@]}" install -y --no-install-recommends "${available[@]}" >/dev/null ||
+        say "Going on without the packages that apt-get could not install"
+}
+
+# Runs pip from a virtual environment in the cache, so that the system's Python is left alone.
+cache_pip() {
+    if [[ ! -x $cache_dir/python/bin/pip ]]; then
+        need_packages python3-venv ca-certificates
+        python3 -m venv "$cache_dir/python" || return
+    fi
+    "$cache_dir/python/bin/pip" --quiet --disable-pip-version-check "$@"
+}
+
+# Puts version $2 of the Python program $1 first on the PATH, and nothing else of its environment.
+need_python_program() {
+    local bin_dir=$cache_dir/bin
+    if [[ $("$bin_dir/$1" --version 2>/dev/null) != *"$2" ]]; then
+        say "Installing $1 $2 with pip, in $cache_dir"
+        cache_pip install "$1==$2"
+        mkdir -p "$bin_dir"
+        ln -sf "../python/bin/$1" "$bin_dir"
+    fi
+    PATH=$bin_dir:$PATH
+}
+
+meson_is_new_enough() {
+    [[ $(meson --version 2>/dev/null) == [1-9]* ]]
+}
+
+has_cuda_toolkit() {
+    [[ -e /usr/local/cuda/include/cuda.h || -e /usr/include/cuda.h ]] || command -v nvcc >/dev/null
+}
+
+# The CUDA plugin and its simulated driver need only cuda.h, which NVIDIA also publishes in a 2 MB Python package.
+need_cuda_header() {
+    if has_cuda_toolkit || [[ -e $cuda_header_dir/cuda.h ]]; then
+        return
+    fi
+    say "No CUDA toolkit here: getting cuda.h from NVIDIA's package nvidia-cuda-runtime with pip, in $cache_dir"
+    cache_pip install --upgrade --no-deps --target "$cache_dir/cuda" nvidia-cuda-runtime==13.0.96 ||
+        say "Going on without the CUDA plugin"
+}
+
+# Gets what the libraries, plugins and command need, and any further packages that are named.
+need_build_tools() {
+    local packages=(gcc libc6-dev ninja-build pkg-config python3 libjansson-dev zlib1g-dev libssl-dev ocl-icd-opencl-dev)
+    meson_is_new_enough || packages+=(meson)
+    need_packages "${packages[@]}" "$@"
+    meson_is_new_enough || need_python_program meson 1.4.2
+    need_cuda_header
+}
+
+need_test_tools() {
+    need_build_tools libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin
+}
+
+need_lint_tools() {
+    need_packages clang-format clang-tidy shellcheck mypy
+    need_python_program ruff 0.17.8
+}
+
+# Configures $build_dir with these Meson options, shows which parts it has, and builds it.
+build() {
+    local options=("$@") log
+    if ! has_cuda_toolkit && [[ -e $cuda_header_dir/cuda.h ]]; then
+        options=("-Dtoolkit_include=$cuda_header_dir" "${options[@]}")
+    fi
+    [[ ! -e $build_dir/meson-private/coredata.dat ]] || options+=(--reconfigure)
+
+    say "Building in $build_dir"
+    log=$(meson setup "$build_dir" "${options[@]}" 2>&1) || die "$log"
+    sed -n '/^  Parts$/,/^$/p' <<<"$log"
+    if [[ -t 1 ]]; then
+        ninja -C "$build_dir"
+    else
+        log=$(ninja -C "$build_dir" 2>&1) || die "$(grep -v '^\[[0-9]*/[0-9]*\] ' <<<"$log")"
+    fi
+}

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Usage: tools/test.sh [-DOPTION=VALUE...] [ARGUMENTS OF meson test...]
+#        tools/test.sh [-DOPTION=VALUE...] --interop
+#
+# Installs what is missing, builds devbuf in $BUILD_DIR (by default build/) and runs its tests. With --interop it runs
+# the tests against other runtimes instead, which install large Python packages.
+#
+#   tools/test.sh --suite pool
+#   BUILD_DIR=build-tsan tools/test.sh -Db_sanitize=thread --no-suite slow
+# shellcheck source=tools/common.sh
+. "$(dirname "$0")/common.sh"
+
+build_options=(-Dtests=enabled)
+test_options=()
+interop=false
+for argument; do
+    case $argument in
+    --help) print_help && exit ;;
+    --interop) interop=true ;;
+    -D*) build_options+=("$argument") ;;
+    *) test_options+=("$argument") ;;
+    esac
+done
+
+need_test_tools
+build "${build_options[@]}"
+if $interop; then
+    need_packages python3-venv
+    exec tests/interop/run.sh "$build_dir"
+fi
+
+# shellcheck source=.ci/sanitizers.sh
+. .ci/sanitizers.sh
+results=$build_dir/meson-logs/testlog.json
+: >"$results"
+status=0
+meson test -C "$build_dir" --no-rebuild --print-errorlogs "${test_options[@]}" || status=$?
+
+python3 - "$results" <<'EOF'
+import json, sys
+with open(sys.argv[1], encoding="utf-8") as log:
+    results = [json.loads(line)["result"] for line in log]
+passed = results.count("OK") + results.count("EXPECTEDFAIL")
+skipped = results.count("SKIP")
+print(f"{passed} passed, {len(results) - passed - skipped} failed" + (f", {skipped} skipped" if skipped else ""))
+sys.exit(not results)
+EOF
+exit "$status"
