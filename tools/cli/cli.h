@@ -64,6 +64,13 @@ devbuf_env *cli_env(const cli_common *common);
 /* cli_env, then devbuf_device_open; the device holds the environment. Prints why and returns NULL if either fails. */
 devbuf_device *cli_open(const cli_common *common, const char *spec);
 
+/* Steps of the two above, which print nothing. An open that finds no such device mentions plugins that failed. */
+devbuf_status cli_empty_env(devbuf_env **out);
+devbuf_status cli_open_in(devbuf_env *env, const char *spec, devbuf_device **out);
+
+/* Opens `spec` with `threshold` in place of its put_threshold and get_threshold. */
+devbuf_status cli_open_with_thresholds(devbuf_env *env, const char *spec, uint64_t threshold, devbuf_device **out);
+
 /* Print "devbuf: MESSAGE" on standard error, made safe for a terminal. The first two return CLI_FAILED; the third
  * points to `command`'s --help and returns CLI_USAGE. */
 int cli_fail(const char *format, ...) DEVBUF_PRINTF(1, 2);

@@ -1,0 +1,70 @@
+/* The environment and the devices that a subcommand works on. */
+#include "cli.h"
+
+#include <stdlib.h>
+
+static void log_warning(void *user, devbuf_log_level level, const char *message)
+{
+    (void)user;
+    if (level == DEVBUF_LOG_WARNING)
+        cli_fail("warning: %s", message);
+}
+
+devbuf_status cli_empty_env(devbuf_env **out)
+{
+    return devbuf_env_create(&(devbuf_env_options){sizeof(devbuf_env_options), log_warning}, out);
+}
+
+devbuf_env *cli_env(const cli_common *common)
+{
+    devbuf_env *env = NULL;
+    devbuf_status status = cli_empty_env(&env);
+    for (size_t i = 0; status == DEVBUF_OK && i < common->plugins.count; i++)
+        status = devbuf_env_load_plugin(env, common->plugins.items[i]);
+    if (status == DEVBUF_OK && devbuf_env_load_plugins(env, NULL) == DEVBUF_OK)
+        return env;
+    cli_fail_last_error();
+    devbuf_env_release(env);
+    return NULL;
+}
+
+devbuf_status cli_open_in(devbuf_env *env, const char *spec, devbuf_device **out)
+{
+    devbuf_status status = devbuf_device_open(env, spec, out);
+    size_t failures = status == DEVBUF_ERR_NOT_FOUND ? devbuf_env_failed_plugin_count(env) : 0;
+    if (failures)
+        return devbuf_fail(status, "%s (%zu plugin%s failed to load; \"devbuf list\" says why)", devbuf_last_error(),
+                           failures, failures == 1 ? "" : "s");
+    return status;
+}
+
+devbuf_device *cli_open(const cli_common *common, const char *spec)
+{
+    devbuf_env *env = cli_env(common);
+    devbuf_device *device = NULL;
+    if (env && cli_open_in(env, spec, &device) != DEVBUF_OK)
+        cli_fail_last_error();
+    devbuf_env_release(env);
+    return device;
+}
+
+devbuf_status cli_open_with_thresholds(devbuf_env *env, const char *spec, uint64_t threshold, devbuf_device **out)
+{
+    char *changed = NULL;
+    size_t size = 0, length = strcspn(spec, "?");
+    FILE *stream = open_memstream(&changed, &size);
+    if (!stream)
+        return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of memory");
+
+    fprintf(stream, "%.*s?put_threshold=%ju&get_threshold=%ju", (int)length, spec, (uintmax_t)threshold,
+            (uintmax_t)threshold);
+    for (const char *option = spec + length; *option++; option += length) {
+        length = strcspn(option, "&");
+        if (length && strstr(option, "put_threshold=") != option && strstr(option, "get_threshold=") != option)
+            fprintf(stream, "&%.*s", (int)length, option);
+    }
+    devbuf_status status =
+        fclose(stream) == 0 ? cli_open_in(env, changed, out) : devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of memory");
+    free(changed);
+    return status;
+}

@@ -1,0 +1,78 @@
+/* The `devbuf` command: finds the subcommand and runs it. */
+#include "cli.h"
+
+#include <errno.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+    const char *left_out_by; /* the Meson option, where this build lacks the command */
+} commands[] = {
+    {"list", "show backends, devices and plugins that failed (the default)", cli_list},
+#ifdef DEVBUF_HAVE_WEIGHTS
+    {"load", "load a safetensors or GGUF file onto a device", cli_load},
+#else
+    {"load", .left_out_by = "weights"},
+#endif
+#ifdef DEVBUF_HAVE_REMOTE
+    {"keygen", "make a key file for remote devices", cli_keygen},
+    {"serve", "offer devices to other processes and machines", cli_serve},
+#else
+    {"keygen", .left_out_by = "remote"},
+    {"serve", .left_out_by = "remote"},
+#endif
+};
+
+static int print_help(void)
+{
+    puts("usage: devbuf [COMMAND] [OPTION...]\n\nDevice buffers for inference runtimes.\n\ncommands:");
+    for (size_t i = 0; i < CLI_COUNT(commands); i++)
+        if (commands[i].run)
+            printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+    puts("\nEvery command takes --help, --json and --plugin FILE. \"devbuf --version\" prints the version.\n"
+         "A device is named by a spec, BACKEND[:ADDRESS][?KEY=VALUE&...], as in cuda:1 or 'cpu?strict=on'.");
+    return CLI_OK;
+}
+
+static int run_command(int argc, char **argv)
+{
+    char names[128] = "";
+    for (size_t i = 0; i < CLI_COUNT(commands); i++) {
+        bool matches = strcmp(argv[0], commands[i].name) == 0;
+        if (matches && commands[i].run)
+            return commands[i].run(argc, argv);
+        if (matches)
+            return cli_fail("this build has no \"%s\"; configure it with -D%s=enabled", argv[0],
+                            commands[i].left_out_by);
+        size_t used = strlen(names);
+        if (commands[i].run)
+            snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", commands[i].name);
+    }
+    return cli_usage_error("", "no command \"%s\"; there are: %s", argv[0], names);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *first = argc > 1 ? argv[1] : "--";
+    if (strcmp(first, "help") == 0 && argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0)
+        return print_help();
+    if (strcmp(first, "--version") == 0) {
+        printf("devbuf %s\n", devbuf_version());
+        return CLI_OK;
+    }
+    if (first[0] != '-')
+        return run_command(argc - 1, argv + 1);
+    argv[0] = "list";
+    return cli_list(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    errno = 0;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return cli_fail("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
+    return status;
+}
