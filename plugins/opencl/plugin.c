@@ -1,0 +1,90 @@
+/* The backend "opencl": its table, and the calls that are finished when they return. */
+#include "opencl.h"
+
+static void *create(devbuf_env *env)
+{
+    opencl_object *object = calloc(1, sizeof *object);
+    if (object)
+        object->env = env;
+    return object;
+}
+
+static devbuf_status destroy(devbuf_env *env, void *obj)
+{
+    (void)env;
+    devbuf_status status = obj ? opencl_free(obj) : DEVBUF_OK;
+    free(obj);
+    return status;
+}
+
+static devbuf_status run_on(opencl_device *device, const devbuf_op *op)
+{
+    opencl_lane *lane;
+    devbuf_status status = opencl_lane_enter(device, &lane);
+    return status == DEVBUF_OK ? opencl_lane_leave(lane, opencl_enqueue(&lane->stream, op, CL_TRUE)) : status;
+}
+
+static devbuf_status run(const devbuf_device *handle, const devbuf_op *op)
+{
+    return run_on(devbuf_backend_state(handle), op);
+}
+
+/* A program may call the table directly, and drivers let some bad ranges through. */
+static devbuf_status check_copy(const opencl_object *object, const void *host, uint64_t offset, uint64_t size)
+{
+    if (!devbuf_range_fits(offset, size, object->size))
+        return devbuf_backend_fail(object->env, DEVBUF_ERR_RANGE,
+                                   "%llu bytes at offset %llu are outside an object of %llu", (unsigned long long)size,
+                                   (unsigned long long)offset, (unsigned long long)object->size);
+    if (!host && size > 0)
+        return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID, "the host pointer is NULL");
+    return DEVBUF_OK;
+}
+
+static devbuf_status upload(void *obj, const void *src, uint64_t offset, uint64_t size)
+{
+    const opencl_object *object = obj;
+    devbuf_status status = check_copy(object, src, offset, size);
+    if (status != DEVBUF_OK || size == 0)
+        return status;
+    if (object->is_host_memory) {
+        memcpy(object->host + offset, src, size);
+        return DEVBUF_OK;
+    }
+    devbuf_op op = {sizeof op, DEVBUF_OP_WRITE, .dst = obj, .dst_offset = offset, .host = (void *)src, .size = size};
+    return run_on(object->device, &op);
+}
+
+static devbuf_status download(void *obj, void *dst, uint64_t offset, uint64_t size)
+{
+    const opencl_object *object = obj;
+    devbuf_status status = check_copy(object, dst, offset, size);
+    if (status != DEVBUF_OK || size == 0)
+        return status;
+    if (object->is_host_memory) {
+        memcpy(dst, object->host + offset, size);
+        return DEVBUF_OK;
+    }
+    devbuf_op op = {sizeof op, DEVBUF_OP_READ, .src = obj, .src_offset = offset, .host = dst, .size = size};
+    return run_on(object->device, &op);
+}
+
+DEVBUF_PLUGIN(env)
+{
+    const devbuf_callbacks callbacks = {
+        .struct_size = sizeof callbacks,
+        .create = create,
+        .destroy = destroy,
+        .malloc = opencl_malloc,
+        .free = opencl_free,
+        .memcpy_cpu_to_device = upload,
+        .memcpy_device_to_cpu = download,
+        .flags = DEVBUF_BACKEND_THREAD_SAFE,
+        .user = (void *)&opencl_device_ops, /* no state; it only tells this backend's devices from others */
+        .devices = &opencl_device_ops,
+        .memory = &opencl_memory_ops,
+        .streams = &opencl_stream_ops,
+        .run = run,
+    };
+    return DEVBUF_INSTALL(env, "opencl", &callbacks);
+}
