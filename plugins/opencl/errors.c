@@ -61,9 +61,3 @@ devbuf_status opencl_command_failed(devbuf_env *env, cl_int execution_status)
     return devbuf_backend_fail(env, status_of(execution_status), "an OpenCL command ended with execution status %d",
                                execution_status);
 }
-
-devbuf_status opencl_no_host_memory(devbuf_env *env)
-{
-    devbuf_backend_fail(env, DEVBUF_ERR_NO_MEMORY, "out of host memory");
-    return DEVBUF_ERR_NO_MEMORY;
-}

@@ -86,7 +86,12 @@ typedef struct opencl_object {
 /* errors.c. The first gives OK for CL_SUCCESS; otherwise each sets the last error. */
 devbuf_status opencl_check(devbuf_env *env, cl_int code, const char *call);
 devbuf_status opencl_command_failed(devbuf_env *env, cl_int execution_status);
-devbuf_status opencl_no_host_memory(devbuf_env *env);
+
+static inline devbuf_status opencl_no_host_memory(devbuf_env *env)
+{
+    devbuf_backend_fail(env, DEVBUF_ERR_NO_MEMORY, "out of host memory");
+    return DEVBUF_ERR_NO_MEMORY;
+}
 
 /* discovery.c. The list has the devices of all platforms, is never empty, and is to be freed. */
 devbuf_status opencl_list_devices(devbuf_env *env, cl_device_id **ids, uint32_t *count);
