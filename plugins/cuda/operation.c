@@ -1,0 +1,278 @@
+#include "operation.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* An 8-byte pattern is set with strided stores up to this size, and doubled by copies from there. */
+enum { FILL_SEED_BYTES = 256 * 1024 };
+
+/* A run of bytes. With unified addressing, a host pointer is an address like any other. */
+typedef struct span {
+    CUdeviceptr dst, src;
+    uint64_t size;
+} span;
+
+static CUdeviceptr address_of(const cuda_memory *memory, uint64_t offset, const void *host)
+{
+    return memory ? memory->address + offset : (uintptr_t)host;
+}
+
+static span first_row(const devbuf_op *op)
+{
+    return (span){address_of(op->dst, op->dst_offset, op->host), address_of(op->src, op->src_offset, op->host),
+                  op->size};
+}
+
+static CUresult copy_whole(const cuda_driver *cu, CUstream stream, const devbuf_op *op, span bytes)
+{
+    if (!op->src)
+        return cu->MemcpyHtoDAsync(bytes.dst, (const void *)(uintptr_t)bytes.src, bytes.size, stream);
+    if (!op->dst)
+        return cu->MemcpyDtoHAsync((void *)(uintptr_t)bytes.dst, bytes.src, bytes.size, stream);
+    return cu->MemcpyDtoDAsync(bytes.dst, bytes.src, bytes.size, stream);
+}
+
+/* The driver refuses host bytes that cross the edge of a registration, and cannot list its registrations, which the
+ * runtime may have made too. Halving what it refuses finds each edge in a few dozen calls, and costs nothing where
+ * there is none. */
+static CUresult copy_span(const cuda_driver *cu, CUstream stream, const devbuf_op *op, span bytes)
+{
+    CUresult result = copy_whole(cu, stream, op, bytes);
+    if (result != CUDA_ERROR_INVALID_VALUE || bytes.size == 1 || (op->dst && op->src))
+        return result;
+    uint64_t half = bytes.size / 2;
+    result = copy_span(cu, stream, op, (span){bytes.dst, bytes.src, half});
+    if (result != CUDA_SUCCESS)
+        return result;
+    return copy_span(cu, stream, op, (span){bytes.dst + half, bytes.src + half, bytes.size - half});
+}
+
+static CUresult copy_2d(const cuda_device *device, CUstream stream, const devbuf_op *op)
+{
+    if (op->dst_pitch > (uint64_t)device->gpu.max_pitch || op->src_pitch > (uint64_t)device->gpu.max_pitch)
+        return CUDA_ERROR_INVALID_VALUE;
+    span row = first_row(op);
+    CUDA_MEMCPY2D copy = {
+        .srcMemoryType = op->src ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
+        .srcDevice = op->src ? row.src : 0,
+        .srcHost = op->src ? NULL : op->host,
+        .srcPitch = op->src_pitch,
+        .dstMemoryType = op->dst ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
+        .dstDevice = op->dst ? row.dst : 0,
+        .dstHost = op->dst ? NULL : op->host,
+        .dstPitch = op->dst_pitch,
+        .WidthInBytes = op->size,
+        .Height = op->rows,
+    };
+    return device->cu->Memcpy2DAsync(&copy, stream);
+}
+
+/* The driver may refuse any pitch that it did not choose itself. One command for each row can fill the stream. */
+static devbuf_status start_rows(const cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
+{
+    CUresult result = copy_2d(device, stream, op);
+    if (result == CUDA_ERROR_INVALID_VALUE) {
+        if (!may_block)
+            return DEVBUF_ERR_TIMEOUT;
+        span row = first_row(op);
+        result = CUDA_SUCCESS;
+        for (uint64_t i = 0; result == CUDA_SUCCESS && i < op->rows; i++)
+            result = copy_span(device->cu, stream, op,
+                               (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
+    }
+    return cuda_status(device->cu, result, "start a copy of rows");
+}
+
+static CUresult fill_pairs(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size,
+                           const uint32_t words[2])
+{
+    uint64_t done = size < FILL_SEED_BYTES ? size : FILL_SEED_BYTES;
+    CUresult result = cu->MemsetD2D32Async(dst, 8, words[0], 1, done / 8, stream);
+    if (result == CUDA_SUCCESS)
+        result = cu->MemsetD2D32Async(dst + 4, 8, words[1], 1, done / 8, stream);
+    for (; result == CUDA_SUCCESS && done < size; done *= 2)
+        result = cu->MemcpyDtoDAsync(dst + done, dst, done < size - done ? done : size - done, stream);
+    return result;
+}
+
+static devbuf_status start_fill(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
+{
+    CUdeviceptr dst = first_row(op).dst;
+    union {
+        uint16_t half;
+        uint32_t words[2];
+    } pattern;
+    memcpy(&pattern, op->pattern, sizeof pattern);
+
+    /* Wrapped memory can start anywhere. */
+    if (dst % (op->pattern_size < 4 ? op->pattern_size : 4))
+        return DEVBUF_ERR_UNSUPPORTED;
+    CUresult result;
+    if (op->pattern_size == 1)
+        result = cu->MemsetD8Async(dst, op->pattern[0], op->size, stream);
+    else if (op->pattern_size == 2)
+        result = cu->MemsetD16Async(dst, pattern.half, op->size / 2, stream);
+    else if (op->pattern_size == 4 || pattern.words[0] == pattern.words[1])
+        result = cu->MemsetD32Async(dst, pattern.words[0], op->size / 4, stream);
+    else
+        result = fill_pairs(cu, stream, dst, op->size, pattern.words);
+    return cuda_status(cu, result, "start a fill");
+}
+
+static devbuf_status start_peer_copy(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
+{
+    const cuda_device *to = ((const cuda_memory *)op->dst)->device, *from = ((const cuda_memory *)op->src)->device;
+    devbuf_status status = cuda_reach_peer(device, device == to ? from : to, may_block);
+    if (status != DEVBUF_OK)
+        return status;
+    span bytes = first_row(op);
+    CUresult result = to->context == from->context ? copy_whole(device->cu, stream, op, bytes)
+                                                   : device->cu->MemcpyPeerAsync(bytes.dst, to->context, bytes.src,
+                                                                                 from->context, bytes.size, stream);
+    return cuda_status(device->cu, result, "start a peer copy");
+}
+
+/* An asynchronous copy of pageable memory may wait for everything before it on the stream. */
+static bool could_wait(const cuda_driver *cu, const devbuf_op *op)
+{
+    switch (op->kind) {
+    case DEVBUF_OP_WRITE:
+    case DEVBUF_OP_READ:
+        return !cuda_is_pinned(cu, op->host, op->size);
+    case DEVBUF_OP_WRITE_ROWS:
+    case DEVBUF_OP_READ_ROWS:
+        return !cuda_is_pinned(cu, op->host, (op->rows - 1) * (op->dst ? op->src_pitch : op->dst_pitch) + op->size);
+    default:
+        return false;
+    }
+}
+
+devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
+{
+    if (!may_block && could_wait(device->cu, op))
+        return DEVBUF_ERR_TIMEOUT;
+    switch (op->kind) {
+    case DEVBUF_OP_WRITE:
+    case DEVBUF_OP_READ:
+    case DEVBUF_OP_COPY:
+        return cuda_status(device->cu, copy_span(device->cu, stream, op, first_row(op)), "start a copy");
+    case DEVBUF_OP_FILL:
+        return start_fill(device->cu, stream, op);
+    case DEVBUF_OP_COPY_PEER:
+        return start_peer_copy(device, stream, op, may_block);
+    case DEVBUF_OP_WRITE_ROWS:
+    case DEVBUF_OP_READ_ROWS:
+    case DEVBUF_OP_COPY_ROWS:
+        return start_rows(device, stream, op, may_block);
+    default:
+        return DEVBUF_ERR_UNSUPPORTED;
+    }
+}
+
+static CUresult copy_batch(const cuda_driver *cu, CUstream stream, const devbuf_op *const *ops, size_t count)
+{
+    CUdeviceptr *dsts = calloc(count, 2 * sizeof *dsts + sizeof(size_t));
+    if (!dsts)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    CUdeviceptr *srcs = dsts + count;
+    size_t *sizes = (size_t *)(srcs + count);
+    for (size_t i = 0; i < count; i++) {
+        span bytes = first_row(ops[i]);
+        dsts[i] = bytes.dst;
+        srcs[i] = bytes.src;
+        sizes[i] = bytes.size;
+    }
+    CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    size_t first = 0, failed = 0;
+    CUresult result = cu->MemcpyBatchAsync13
+                          ? cu->MemcpyBatchAsync13(dsts, srcs, sizes, count, &in_order, &first, 1, stream)
+                          : cu->MemcpyBatchAsync12(dsts, srcs, sizes, count, &in_order, &first, 1, &failed, stream);
+    free(dsts);
+    return result;
+}
+
+devbuf_status cuda_start_batch(const cuda_device *device, CUstream stream, const devbuf_op *const *ops, size_t count)
+{
+    const cuda_driver *cu = device->cu;
+    if ((!cu->MemcpyBatchAsync12 && !cu->MemcpyBatchAsync13) || stream == CU_STREAM_LEGACY || count == 0)
+        return DEVBUF_ERR_UNSUPPORTED;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t kind = ops[i]->kind;
+        if ((kind != DEVBUF_OP_WRITE && kind != DEVBUF_OP_READ && kind != DEVBUF_OP_COPY) || could_wait(cu, ops[i]))
+            return DEVBUF_ERR_UNSUPPORTED;
+    }
+    CUresult result = copy_batch(cu, stream, ops, count);
+    if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_INVALID_VALUE)
+        return DEVBUF_ERR_UNSUPPORTED;
+    return cuda_status(cu, result, "start a batch of copies");
+}
+
+/* The driver's calls without "Async" can return before the device has the bytes, and use the legacy stream, which
+ * waits for the runtime's work. So start the operation on a stream of our own, and wait for that. */
+static devbuf_status run_on_lane(cuda_device *device, const devbuf_op *op)
+{
+    cuda_scope scope;
+    cuda_lane *lane = NULL;
+    CUresult result = cuda_enter(&scope, device->cu, device->context);
+    if (result == CUDA_SUCCESS)
+        result = cuda_lane_take(device, &lane);
+    devbuf_status status = cuda_status(device->cu, result, "create a stream");
+    if (lane) {
+        status = cuda_start(device, lane->stream, op, true);
+        /* Also after a failure: part of the work may be using the caller's memory. */
+        result = device->cu->StreamSynchronize(lane->stream);
+        cuda_lane_give_back(device, lane);
+        if (status == DEVBUF_OK)
+            status = cuda_status(device->cu, result, "finish the transfer");
+    }
+    cuda_leave(&scope);
+    return status;
+}
+
+devbuf_status cuda_run(const devbuf_device *owner, const devbuf_op *op)
+{
+    return run_on_lane(devbuf_backend_state(owner), op);
+}
+
+static devbuf_status check_copy(const cuda_memory *memory, const void *host, uint64_t offset, uint64_t size)
+{
+    if (!memory)
+        return DEVBUF_ERR_INVALID;
+    if (!devbuf_range_fits(offset, size, memory->size))
+        return devbuf_backend_fail(memory->env, DEVBUF_ERR_RANGE,
+                                   "%" PRIu64 " bytes at %" PRIu64 " are outside the object's %" PRIu64, size, offset,
+                                   memory->size);
+    if (!host && size)
+        return devbuf_backend_fail(memory->env, DEVBUF_ERR_INVALID, "the host pointer is NULL");
+    return DEVBUF_OK;
+}
+
+devbuf_status cuda_upload(void *obj, const void *src, uint64_t offset, uint64_t size)
+{
+    const cuda_memory *memory = obj;
+    devbuf_status status = check_copy(memory, src, offset, size);
+    if (status != DEVBUF_OK || size == 0)
+        return status;
+    if (memory->host_flags & DEVBUF_HOST_READ_ONLY)
+        return devbuf_backend_fail(memory->env, DEVBUF_ERR_DENIED, "the memory is read-only");
+    if (memory->host) {
+        memmove(memory->host + offset, src, size);
+        return DEVBUF_OK;
+    }
+    devbuf_op op = {sizeof op, DEVBUF_OP_WRITE, .dst = obj, .host = (void *)src, .dst_offset = offset, .size = size};
+    return run_on_lane(memory->device, &op);
+}
+
+devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size)
+{
+    const cuda_memory *memory = obj;
+    devbuf_status status = check_copy(memory, dst, offset, size);
+    if (status != DEVBUF_OK || size == 0)
+        return status;
+    if (memory->host) {
+        memmove(dst, memory->host + offset, size);
+        return DEVBUF_OK;
+    }
+    devbuf_op op = {sizeof op, DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
+    return run_on_lane(memory->device, &op);
+}
