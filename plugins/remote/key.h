@@ -1,0 +1,17 @@
+/* The pre-shared key and its file: "devbuf-key-v1", white space, and 64 hexadecimal digits. */
+#ifndef REMOTE_KEY_H
+#define REMOTE_KEY_H
+
+#include "base.h"
+
+typedef struct remote_key {
+    unsigned char bytes[32];
+} remote_key;
+
+/* No error quotes the file's content. */
+devbuf_status key_read(const char *path, remote_key *out, remote_error *error);
+
+/* Writes a new key to a new file, of mode 0600. EXISTS if the name is taken, even by a link. */
+devbuf_status key_generate(const char *path, remote_error *error);
+
+#endif

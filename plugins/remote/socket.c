@@ -1,0 +1,168 @@
+#include "socket.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    /* The kernel sizes TCP's buffers itself. Its default for a Unix socket makes the two ends take turns. */
+    UNIX_SEND_BUFFER = 1 << 20,
+    /* A machine that vanishes sends no FIN. These find it gone in a minute. */
+    KEEPALIVE_IDLE_SECONDS = 30,
+    KEEPALIVE_INTERVAL_SECONDS = 10,
+    KEEPALIVE_PROBES = 3
+};
+
+typedef struct fd_stream {
+    stream base;
+    int fd;
+} fd_stream;
+
+static int fd_of(const stream *self)
+{
+    return ((const fd_stream *)self)->fd;
+}
+
+static bool account(stream *self, ssize_t result, size_t *moved)
+{
+    *moved = result > 0 ? (size_t)result : 0;
+    if (result >= 0 || errno == EAGAIN)
+        return true;
+    error_set_errno(&self->error, DEVBUF_ERR_UNAVAILABLE, "the connection broke");
+    return false;
+}
+
+static bool send_parts(stream *self, const struct iovec *parts, size_t count, bool block, size_t *taken)
+{
+    int flags = MSG_NOSIGNAL | (block ? 0 : MSG_DONTWAIT);
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
+    ssize_t result;
+    do
+        result = count == 1 ? send(fd_of(self), parts->iov_base, parts->iov_len, flags)
+                            : sendmsg(fd_of(self), &message, flags);
+    while (result < 0 && errno == EINTR);
+    return account(self, result, taken);
+}
+
+static bool receive(stream *self, void *out, size_t size, bool block, size_t *received)
+{
+    ssize_t result;
+    do
+        result = recv(fd_of(self), out, size, block ? 0 : MSG_DONTWAIT);
+    while (result < 0 && errno == EINTR);
+    if (result == 0)
+        error_set(&self->error, DEVBUF_ERR_UNAVAILABLE, "the other end closed the connection");
+    return account(self, result, received) && result != 0;
+}
+
+static unsigned wait_until_ready(stream *self, bool to_send, int wake_fd, uint64_t timeout_ns)
+{
+    struct pollfd fds[] = {{fd_of(self), to_send ? POLLIN | POLLOUT : POLLIN}, {wake_fd, POLLIN}};
+    struct timespec timeout = clock_timespec(timeout_ns);
+    if (ppoll(fds, 2, &timeout, NULL) <= 0)
+        return 0;
+    return (fds[0].revents & ~POLLOUT ? STREAM_READABLE : 0) | (fds[1].revents ? STREAM_WOKEN : 0);
+}
+
+static void end_output(stream *self)
+{
+    shutdown(fd_of(self), SHUT_WR);
+}
+
+static void destroy(stream *self)
+{
+    close(fd_of(self));
+    free(self);
+}
+
+stream *socket_stream(int fd)
+{
+    static const stream_ops ops = {send_parts, receive, wait_until_ready, end_output, destroy};
+    fd_stream *self = malloc(sizeof *self);
+    if (!self) {
+        close(fd);
+        return NULL;
+    }
+    *self = (fd_stream){{&ops}, fd};
+    return &self->base;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+void socket_tune(int fd, bool is_unix)
+{
+    if (is_unix) {
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, UNIX_SEND_BUFFER);
+        return;
+    }
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+}
+
+int socket_abandon(int fd)
+{
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static void limit_sends(int fd, uint64_t ns)
+{
+    struct timespec time = clock_timespec(ns);
+    struct timeval limit = {time.tv_sec, time.tv_nsec / 1000};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
+/* The send timeout bounds connect on both families. A Unix socket with a full backlog cannot be polled instead. */
+static int connect_to(const struct addrinfo *candidate, void *user)
+{
+    uint64_t left = clock_until(*(const uint64_t *)user);
+    /* An address that never answers must leave time for the next one. */
+    uint64_t deadline = clock_now() + (candidate->ai_next ? left / 2 : left);
+    int fd = socket(candidate->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), result;
+    if (fd < 0)
+        return -1;
+    do {
+        limit_sends(fd, clock_until(deadline) + NS_PER_MS);
+        result = connect(fd, candidate->ai_addr, candidate->ai_addrlen);
+    } while (result < 0 && errno == EINTR && clock_until(deadline));
+    if (result == 0) {
+        limit_sends(fd, 0);
+        return fd;
+    }
+    if (errno == EINPROGRESS || errno == EALREADY || errno == EAGAIN || errno == EINTR)
+        errno = ETIMEDOUT;
+    return socket_abandon(fd);
+}
+
+devbuf_status socket_connect(const remote_address *address, uint64_t deadline, int *fd, remote_error *error)
+{
+    devbuf_status status = address_try(address, connect_to, &deadline, "connect to", fd, error);
+    if (status == DEVBUF_OK)
+        socket_tune(*fd, address->is_unix);
+    return status;
+}
+
+devbuf_status socket_check_owner(int fd, remote_error *error)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return error_set_errno(error, DEVBUF_ERR_DENIED, "cannot tell whose the other end of the socket is");
+    if (peer.uid != geteuid())
+        return error_set(error, DEVBUF_ERR_DENIED,
+                         "a Unix socket is for its owner only: its other end is user %u, and this one is user %u",
+                         (unsigned)peer.uid, (unsigned)geteuid());
+    return DEVBUF_OK;
+}

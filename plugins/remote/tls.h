@@ -1,0 +1,15 @@
+/* TLS, as a stream over another stream. */
+#ifndef REMOTE_TLS_H
+#define REMOTE_TLS_H
+
+#include "stream.h"
+#include "tls_context.h"
+
+/* Takes over `below`, which may be NULL. If memory runs out, destroys it and gives NULL. */
+stream *tls_stream(stream *below, const tls_context *context);
+
+/* False, with the reason in the stream's error: DENIED for another key, FORMAT for a peer that speaks no TLS 1.3,
+ * UNAVAILABLE for one that leaves or is late. */
+bool tls_handshake(stream *tls, uint64_t deadline);
+
+#endif

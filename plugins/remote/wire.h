@@ -1,0 +1,103 @@
+/* The wire format, which docs/protocol.md describes. Numbers here are kept for ever. */
+#ifndef REMOTE_WIRE_H
+#define REMOTE_WIRE_H
+
+#include "base.h"
+
+enum {
+    WIRE_VERSION = 1,
+    WIRE_PREFACE_SIZE = 12,
+    WIRE_HEADER_SIZE = 8,
+    WIRE_MOST_FIELDS = 10, /* of any frame of this version; more may arrive, and are passed over */
+    WIRE_MOST_HEAD_SIZE = WIRE_HEADER_SIZE + 8 * WIRE_MOST_FIELDS,
+    WIRE_MOST_NAME_SIZE = 255,
+    WIRE_LEAST_FRAME_LIMIT = 4096
+};
+
+enum wire_kind {
+    WIRE_OPEN = 1,
+    WIRE_ALLOC = 2,
+    WIRE_FREE = 3,
+    WIRE_WRITE = 4,
+    WIRE_READ = 5,
+    WIRE_FILL = 6,
+    WIRE_COPY = 7,
+    WIRE_COPY_FROM_PEER = 8,
+    WIRE_COPY_TO_PEER = 9,
+
+    WIRE_DONE = 128, /* ends the reply to the oldest unanswered request */
+    WIRE_PART = 129, /* data of that reply, with more to come */
+    WIRE_BEAT = 130  /* the server is alive and at work */
+};
+
+/* The places of fields. */
+enum { OPEN_BEAT_MS, OPEN_FIELDS };
+enum {
+    OPENED_FEATURES,
+    OPENED_FRAME_LIMIT,
+    OPENED_TOTAL_BYTES,
+    OPENED_MAX_ALLOC_BYTES,
+    OPENED_ALIGNMENT,
+    OPENED_SERVER,                    /* an id, in two fields */
+    OPENED_TOKEN = OPENED_SERVER + 2, /* the same */
+    OPENED_FIELDS = OPENED_TOKEN + 2
+};
+enum { ALLOC_SIZE, ALLOC_FIELDS };
+enum { ALLOCATED_HANDLE, ALLOCATED_FIELDS };
+enum { FREE_HANDLE, FREE_FIELDS };
+enum { RANGE_HANDLE, RANGE_OFFSET, WRITE_FIELDS, RANGE_SIZE = WRITE_FIELDS, READ_FIELDS, FILL_FIELDS = READ_FIELDS };
+enum {
+    COPY_DST,
+    COPY_DST_OFFSET,
+    COPY_SRC,
+    COPY_SRC_OFFSET,
+    COPY_WIDTH,
+    COPY_ROWS,
+    COPY_DST_PITCH,
+    COPY_SRC_PITCH,
+    COPY_FIELDS,
+    COPY_PEER_TOKEN = COPY_FIELDS,
+    COPY_PEER_FIELDS = COPY_PEER_TOKEN + 2
+};
+
+/* A frame's head: its header and fields. `data_size` bytes follow it. */
+typedef struct wire_frame {
+    uint32_t data_size;
+    uint8_t kind;
+    uint8_t field_count;
+    uint16_t status;
+    uint64_t fields[WIRE_MOST_FIELDS];
+} wire_frame;
+
+/* 128 random bits, which name a server or a client. */
+typedef struct wire_id {
+    uint64_t low, high;
+} wire_id;
+
+static inline wire_id wire_id_at(const wire_frame *frame, size_t place)
+{
+    return (wire_id){frame->fields[place], frame->fields[place + 1]};
+}
+
+static inline void wire_set_id(wire_frame *frame, size_t place, wire_id id)
+{
+    frame->fields[place] = id.low;
+    frame->fields[place + 1] = id.high;
+}
+
+/* Takes the same time wherever they differ, since a client's id is a secret. */
+static inline bool wire_id_equals(wire_id a, wire_id b)
+{
+    return ((a.low ^ b.low) | (a.high ^ b.high)) == 0;
+}
+
+void wire_encode_preface(unsigned char out[WIRE_PREFACE_SIZE], uint32_t version);
+
+/* False if the bytes are no preface of any version. */
+bool wire_decode_preface(const unsigned char bytes[WIRE_PREFACE_SIZE], uint32_t *version);
+
+/* Both return the head's size. Decoding gives 0 if `size` bytes do not hold all of it. */
+size_t wire_encode(unsigned char *out, const wire_frame *frame);
+size_t wire_decode(const unsigned char *bytes, size_t size, wire_frame *out);
+
+#endif
