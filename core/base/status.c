@@ -1,5 +1,6 @@
 #include "base/status.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,9 +55,21 @@ devbuf_status devbuf_fail(devbuf_status status, const char *format, ...)
     return status;
 }
 
+devbuf_status dvb_status_of_errno(int error)
+{
+    if (error == ENOENT || error == ENOTDIR)
+        return DEVBUF_ERR_NOT_FOUND;
+    return error == ENOMEM ? DEVBUF_ERR_NO_MEMORY : DEVBUF_ERR_IO;
+}
+
 void dvb_error_forget(void)
 {
     last.status = DEVBUF_OK;
+}
+
+static const char *words_for(devbuf_status status)
+{
+    return last.status == status ? last.text : devbuf_status_string(status);
 }
 
 devbuf_status dvb_fail_context(devbuf_status status, const char *format, ...)
@@ -66,14 +79,14 @@ devbuf_status dvb_fail_context(devbuf_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
-    return devbuf_fail(status, "%s: %s", context, last.status == status ? last.text : devbuf_status_string(status));
+    return devbuf_fail(status, "%s: %s", context, words_for(status));
 }
 
 void dvb_error_keep(dvb_error *error, devbuf_status status)
 {
     if (error->status != DEVBUF_OK)
         return;
-    memcpy(error->text, last.text, sizeof error->text);
+    snprintf(error->text, sizeof error->text, "%s", words_for(status));
     error->status = status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <devbuf/status.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 
 enum { DVB_ERROR_SIZE = 1024 };
 
@@ -20,6 +21,9 @@ typedef struct dvb_error {
 
 devbuf_status dvb_fail_va(devbuf_status status, const char *format, va_list arguments);
 
+/* For a call on a path: NOT_FOUND, NO_MEMORY or IO. */
+devbuf_status dvb_status_of_errno(int error);
+
 /* Call before foreign code, which may fail without saying why: its failure then cannot pick up an older text. */
 void dvb_error_forget(void);
 
@@ -29,6 +33,18 @@ devbuf_status dvb_fail_context(devbuf_status status, const char *format, ...) DE
 /* Keeps this thread's last error in `error`, unless that holds one already; and makes it a thread's last again. */
 void dvb_error_keep(dvb_error *error, devbuf_status status);
 devbuf_status dvb_error_raise(const dvb_error *error);
+
+/* The first failure among several threads; read `first` after they have ended. Keeping OK does nothing. */
+typedef struct dvb_shared_error {
+    _Atomic bool is_set;
+    dvb_error first;
+} dvb_shared_error;
+
+static inline void dvb_shared_error_keep(dvb_shared_error *error, devbuf_status status)
+{
+    if (status != DEVBUF_OK && !atomic_exchange(&error->is_set, true))
+        dvb_error_keep(&error->first, status);
+}
 
 /* Size-first structs. Importing fills `known` from the part that both sides know, and zeroes the rest; NULL is all
  * defaults. Exporting writes no further than the caller's struct_size. */

@@ -1,0 +1,99 @@
+#include "base/host_copy.h"
+
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+enum { LINE = 64, PAGE = 4096, PAGES_AT_ONCE = 4, BLOCK = PAGE * PAGES_AT_ONCE };
+
+static const uint64_t PIECE = 1 * DVB_MIB;
+static const uint64_t SHARE_FROM = 4 * DVB_MIB;   /* below this, waking a helper costs what it saves */
+static const uint64_t STREAM_FROM = 16 * DVB_MIB; /* below this, the next reader may still find it cached */
+
+typedef struct host_job {
+    uint8_t *dst;
+    const uint8_t *src; /* for a fill, two lines of the pattern */
+    uint64_t size;
+    bool is_fill;
+    _Atomic uint64_t taken;
+} host_job;
+
+static void write_plainly(const host_job *job, uint64_t offset, uint64_t size)
+{
+    uint8_t *dst = job->dst + offset;
+    if (!job->is_fill) {
+        memcpy(dst, job->src + offset, size);
+        return;
+    }
+    uint8_t line[LINE];
+    memcpy(line, job->src + offset % LINE, LINE);
+    for (; size >= LINE; dst += LINE, size -= LINE)
+        memcpy(dst, line, LINE);
+    memcpy(dst, line, size);
+}
+
+#if defined(__x86_64__)
+/* Streaming stores skip the read of each line that a plain store starts with. Walking several pages at once keeps
+ * more reads in flight, since the hardware's prefetcher stops at a page's end. `dst` is aligned to a line. */
+__attribute__((target("avx"))) static void stream_block(uint8_t *dst, const uint8_t *src, bool src_repeats)
+{
+    for (size_t line = 0; line < PAGE; line += LINE) {
+        for (size_t at = line; at < BLOCK; at += PAGE) {
+            const __m256i *from = (const __m256i *)(src_repeats ? src : src + at);
+            __m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
+            _mm256_stream_si256((__m256i *)(dst + at), low);
+            _mm256_stream_si256((__m256i *)(dst + at) + 1, high);
+        }
+    }
+}
+#endif
+
+static void write_piece(const host_job *job, uint64_t offset, uint64_t size)
+{
+    const uint64_t end = offset + size;
+#if defined(__x86_64__)
+    if (job->size >= STREAM_FROM && __builtin_cpu_supports("avx")) {
+        uint64_t head = dvb_min(size, -(uintptr_t)(job->dst + offset) % LINE);
+        write_plainly(job, offset, head);
+        for (offset += head; end - offset >= BLOCK; offset += BLOCK)
+            stream_block(job->dst + offset, job->src + (job->is_fill ? offset % LINE : offset), job->is_fill);
+        _mm_sfence();
+    }
+#endif
+    write_plainly(job, offset, end - offset);
+}
+
+static void write_pieces(void *argument, bool is_caller)
+{
+    (void)is_caller;
+    host_job *job = argument;
+    for (uint64_t offset; (offset = atomic_fetch_add(&job->taken, PIECE)) < job->size;)
+        write_piece(job, offset, dvb_min(PIECE, job->size - offset));
+}
+
+static void write_all(dvb_crew *crew, host_job *job)
+{
+    if (job->size < SHARE_FROM)
+        write_plainly(job, 0, job->size);
+    else
+        dvb_crew_share(crew, write_pieces, job, job->size / PIECE);
+}
+
+void dvb_host_copy(dvb_crew *crew, void *dst, const void *src, uint64_t size)
+{
+    write_all(crew, &(host_job){dst, src, size});
+}
+
+void dvb_host_fill(dvb_crew *crew, void *dst, uint64_t size, const void *pattern, size_t pattern_size)
+{
+    if (pattern_size == 1 && size < SHARE_FROM) {
+        memset(dst, *(const uint8_t *)pattern, size);
+        return;
+    }
+    uint8_t lines[2 * LINE];
+    for (size_t i = 0; i < sizeof lines; i++)
+        lines[i] = ((const uint8_t *)pattern)[i & (pattern_size - 1)];
+    write_all(crew, &(host_job){dst, lines, size, .is_fill = true});
+}

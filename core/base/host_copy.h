@@ -1,0 +1,12 @@
+/* memcpy and a repeating fill that stay fast at sizes far beyond the caches. */
+#ifndef CORE_BASE_HOST_COPY_H
+#define CORE_BASE_HOST_COPY_H
+
+#include "base/crew.h"
+
+void dvb_host_copy(dvb_crew *crew, void *dst, const void *src, uint64_t size);
+
+/* `pattern_size` is 1, 2, 4 or 8. The last pattern may be cut short. */
+void dvb_host_fill(dvb_crew *crew, void *dst, uint64_t size, const void *pattern, size_t pattern_size);
+
+#endif

@@ -1,0 +1,146 @@
+/* Buffers that have a piece of memory to themselves. */
+#include "buffer/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct whole_buffer {
+    devbuf_buffer buffer;
+    dvb_memory memory;
+    devbuf_release_fn *on_release;
+    void *user;
+    dvb_deferred deferred;
+} whole_buffer;
+
+static void free_when_unused(dvb_deferred *deferred)
+{
+    whole_buffer *whole = DVB_CONTAINER(deferred, whole_buffer, deferred);
+    devbuf_device *device = whole->memory.device;
+    if (dvb_uses_settle(&whole->buffer.uses)) {
+        dvb_reaper_defer(device->workers->reaper, whole->buffer.uses.until, deferred, free_when_unused);
+        return;
+    }
+    dvb_memory_close(&whole->memory);
+    if (whole->on_release)
+        whole->on_release(whole->user);
+    free(whole);
+    devbuf_device_release(device);
+}
+
+static void dispose(devbuf_buffer *buffer)
+{
+    free_when_unused(&DVB_CONTAINER(buffer, whole_buffer, buffer)->deferred);
+}
+
+/* What stands in the way may be a buffer that is released and out of use, but not freed yet. */
+static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
+{
+    dvb_reaper *reaper = wanted->device->workers->reaper;
+    const uint64_t frees_before = dvb_reaper_count(reaper);
+    *memory = *wanted;
+    const devbuf_status status = dvb_memory_open(memory);
+    if (status != DEVBUF_ERR_NO_MEMORY && status != DEVBUF_ERR_EXISTS)
+        return status;
+    dvb_reaper_collect(reaper);
+    if (dvb_reaper_count(reaper) == frees_before)
+        return status;
+    *memory = *wanted;
+    return dvb_memory_open(memory);
+}
+
+static devbuf_status make_buffer(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
+                                 devbuf_buffer **out)
+{
+    whole_buffer *whole = malloc(sizeof *whole);
+    if (!whole)
+        return dvb_fail_memory("a buffer");
+    const devbuf_status status = open_memory(&whole->memory, wanted);
+    if (status != DEVBUF_OK) {
+        free(whole);
+        return status;
+    }
+    whole->buffer = (devbuf_buffer){
+        .refs = 1, .memory = &whole->memory, .size = wanted->size, .owner = &whole->buffer, .dispose = dispose};
+    whole->on_release = on_release;
+    whole->user = user;
+    devbuf_device_retain(wanted->device);
+    *out = &whole->buffer;
+    return DEVBUF_OK;
+}
+
+devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const devbuf_buffer_options *options,
+                                  devbuf_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out)
+        return dvb_fail_null(device ? "out" : "device");
+    devbuf_buffer_options known;
+    devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_buffer_options");
+    if (status != DEVBUF_OK)
+        return status;
+    const uint64_t alignment = known.alignment ? known.alignment : 1;
+    if (!dvb_is_power_of_two(alignment) || alignment > DVB_GIB)
+        return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
+
+    const uint64_t slack =
+        size && size <= DVB_LARGEST_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
+    status = make_buffer(&(dvb_memory){device, DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
+    if (status == DEVBUF_OK) {
+        (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
+        (*out)->size = size;
+    }
+    return status;
+}
+
+devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uint32_t flags, devbuf_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out)
+        return dvb_fail_null(device ? "out" : "device");
+    const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_HOST, flags);
+    if (status != DEVBUF_OK)
+        return status;
+    return make_buffer(&(dvb_memory){device, DVB_MEMORY_HOST, flags, size}, NULL, NULL, out);
+}
+
+devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, uint64_t size, uint32_t flags,
+                                          devbuf_release_fn *on_release, void *user, devbuf_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out || (!memory && size))
+        return dvb_fail_null(!device ? "device" : !out ? "out" : "memory");
+    if (!devbuf_range_fits((uintptr_t)memory, size, UINTPTR_MAX))
+        return dvb_device_refuse(device, DEVBUF_ERR_RANGE, "%" PRIu64 " bytes at %p wrap around the end of memory",
+                                 size, memory);
+    const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_REGISTERED, flags);
+    if (status != DEVBUF_OK)
+        return status;
+    return make_buffer(&(dvb_memory){device, DVB_MEMORY_REGISTERED, flags, size, memory}, on_release, user, out);
+}
+
+devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *native, uint64_t size,
+                                 devbuf_release_fn *on_release, void *user, devbuf_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !native || !out)
+        return dvb_fail_null(!device ? "device" : !native ? "native" : "out");
+    if (!dvb_device_can(device, DEVBUF_CAN_WRAP))
+        return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "the backend cannot wrap native handles");
+    dvb_memory wanted = {device, DVB_MEMORY_WRAPPED, .size = size};
+    devbuf_native *known = &wanted.native;
+    const devbuf_status status = dvb_struct_import(known, sizeof *known, native, "devbuf_native");
+    if (status != DEVBUF_OK)
+        return status;
+    if (known->kind != device->info.native_kind)
+        return dvb_device_refuse(device, DEVBUF_ERR_INVALID, "its native handles are of kind %u, not %u",
+                                 device->info.native_kind, known->kind);
+    const uint64_t base = dvb_native_is_address(known->kind) ? known->handle : 0;
+    if (!devbuf_range_fits(known->offset, size, UINT64_MAX - base))
+        return dvb_device_refuse(device, DEVBUF_ERR_RANGE, "%" PRIu64 " bytes at offset %" PRIu64 " wrap around", size,
+                                 known->offset);
+    return make_buffer(&wanted, on_release, user, out);
+}

@@ -1,0 +1,104 @@
+/* What every buffer answers, and views. */
+#include "buffer/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+devbuf_buffer *devbuf_buffer_retain(devbuf_buffer *buffer)
+{
+    if (buffer)
+        dvb_refs_add(&buffer->refs);
+    return buffer;
+}
+
+void devbuf_buffer_release(devbuf_buffer *buffer)
+{
+    if (buffer && !dvb_device_is_inherited(buffer->memory->device) && dvb_refs_drop(&buffer->refs))
+        buffer->dispose(buffer);
+}
+
+devbuf_status dvb_buffer_add_use(devbuf_buffer *buffer, devbuf_request until)
+{
+    devbuf_buffer *owner = buffer->owner;
+    dvb_spinlock_take(&owner->uses_lock);
+    const devbuf_status status = dvb_uses_add(&owner->uses, until);
+    dvb_spinlock_drop(&owner->uses_lock);
+    return status;
+}
+
+devbuf_status dvb_buffer_check_range(const devbuf_buffer *buffer, uint64_t offset, uint64_t size, const char *what)
+{
+    if (devbuf_range_fits(offset, size, buffer->size))
+        return DEVBUF_OK;
+    return dvb_device_refuse(buffer->memory->device, DEVBUF_ERR_RANGE,
+                             "%s, %" PRIu64 " bytes at offset %" PRIu64 ", is outside its buffer of %" PRIu64 " bytes",
+                             what, size, offset, buffer->size);
+}
+
+static void dispose_view(devbuf_buffer *view)
+{
+    devbuf_buffer *owner = view->owner;
+    free(view);
+    devbuf_buffer_release(owner);
+}
+
+devbuf_status devbuf_buffer_view(devbuf_buffer *buffer, uint64_t offset, uint64_t size, devbuf_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!buffer || !out)
+        return dvb_fail_null(buffer ? "out" : "buffer");
+    const devbuf_status status = dvb_buffer_check_range(buffer, offset, size, "the view");
+    if (status != DEVBUF_OK)
+        return status;
+    devbuf_buffer *view = malloc(sizeof *view);
+    if (!view)
+        return dvb_fail_memory("a view");
+    *view = (devbuf_buffer){.refs = 1,
+                            .memory = buffer->memory,
+                            .offset = buffer->offset + offset,
+                            .size = size,
+                            .owner = devbuf_buffer_retain(buffer->owner),
+                            .dispose = dispose_view};
+    *out = view;
+    return DEVBUF_OK;
+}
+
+devbuf_device *devbuf_buffer_device(const devbuf_buffer *buffer)
+{
+    return buffer ? buffer->memory->device : NULL;
+}
+
+uint64_t devbuf_buffer_size(const devbuf_buffer *buffer)
+{
+    return buffer ? buffer->size : 0;
+}
+
+uint32_t devbuf_buffer_host_flags(const devbuf_buffer *buffer)
+{
+    return buffer ? buffer->memory->host_flags : 0;
+}
+
+void *devbuf_buffer_host_pointer(const devbuf_buffer *buffer)
+{
+    return buffer && buffer->memory->host ? buffer->memory->host + buffer->offset : NULL;
+}
+
+devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *out)
+{
+    if (!buffer)
+        return dvb_fail_null("buffer");
+    const devbuf_device *device = buffer->memory->device;
+    devbuf_native native = buffer->memory->native;
+    if (!native.kind)
+        return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s",
+                                 dvb_device_can(device, DEVBUF_CAN_NATIVE) && dvb_memory_is_host(buffer->memory)
+                                     ? "host memory that is not mapped has no native handle"
+                                     : "the backend has no native handles");
+    native.offset += buffer->offset;
+    if (dvb_native_is_address(native.kind)) {
+        native.handle += native.offset;
+        native.offset = 0;
+    }
+    return dvb_struct_export(out, &native, sizeof native, "devbuf_native");
+}

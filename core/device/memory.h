@@ -1,0 +1,66 @@
+/* One piece of memory from a backend: what buffers, a pool's slabs and staging are all made of. */
+#ifndef CORE_DEVICE_MEMORY_H
+#define CORE_DEVICE_MEMORY_H
+
+#include <devbuf/buffer.h>
+#include <devbuf/condition.h>
+#include <stdatomic.h>
+
+typedef enum dvb_memory_kind {
+    DVB_MEMORY_DEVICE,
+    DVB_MEMORY_RANGE, /* addresses, with memory only where it is committed */
+    DVB_MEMORY_WRAPPED,
+    DVB_MEMORY_HOST, /* this kind and those below are host memory */
+    DVB_MEMORY_REGISTERED,
+    DVB_MEMORY_STAGING
+} dvb_memory_kind;
+
+typedef struct dvb_memory {
+    devbuf_device *device; /* not held */
+    dvb_memory_kind kind;
+    uint32_t host_flags; /* as wished, and once it is open, as granted */
+    uint64_t size;
+    uint8_t *host;        /* NULL where the CPU cannot reach it */
+    devbuf_native native; /* kind 0 where there is no handle */
+
+    void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
+    _Atomic uint64_t committed;
+    bool is_listed;       /* among the device's host ranges */
+    devbuf_request claim; /* the last queued work, where queues take turns on an object; under the environment's lock */
+} dvb_memory;
+
+/* The caller sets the first four fields, `host` to register and `native` to wrap, and zeroes the rest. The struct
+ * must not move while it is open. */
+devbuf_status dvb_memory_open(dvb_memory *memory);
+void dvb_memory_close(dvb_memory *memory);
+
+devbuf_status dvb_memory_commit(dvb_memory *range, uint64_t offset, uint64_t size);
+devbuf_status dvb_memory_decommit(dvb_memory *range, uint64_t offset, uint64_t size);
+
+/* Refuses flags that this kind of host memory does not take. */
+devbuf_status dvb_memory_check_flags(dvb_memory_kind kind, uint32_t flags);
+
+/* How many more bytes to ask for so that an aligned start lies among them, and then where that start is. */
+uint64_t dvb_memory_slack(const devbuf_device *device, dvb_memory_kind kind, uint64_t alignment);
+uint64_t dvb_memory_padding(const dvb_memory *memory, uint64_t alignment);
+
+static inline bool dvb_memory_is_host(const dvb_memory *memory)
+{
+    return memory->kind >= DVB_MEMORY_HOST;
+}
+
+static inline bool dvb_native_is_address(uint32_t kind)
+{
+    return kind == DEVBUF_NATIVE_POINTER || kind == DEVBUF_NATIVE_CUDA;
+}
+
+/* Where the first byte is: for the CPU if it is host memory, and otherwise for kernels if they use addresses. Gives 0
+ * if there is no address. */
+static inline uint64_t dvb_memory_address(const dvb_memory *memory)
+{
+    if (!dvb_memory_is_host(memory) && dvb_native_is_address(memory->native.kind))
+        return memory->native.handle + memory->native.offset;
+    return (uintptr_t)memory->host;
+}
+
+#endif

@@ -1,0 +1,129 @@
+/* From a call's arguments to a checked transfer. */
+#include "transfer/transfer.h"
+
+#include <inttypes.h>
+
+static devbuf_status check_buffer(const devbuf_buffer *buffer, uint64_t offset, uint64_t size, const char *what)
+{
+    if (!buffer)
+        return dvb_fail(DEVBUF_ERR_INVALID, "%s buffer is NULL", what);
+    const devbuf_status status = dvb_buffer_check_range(buffer, offset, size, what);
+    return status == DEVBUF_OK ? dvb_device_check(buffer->memory->device) : status;
+}
+
+static devbuf_status check_source(const devbuf_buffer *src, uint64_t offset, uint64_t size)
+{
+    return check_buffer(src, offset, size, "the source");
+}
+
+devbuf_status dvb_check_destination(const devbuf_buffer *dst, uint64_t offset, uint64_t size)
+{
+    const devbuf_status status = check_buffer(dst, offset, size, "the destination");
+    if (status == DEVBUF_OK && size && dst->memory->host_flags & DEVBUF_HOST_READ_ONLY)
+        return dvb_device_refuse(dst->memory->device, DEVBUF_ERR_DENIED,
+                                 "cannot write %" PRIu64 " bytes: the destination is read-only", size);
+    return status;
+}
+
+static devbuf_status check_pointer(const void *pointer, uint64_t size, const char *what)
+{
+    return pointer || !size ? DEVBUF_OK : dvb_fail(DEVBUF_ERR_INVALID, "%s pointer is NULL", what);
+}
+
+static dvb_end end_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
+{
+    return dvb_end_at(buffer->memory, buffer->offset + offset, pitch);
+}
+
+static devbuf_status finish(dvb_end dst, dvb_end src, uint64_t width, uint64_t rows, dvb_transfer *out)
+{
+    if (rows <= 1 || width == 0 || (dst.pitch == width && src.pitch == width)) {
+        width = dst.pitch = src.pitch = width * rows;
+        rows = 1;
+    }
+    *out = (dvb_transfer){dst, src, width, rows};
+    if (width && dvb_transfer_overlaps(out))
+        return dvb_device_refuse((dst.memory ? dst.memory : src.memory)->device, DEVBUF_ERR_INVALID,
+                                 "cannot copy %" PRIu64 " bytes: the source and the destination overlap", width * rows);
+    return DEVBUF_OK;
+}
+
+devbuf_status dvb_transfer_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size, dvb_transfer *out)
+{
+    devbuf_status status = dvb_check_destination(dst, offset, size);
+    if (status == DEVBUF_OK)
+        status = check_pointer(src, size, "the source");
+    if (status != DEVBUF_OK)
+        return status;
+    return finish(end_in(dst, offset, size), (dvb_end){.host = (uint8_t *)src}, size, 1, out);
+}
+
+devbuf_status dvb_transfer_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size, dvb_transfer *out)
+{
+    devbuf_status status = check_source(src, offset, size);
+    if (status == DEVBUF_OK)
+        status = check_pointer(dst, size, "the destination");
+    if (status != DEVBUF_OK)
+        return status;
+    return finish((dvb_end){.host = dst}, end_in(src, offset, size), size, 1, out);
+}
+
+devbuf_status dvb_transfer_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size, const void *pattern,
+                                size_t pattern_size, dvb_transfer *out)
+{
+    if (!dvb_is_power_of_two(pattern_size) || pattern_size > sizeof out->pattern)
+        return dvb_fail(DEVBUF_ERR_INVALID, "a pattern has 1, 2, 4 or 8 bytes, not %zu", pattern_size);
+    devbuf_status status = check_pointer(pattern, pattern_size, "the pattern");
+    if (status == DEVBUF_OK)
+        status = dvb_check_destination(dst, offset, size);
+    if (status != DEVBUF_OK)
+        return status;
+    if (size % pattern_size)
+        return dvb_fail(DEVBUF_ERR_INVALID, "cannot fill %" PRIu64 " bytes with whole patterns of %zu", size,
+                        pattern_size);
+    while (pattern_size > 1 && memcmp(pattern, (const uint8_t *)pattern + pattern_size / 2, pattern_size / 2) == 0)
+        pattern_size /= 2;
+    *out = (dvb_transfer){end_in(dst, offset, size), .width = size, .rows = 1, .pattern_size = (uint32_t)pattern_size};
+    memcpy(out->pattern, pattern, pattern_size);
+    return DEVBUF_OK;
+}
+
+/* The distance from the first row's start to the last row's end. */
+static devbuf_status span_of(const devbuf_rows *rows, uint64_t pitch, uint64_t *out)
+{
+    *out = 0;
+    if (rows->count == 0 || rows->width == 0)
+        return DEVBUF_OK;
+    if (pitch < rows->width)
+        return dvb_fail(DEVBUF_ERR_INVALID, "a pitch of %" PRIu64 " is less than the rows' width of %" PRIu64, pitch,
+                        rows->width);
+    if (__builtin_mul_overflow(rows->count - 1, pitch, out) || __builtin_add_overflow(*out, rows->width, out))
+        return dvb_fail(DEVBUF_ERR_RANGE, "%" PRIu64 " rows at a pitch of %" PRIu64 " wrap around, outside any buffer",
+                        rows->count, pitch);
+    return DEVBUF_OK;
+}
+
+devbuf_status dvb_transfer_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src, uint64_t src_offset,
+                                const devbuf_rows *rows, dvb_transfer *out)
+{
+    uint64_t dst_span = 0, src_span = 0;
+    devbuf_status status = check_pointer(rows, sizeof *rows, "the rows");
+    if (status == DEVBUF_OK)
+        status = span_of(rows, rows->dst_pitch, &dst_span);
+    if (status == DEVBUF_OK)
+        status = span_of(rows, rows->src_pitch, &src_span);
+    if (status == DEVBUF_OK)
+        status = dvb_check_destination(dst, dst_offset, dst_span);
+    if (status == DEVBUF_OK)
+        status = check_source(src, src_offset, src_span);
+    if (status != DEVBUF_OK)
+        return status;
+    return finish(end_in(dst, dst_offset, rows->dst_pitch), end_in(src, src_offset, rows->src_pitch), rows->width,
+                  rows->count, out);
+}
+
+devbuf_status dvb_transfer_copy(const devbuf_copy *copy, dvb_transfer *out)
+{
+    const devbuf_rows one = {copy->size, 1, copy->size, copy->size};
+    return dvb_transfer_rows(copy->dst, copy->dst_offset, copy->src, copy->src_offset, &one, out);
+}
