@@ -99,7 +99,7 @@ static devbuf_status enqueue_through_scratch(opencl_stream *stream, const transf
 }
 
 /* The copy is within one cl_mem, as between two blocks of a pool. OpenCL then refuses rows of different pitches,
- * and drivers disagree on whether interleaved rows overlap. */
+ * and PoCL finds overlaps between rows that have none. */
 static devbuf_status enqueue_inner_copy(opencl_stream *stream, const devbuf_op *op, const transfer *t)
 {
     uint64_t dst_start = ((const opencl_object *)op->dst)->root_offset + op->dst_offset;
@@ -109,9 +109,7 @@ static devbuf_status enqueue_inner_copy(opencl_stream *stream, const devbuf_op *
     if (distance < t->width)
         return devbuf_backend_fail(stream->device->env, DEVBUF_ERR_INVALID,
                                    "the source and the destination overlap in one cl_mem");
-    if (t->rows == 1 || (t->dst.pitch == t->src.pitch && distance >= t->rows * t->dst.pitch))
-        return enqueue_transfer(stream, t);
-    return t->rows == 2 || t->width > SCRATCH_BYTES / 4 ? enqueue_row_by_row(stream, t)
+    return t->rows <= 2 || t->width > SCRATCH_BYTES / 4 ? enqueue_row_by_row(stream, t)
                                                         : enqueue_through_scratch(stream, t);
 }
 

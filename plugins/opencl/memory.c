@@ -204,10 +204,13 @@ static devbuf_status expect_farewell(opencl_object *object)
         return opencl_no_host_memory(object->env);
     sem_init(&farewell->gone, 0, 0);
     atomic_init(&farewell->holders, 2);
-    object->farewell = farewell;
     cl_int code = clSetMemObjectDestructorCallback(object->mem, say_farewell, farewell);
-    if (code != CL_SUCCESS)
-        say_farewell(NULL, farewell);
+    if (code == CL_SUCCESS) {
+        object->farewell = farewell;
+    } else {
+        sem_destroy(&farewell->gone);
+        free(farewell);
+    }
     return opencl_check(object->env, code, "clSetMemObjectDestructorCallback");
 }
 
