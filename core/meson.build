@@ -37,6 +37,7 @@ core_sources = files(
   'queue/start.c',
   'queue/step.c',
   'load/load.c',
+  'tensor/dlpack.c',
 )
 
 # For every shared library of the project. They find each other beside themselves, so an installed tree can move.
