@@ -1,6 +1,11 @@
 # Each NAME has NAME.c, and here what else it needs. It may have NAME.dict, and NAME_seeds.c: a program that writes
 # first inputs into the folder of its argument.
 fuzzers = {}
+if is_variable('devbuf_weights_dep')
+  weights_input = declare_dependency(dependencies: weight_files, link_with: static_library('weights-input',
+    'weights_input.c', dependencies: weight_files, link_with: six_backend))
+  fuzzers += {'gguf': weights_input, 'safetensors': weights_input}
+endif
 
 fs = import('fs')
 foreach name, needs : fuzzers

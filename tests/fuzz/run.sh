@@ -15,7 +15,7 @@ if ((${#targets[@]} == 0)); then
     mapfile -t targets < <(grep -l LLVMFuzzerTestOneInput tests/fuzz/*.c | xargs basename -s .c)
 fi
 
-build=build-fuzz
+build="build-fuzz"
 out=$build/tests/fuzz
 if [[ ! -f $build/build.ninja ]]; then
     CC=clang meson setup "$build" -Dfuzz=true -Dtests=enabled -Doptimization=1 -Db_sanitize=address,undefined \

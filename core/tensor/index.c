@@ -1,0 +1,187 @@
+/* A sharded safetensors model's index, whose "weight_map" gives each tensor's file. */
+#include "json.h"
+#include "readers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_OTHER_VALUE_BYTES = 4 * 1024 * 1024 };
+
+/* `shard` is in the allocation of `name`. */
+typedef struct entry {
+    char *name;
+    const char *shard;
+    bool found;
+} entry;
+
+typedef struct weight_map {
+    const dvb_file *file;
+    bool present;
+    entry *entries; /* sorted by name once all are read */
+    size_t count, capacity;
+} weight_map;
+
+/* Judged by the name alone: in a Hugging Face cache, every shard is a symbolic link out of the folder. */
+static bool stays_in_folder(const char *name)
+{
+    for (const char *dots = name; (dots = strstr(dots, "..")); dots++)
+        if ((dots == name || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/'))
+            return false;
+    return name[0] != '/';
+}
+
+static devbuf_status append(weight_map *map, const char *name, const char *shard)
+{
+    if (!shard || !shard[0])
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "its shard is not a file name");
+    if (!stays_in_folder(shard))
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "its shard \"%.200s\" is outside the index's folder", shard);
+    if (map->count == DEVBUF_WEIGHTS_MAX_TENSORS)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "the tensor count is past the limit of %d", DEVBUF_WEIGHTS_MAX_TENSORS);
+    if (map->count == map->capacity) {
+        entry *entries = realloc(map->entries, (2 * map->capacity + 256) * sizeof *entries);
+        if (!entries)
+            return dvb_fail_host_memory();
+        map->entries = entries;
+        map->capacity = 2 * map->capacity + 256;
+    }
+    while (strncmp(shard, "./", 2) == 0)
+        shard += 2;
+    size_t name_size = strlen(name) + 1, shard_size = strlen(shard) + 1;
+    char *both = malloc(name_size + shard_size);
+    if (!both)
+        return dvb_fail_host_memory();
+    map->entries[map->count++] = (entry){memcpy(both, name, name_size), memcpy(both + name_size, shard, shard_size)};
+    return DEVBUF_OK;
+}
+
+static devbuf_status read_entry(dvb_json *json, const char *name, void *map)
+{
+    json_t *shard = NULL;
+    devbuf_status status = dvb_json_value(json, MAX_OTHER_VALUE_BYTES, &shard);
+    if (status == DEVBUF_OK)
+        status = dvb_in_tensor(append(map, name, dvb_json_text(shard)), name);
+    json_decref(shard);
+    return status;
+}
+
+static devbuf_status read_member(dvb_json *json, const char *key, void *user)
+{
+    weight_map *map = user;
+    if (strcmp(key, "weight_map") != 0) {
+        json_t *ignored = NULL;
+        devbuf_status status = dvb_json_value(json, MAX_OTHER_VALUE_BYTES, &ignored);
+        json_decref(ignored);
+        return status;
+    }
+    if (map->present)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate \"weight_map\"");
+    map->present = true;
+    return dvb_json_object(json, read_entry, map);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const entry *)a)->name, ((const entry *)b)->name);
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static devbuf_status read_map(weight_map *map)
+{
+    dvb_json json;
+    devbuf_status status = dvb_json_read(map->file, 0, map->file->size, &json);
+    if (status == DEVBUF_OK) {
+        json.position = (size_t)(dvb_skip_bom(json.text) - json.text);
+        status = dvb_json_document(&json, read_member, map);
+    }
+    free(json.text);
+    if (status != DEVBUF_OK)
+        return status;
+    if (map->count == 0)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "this JSON is not an index of shards: %s",
+                           map->present ? "its \"weight_map\" is empty" : "it has no \"weight_map\"");
+
+    qsort(map->entries, map->count, sizeof *map->entries, compare_entries);
+    for (size_t i = 1; i < map->count; i++)
+        if (compare_entries(&map->entries[i - 1], &map->entries[i]) == 0)
+            return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate tensor name \"%.200s\"", map->entries[i].name);
+    return DEVBUF_OK;
+}
+
+/* Of the tensors from `first` on, drops the copies of those that the index puts in another shard. One that the index
+ * does not list is kept. */
+static void match_tensors(devbuf_weights *model, size_t first, const weight_map *map, const char *shard)
+{
+    size_t kept = first;
+    for (size_t i = first; i < model->count; i++) {
+        dvb_tensor *tensor = model->tensors[i];
+        entry wanted = {(char *)tensor->name};
+        entry *listed = bsearch(&wanted, map->entries, map->count, sizeof wanted, compare_entries);
+        if (listed && strcmp(listed->shard, shard) != 0) {
+            free(tensor);
+            continue;
+        }
+        if (listed)
+            listed->found = true;
+        model->tensors[kept++] = tensor;
+    }
+    model->count = kept;
+}
+
+static devbuf_status read_shard(devbuf_weights *model, const weight_map *map, const char *shard)
+{
+    const char *index = map->file->path, *slash = strrchr(index, '/');
+    char *path = NULL;
+    if (asprintf(&path, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, shard) < 0)
+        return dvb_fail_host_memory();
+    size_t first = model->count;
+    devbuf_status status = dvb_read_shard(model, path, DVB_SAFETENSORS, NULL);
+    match_tensors(model, first, map, shard);
+    free(path);
+    return status;
+}
+
+static devbuf_status read_shards(devbuf_weights *model, const weight_map *map)
+{
+    const char **shards = calloc(map->count + 1, sizeof *shards);
+    if (!shards)
+        return dvb_fail_host_memory();
+    for (size_t i = 0; i < map->count; i++)
+        shards[i] = map->entries[i].shard;
+    qsort(shards, map->count, sizeof *shards, compare_texts);
+
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < map->count && status == DEVBUF_OK; i++)
+        if (i == 0 || compare_texts(&shards[i - 1], &shards[i]) != 0)
+            status = read_shard(model, map, shards[i]);
+    free(shards);
+    return status;
+}
+
+static devbuf_status check_all_found(const weight_map *map)
+{
+    for (size_t i = 0; i < map->count; i++)
+        if (!map->entries[i].found)
+            return devbuf_fail(DEVBUF_ERR_FORMAT, "the index puts tensor \"%.200s\" in %.200s, which does not have it",
+                               map->entries[i].name, map->entries[i].shard);
+    return DEVBUF_OK;
+}
+
+devbuf_status dvb_read_index(devbuf_weights *model, const dvb_file *file)
+{
+    weight_map map = {file};
+    devbuf_status status = dvb_in_file(read_map(&map), file->path);
+    if (status == DEVBUF_OK)
+        status = read_shards(model, &map);
+    if (status == DEVBUF_OK)
+        status = dvb_in_file(check_all_found(&map), file->path);
+    for (size_t i = 0; i < map.count; i++)
+        free(map.entries[i].name);
+    free(map.entries);
+    return status;
+}

@@ -1,0 +1,76 @@
+#include "weights_input.h"
+
+#include "support/six.h"
+#include "tensor/files.h"
+
+#include <devbuf/devbuf.h>
+#include <devbuf/weights.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define insist(condition)                                                                                              \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, devbuf_last_error()), abort()))
+
+static char folder[] = "/tmp/devbuf-fuzz-XXXXXX", input_path[64], shard_path[64];
+static int input;
+static devbuf_device *device;
+
+static void remove_files(void)
+{
+    remove(input_path);
+    remove(shard_path);
+    remove(folder);
+}
+
+static void set_up(void)
+{
+    insist(mkdtemp(folder) && atexit(remove_files) == 0);
+    snprintf(input_path, sizeof input_path, "%s/input", folder);
+    snprintf(shard_path, sizeof shard_path, "%s/shard", folder);
+    write_safetensors(shard_path, &(sample){"a", "U8", 0, 1, {3}, 3}, 1);
+    input = open(input_path, O_RDWR | O_CREAT, 0600);
+
+    devbuf_env *env = NULL;
+    devbuf_callbacks six = six_callbacks();
+    devbuf_env_options options = {sizeof options, .max_helper_threads = DEVBUF_NO_HELPER_THREADS};
+    insist(devbuf_env_create(&options, &env) == DEVBUF_OK && devbuf_install(env, "six", &six) == DEVBUF_OK &&
+           devbuf_device_open(env, "six", &device) == DEVBUF_OK);
+    devbuf_env_release(env);
+}
+
+static void check_tensor(const devbuf_weights *weights, size_t index)
+{
+    devbuf_tensor_info tensor = {sizeof tensor};
+    devbuf_buffer *buffer = NULL;
+    size_t found = 0;
+    insist(devbuf_weights_get_tensor(weights, index, &tensor) == DEVBUF_OK);
+    insist(devbuf_weights_find(weights, tensor.name, &found) == DEVBUF_OK && found == index);
+    insist(devbuf_weights_load(weights, device, &index, 1, NULL, &buffer) == DEVBUF_OK);
+    if (tensor.bytes > 0 && strcmp(tensor.file, input_path) == 0) {
+        char *got = malloc(tensor.bytes), *expected = malloc(tensor.bytes);
+        insist(devbuf_buffer_read(got, buffer, 0, tensor.bytes) == DEVBUF_OK);
+        insist(pread(input, expected, tensor.bytes, (off_t)tensor.file_offset) == (ssize_t)tensor.bytes);
+        insist(memcmp(got, expected, tensor.bytes) == 0);
+        free(got);
+        free(expected);
+    }
+    devbuf_buffer_release(buffer);
+}
+
+void fuzz_weights_file(const void *prefix, size_t prefix_size, const uint8_t *data, size_t size)
+{
+    if (!device)
+        set_up();
+    insist(pwrite(input, prefix, prefix_size, 0) == (ssize_t)prefix_size);
+    insist(pwrite(input, data, size, (off_t)prefix_size) == (ssize_t)size);
+    insist(ftruncate(input, (off_t)(prefix_size + size)) == 0);
+
+    devbuf_weights *weights = NULL;
+    devbuf_fail(DEVBUF_OK, "%s", "");
+    if (devbuf_weights_open(input_path, &weights) != DEVBUF_OK)
+        insist(!weights && strstr(devbuf_last_error(), ": "));
+    for (size_t i = 0; i < devbuf_weights_count(weights); i++)
+        check_tensor(weights, i);
+    devbuf_weights_release(weights);
+}

@@ -1,0 +1,202 @@
+#include "checks.h"
+
+#include <unistd.h>
+
+static const sample model[] = {
+    {"token_embd.weight", "Q4_K", 12, 2, {3, 512}, 864, 1},
+    {"scale", "F32", 0, 0, {0}, 4, 2},
+    {"none", "F16", 1, 2, {4, 0}, 0, 3},
+    {"video.patch", "BF16", 30, 5, {2, 3, 1, 2, 2}, 48, 4},
+    {"odd", "I8", 24, 1, {7}, 7, 5},
+};
+
+static const char *with_records(const sample *tensors, const uint64_t *offsets, size_t count)
+{
+    FILE *file = begin_gguf("m", 3, count, 0);
+    for (size_t i = 0; i < count; i++)
+        put_gguf_record(file, &tensors[i], offsets[i]);
+    put_zeros(file, 4096);
+    end_file(file);
+    return "m";
+}
+
+static const char *with_record(sample tensor, uint64_t offset)
+{
+    return with_records(&tensor, &offset, 1);
+}
+
+/* `times` entries of this key, whose value is a number of `size` bytes. */
+static const char *with_entry(const char *key, uint32_t type, uint64_t value, size_t size, unsigned times)
+{
+    FILE *file = begin_gguf("m", 3, 0, times);
+    while (times-- > 0) {
+        put_gguf_key(file, key, type);
+        put_number(file, value, size);
+    }
+    end_file(file);
+    return "m";
+}
+
+/* Arrays of one array each, around an array that claims `count` items and has none. */
+static const char *with_arrays(unsigned depth, uint32_t type, uint64_t count)
+{
+    FILE *file = begin_gguf("m", 3, 0, 1);
+    put_gguf_key(file, "list", GGUF_ARRAY);
+    while (depth-- > 0) {
+        put_number(file, depth ? GGUF_ARRAY : type, 4);
+        put_number(file, depth ? 1 : count, 8);
+    }
+    end_file(file);
+    return "m";
+}
+
+static void write_parts(uint32_t total)
+{
+    write_gguf("m-00001-of-00003.gguf", NULL, 0, (gguf_form){.unpadded_end = true, 0, 3, total});
+    write_gguf("m-00002-of-00003.gguf", model, 2, (gguf_form){.part = 1, 3, total});
+    write_gguf("m-00003-of-00003.gguf", model + 2, 3, (gguf_form){.part = 2, 3, total});
+}
+
+static void both_versions_load_at_any_alignment_with_or_without_end_padding(void **state)
+{
+    (void)state;
+    const uint32_t alignments[] = {0, 1, 24, 64, 4096};
+    for (size_t i = 0; i < 4 * COUNT(alignments); i++) {
+        write_gguf("m", model, COUNT(model), (gguf_form){2 + i % 2, alignments[i / 4], i / 2 % 2});
+        assert_model_holds("m", model, COUNT(model));
+    }
+}
+
+static void quantised_types_have_ggml_sizes_and_no_dlpack_type(void **state)
+{
+    (void)state;
+    const sample tensors[] = {{"a", "Q8_1", 9, 1, {64}, 72, 1},   {"b", "Q6_K", 14, 1, {256}, 210, 2},
+                              {"c", "MXFP4", 39, 1, {32}, 17, 3}, {"d", "NVFP4", 40, 1, {64}, 36, 4},
+                              {"e", "Q1_0", 41, 1, {128}, 18, 5}, {"f", "Q2_0", 42, 1, {64}, 18, 6}};
+    write_gguf("m", tensors, COUNT(tensors), (gguf_form){0});
+    assert_model_holds("m", tensors, COUNT(tensors));
+    devbuf_weights *weights = open_weights("m");
+    for (size_t i = 0; i < COUNT(tensors); i++) {
+        assert_int_equal(tensor_of(weights, i).ggml_type, tensors[i].ggml_type);
+        assert_int_equal(tensor_of(weights, i).dlpack_type.bits, 0);
+    }
+    devbuf_weights_release(weights);
+}
+
+static void a_header_of_many_windows_is_read_whole(void **state)
+{
+    (void)state;
+    sample *tensors = make_samples(3000, 8);
+    write_gguf("m", tensors, 3000, (gguf_form){0});
+    assert_model_holds("m", tensors, 3000);
+    free(tensors);
+}
+
+static void records_may_be_out_of_order_with_gaps(void **state)
+{
+    (void)state;
+    devbuf_weights *weights = open_weights(with_records(model, (uint64_t[]){1024, 32}, 2));
+    assert_string_equal(tensor_of(weights, 0).name, "scale");
+    assert_int_equal(tensor_of(weights, 1).file_offset - tensor_of(weights, 0).file_offset, 1024 - 32);
+    devbuf_weights_release(weights);
+}
+
+static void a_split_model_opens_from_any_part_or_its_folder(void **state)
+{
+    (void)state;
+    write_parts(COUNT(model));
+    assert_model_holds("m-00001-of-00003.gguf", model, COUNT(model));
+    assert_model_holds("m-00003-of-00003.gguf", model, COUNT(model));
+    assert_model_holds(".", model, COUNT(model));
+}
+
+static void a_split_model_must_be_whole(void **state)
+{
+    (void)state;
+    write_parts(COUNT(model) + 1);
+    assert_refused(".", DEVBUF_ERR_FORMAT, "split.tensors.count is 6, and the parts have 5");
+    assert_int_equal(rename("m-00002-of-00003.gguf", "renamed"), 0);
+    assert_refused("m-00001-of-00003.gguf", DEVBUF_ERR_NOT_FOUND,
+                   "m-00002-of-00003.gguf: this shard of the model is missing");
+    assert_refused("renamed", DEVBUF_ERR_FORMAT, "ends in -00002-of-00003.gguf");
+    assert_int_equal(symlink("m-00003-of-00003.gguf", "m-00002-of-00003.gguf"), 0);
+    assert_refused(".", DEVBUF_ERR_FORMAT, "its name says part 2 of 3, and its header part 3 of 3");
+}
+
+static void other_versions_and_byte_orders_are_named(void **state)
+{
+    (void)state;
+    end_file(begin_gguf("m", 1, 0, 0));
+    assert_refused("m", DEVBUF_ERR_VERSION, "version 1");
+    end_file(begin_gguf("m", 4, 0, 0));
+    assert_refused("m", DEVBUF_ERR_VERSION, "version 4");
+    end_file(begin_gguf("m", 0x03000000, 0, 0));
+    assert_refused("m", DEVBUF_ERR_UNSUPPORTED, "big-endian");
+}
+
+static void each_broken_record_is_refused_with_its_cause(void **state)
+{
+    (void)state;
+    assert_refused(with_record((sample){"t", "", 4, 1, {32}}, 0), DEVBUF_ERR_UNSUPPORTED, "\"t\": unknown type 4");
+    assert_refused(with_record((sample){"t", "", UINT32_MAX, 1, {32}}, 0), DEVBUF_ERR_UNSUPPORTED, "type 4294967295");
+    assert_refused(with_record((sample){"t", "", 2, 2, {32, 16}}, 0), DEVBUF_ERR_FORMAT, "Q4_0's block of 32");
+    assert_refused(with_record((sample){"t", "", 0, 2, {GIB * 4, GIB * 4}}, 0), DEVBUF_ERR_FORMAT, "overflows");
+    assert_refused(with_record((sample){"t", "", 0, 1, {UINT64_MAX}}, 0), DEVBUF_ERR_FORMAT, "negative");
+    assert_refused(with_record(model[1], 4), DEVBUF_ERR_FORMAT, "not a multiple of the alignment 32");
+    assert_refused(with_record(model[1], UINT64_MAX - 31), DEVBUF_ERR_FORMAT, "overflows");
+    assert_refused(with_records(model, (uint64_t[]){0, 32}, 2), DEVBUF_ERR_FORMAT, "overlap");
+    assert_refused(with_records((sample[]){model[1], model[1]}, (uint64_t[]){0, 32}, 2), DEVBUF_ERR_FORMAT,
+                   "duplicate");
+}
+
+static void each_broken_entry_is_refused_with_its_cause(void **state)
+{
+    (void)state;
+    assert_refused(with_entry("general.alignment", GGUF_U32, 0, 4, 1), DEVBUF_ERR_FORMAT, "alignment 0");
+    assert_refused(with_entry("general.alignment", GGUF_U32, 12, 4, 1), DEVBUF_ERR_FORMAT, "alignment 12");
+    assert_refused(with_entry("general.alignment", GGUF_U16, 32, 2, 1), DEVBUF_ERR_FORMAT, "not a uint32");
+    assert_refused(with_entry("general.alignment", GGUF_U32, 32, 4, 2), DEVBUF_ERR_FORMAT, "duplicate key");
+    assert_refused(with_entry("split.count", GGUF_F32, 0, 4, 1), DEVBUF_ERR_FORMAT, "not an integer");
+    assert_refused(with_entry("k", 13, 0, 8, 1), DEVBUF_ERR_FORMAT, "\"k\" has the unknown value type 13");
+}
+
+static void counts_past_the_limits_are_refused_unread(void **state)
+{
+    (void)state;
+    end_file(begin_gguf("m", 3, DEVBUF_WEIGHTS_MAX_TENSORS + 1, 0));
+    assert_refused("m", DEVBUF_ERR_FORMAT, "tensor count is past the limit");
+    end_file(begin_gguf("m", 3, DEVBUF_WEIGHTS_MAX_TENSORS, 0));
+    assert_refused("m", DEVBUF_ERR_TRUNCATED, "truncated");
+    end_file(begin_gguf("m", 3, 0, UINT64_MAX));
+    assert_refused("m", DEVBUF_ERR_FORMAT, "header past the limit");
+    assert_refused(with_entry("k", GGUF_STRING, UINT64_MAX, 8, 1), DEVBUF_ERR_FORMAT, "header past the limit");
+    assert_refused(with_arrays(1, GGUF_U32, UINT64_C(1) << 62), DEVBUF_ERR_FORMAT, "header past the limit");
+    assert_refused(with_arrays(1, GGUF_STRING, GIB), DEVBUF_ERR_FORMAT, "header past the limit");
+    assert_ok(try_open(with_arrays(DEVBUF_WEIGHTS_MAX_NESTING, GGUF_U32, 0)));
+    assert_refused(with_arrays(DEVBUF_WEIGHTS_MAX_NESTING + 1, GGUF_U32, 0), DEVBUF_ERR_FORMAT, "nesting");
+}
+
+static void a_file_cut_anywhere_is_truncated(void **state)
+{
+    (void)state;
+    write_gguf("m", model + 1, COUNT(model) - 1, (gguf_form){.unpadded_end = true});
+    assert_every_cut_is_truncated("m");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(both_versions_load_at_any_alignment_with_or_without_end_padding),
+        scratch_test(quantised_types_have_ggml_sizes_and_no_dlpack_type),
+        scratch_test(a_header_of_many_windows_is_read_whole),
+        scratch_test(records_may_be_out_of_order_with_gaps),
+        scratch_test(a_split_model_opens_from_any_part_or_its_folder),
+        scratch_test(a_split_model_must_be_whole),
+        scratch_test(other_versions_and_byte_orders_are_named),
+        scratch_test(each_broken_record_is_refused_with_its_cause),
+        scratch_test(each_broken_entry_is_refused_with_its_cause),
+        scratch_test(counts_past_the_limits_are_refused_unread),
+        scratch_test(a_file_cut_anywhere_is_truncated),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,226 @@
+/* devbuf load: puts a model's tensors on a device, and lists them. */
+#include "cli.h"
+
+#include <devbuf/weights.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, WIDEST_NAME_COLUMN = 64 };
+
+typedef struct job {
+    const char *file, *spec;
+    bool checksum, list;
+    cli_values names;
+
+    devbuf_weights *weights;
+    size_t count;
+    size_t *indices;
+    devbuf_buffer **buffers;
+    uint32_t *checksums;
+    uint64_t bytes;
+    devbuf_device_info device;
+    double started, last_shown, seconds;
+} job;
+
+static devbuf_tensor_info tensor_at(const job *load, size_t i)
+{
+    devbuf_tensor_info tensor = {sizeof tensor};
+    devbuf_weights_get_tensor(load->weights, load->indices[i], &tensor);
+    return tensor;
+}
+
+static uint64_t per_second(uint64_t bytes, double seconds)
+{
+    return seconds > 0 ? (uint64_t)((double)bytes / seconds) : 0;
+}
+
+static int select_tensors(job *load)
+{
+    if (devbuf_weights_open(load->file, &load->weights) != DEVBUF_OK)
+        return cli_fail_last_error();
+    load->count = load->names.count ? load->names.count : devbuf_weights_count(load->weights);
+    load->indices = calloc(load->count + 1, sizeof *load->indices);
+    load->buffers = calloc(load->count + 1, sizeof *load->buffers);
+    load->checksums = calloc(load->count + 1, sizeof *load->checksums);
+    if (!load->indices || !load->buffers || !load->checksums) {
+        load->count = 0;
+        return cli_fail("out of host memory");
+    }
+    for (size_t i = 0; i < load->count; i++) {
+        load->indices[i] = i;
+        if (load->names.count &&
+            devbuf_weights_find(load->weights, load->names.items[i], &load->indices[i]) != DEVBUF_OK)
+            return cli_fail_last_error();
+        load->bytes += tensor_at(load, i).bytes;
+    }
+    return CLI_OK;
+}
+
+static bool show_progress(void *user, uint64_t done, uint64_t total)
+{
+    job *load = user;
+    double now = cli_seconds();
+    if (now - load->last_shown < 0.1 && done < total)
+        return true;
+    load->last_shown = now;
+
+    double share = total ? (double)done / (double)total : 1;
+    char bar[BAR_WIDTH + 1] = "";
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i < (int)(share * BAR_WIDTH) ? '#' : '.';
+    cli_progress("[%s] %3d%%  %s of %s  %s/s", bar, (int)(share * 100), devbuf_size_format(done).text,
+                 devbuf_size_format(total).text, devbuf_size_format(per_second(done, now - load->started)).text);
+    return true;
+}
+
+static int load_tensors(job *load, const cli_common *common)
+{
+    devbuf_device *device = cli_open(common, load->spec);
+    if (!device)
+        return CLI_FAILED;
+    load->device.struct_size = sizeof load->device;
+    devbuf_weights_options options = {sizeof options, show_progress, load};
+    devbuf_status status = devbuf_device_get_info(device, &load->device);
+    load->started = cli_seconds();
+    if (status == DEVBUF_OK)
+        status = devbuf_weights_load(load->weights, device, load->indices, load->count, &options, load->buffers);
+    load->seconds = cli_seconds() - load->started;
+    cli_progress(NULL);
+    int result = status == DEVBUF_OK ? CLI_OK : cli_fail_last_error();
+    devbuf_device_release(device);
+    return result;
+}
+
+static int checksum_tensors(job *load)
+{
+    unsigned char *chunk = malloc(READ_BACK_BYTES);
+    if (!chunk)
+        return cli_fail("out of host memory");
+    devbuf_status status = DEVBUF_OK;
+    uint64_t done = 0;
+    load->started = cli_seconds();
+    for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
+        uint64_t size = devbuf_buffer_size(load->buffers[i]);
+        for (uint64_t offset = 0; offset < size && status == DEVBUF_OK; offset += READ_BACK_BYTES) {
+            uInt amount = size - offset < READ_BACK_BYTES ? (uInt)(size - offset) : READ_BACK_BYTES;
+            status = devbuf_buffer_read(chunk, load->buffers[i], offset, amount);
+            load->checksums[i] = (uint32_t)crc32(load->checksums[i], chunk, amount);
+            show_progress(load, done += amount, load->bytes);
+        }
+    }
+    free(chunk);
+    cli_progress(NULL);
+    return status == DEVBUF_OK ? CLI_OK : cli_fail_last_error();
+}
+
+static void print_table(const job *load)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < load->count; i++) {
+        size_t name_width = cli_text_width(tensor_at(load, i).name);
+        if (name_width > width && name_width <= WIDEST_NAME_COLUMN)
+            width = name_width;
+    }
+    for (size_t i = 0; i < load->count; i++) {
+        devbuf_tensor_info tensor = tensor_at(load, i);
+        cli_print_text(stdout, tensor.name, width);
+        printf("  %-8s %10s  ", tensor.dtype, devbuf_size_format(tensor.bytes).text);
+        if (load->checksum)
+            printf("%08" PRIx32 "  ", load->checksums[i]);
+        putchar('[');
+        for (uint32_t axis = 0; axis < tensor.rank; axis++)
+            printf("%s%" PRId64, axis ? ", " : "", tensor.shape[axis]);
+        puts("]");
+    }
+    printf("%zu tensor%s, %s", load->count, load->count == 1 ? "" : "s", devbuf_size_format(load->bytes).text);
+    if (!load->list) {
+        printf(", loaded onto ");
+        cli_print_text(stdout, load->device.spec, 0);
+        printf(" in %.3f s (%s/s)", load->seconds, devbuf_size_format(per_second(load->bytes, load->seconds)).text);
+    }
+    putchar('\n');
+}
+
+static json_t *tensor_as_json(const job *load, size_t i)
+{
+    devbuf_tensor_info tensor = tensor_at(load, i);
+    json_t *shape = json_array();
+    for (uint32_t axis = 0; axis < tensor.rank; axis++)
+        json_array_append_new(shape, json_integer(tensor.shape[axis]));
+    return json_pack("{so ss so so so*}", "name", cli_json_text(tensor.name), "dtype", tensor.dtype, "shape", shape,
+                     "bytes", cli_json_u64(tensor.bytes), "crc32",
+                     load->checksum ? json_integer(load->checksums[i]) : NULL);
+}
+
+/* Prints the members of an object without its braces, and releases it. */
+static bool print_members(json_t *object)
+{
+    bool printed = object && json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_EMBED) == 0;
+    json_decref(object);
+    return printed;
+}
+
+/* A tensor at a time, since Jansson's tree of a large model would outweigh all else on the host. */
+static int print_json(const job *load)
+{
+    putchar('{');
+    bool printed =
+        print_members(json_pack("{so so}", "file", cli_json_text(load->file), "bytes", cli_json_u64(load->bytes)));
+    if (!load->list) {
+        printf(", ");
+        printed &=
+            print_members(json_pack("{so sf so}", "device", cli_json_text(load->device.spec), "seconds", load->seconds,
+                                    "bytes_per_second", cli_json_u64(per_second(load->bytes, load->seconds))));
+    }
+    printf(", \"tensors\": [");
+    for (size_t i = 0; i < load->count && printed; i++) {
+        printf("%s{", i ? ", " : "");
+        printed = print_members(tensor_as_json(load, i));
+        putchar('}');
+    }
+    puts("]}");
+    return printed ? CLI_OK : cli_fail("cannot write the JSON");
+}
+
+int cli_load(int argc, char **argv)
+{
+    job load = {0};
+    const cli_option options[] = {
+        {"device", "SPEC", "where to load, as cuda:0; needed unless --list is given", .text = &load.spec},
+        {"checksum", NULL, "read each tensor back from the device and show its CRC-32", .flag = &load.checksum},
+        {"tensor", "NAME", "only this tensor; may be repeated", .values = &load.names},
+        {"list", NULL, "check the files and list the tensors, but load nothing", .flag = &load.list},
+        {0},
+    };
+    const cli_syntax syntax = {
+        .about = "Loads a model onto a device, and shows its tensors and the throughput. FILE is a safetensors file,\n"
+                 "the index of a sharded one, a GGUF file, any part of a split one, or a model's folder.",
+        .operand_name = "FILE",
+        .operand = &load.file,
+        .options = options,
+    };
+    cli_common common = cli_parse(argc, argv, &syntax);
+    if (!load.list && !load.spec)
+        return cli_usage_error(argv[0], "--device is needed, or --list");
+    if (load.list && (load.spec || load.checksum))
+        return cli_usage_error(argv[0], "--list loads nothing, so it takes neither --device nor --checksum");
+
+    int result = select_tensors(&load);
+    if (result == CLI_OK && !load.list)
+        result = load_tensors(&load, &common);
+    if (result == CLI_OK && load.checksum)
+        result = checksum_tensors(&load);
+    if (result == CLI_OK && common.json)
+        result = print_json(&load);
+    else if (result == CLI_OK)
+        print_table(&load);
+
+    for (size_t i = 0; i < load.count; i++)
+        devbuf_buffer_release(load.buffers[i]);
+    free(load.buffers);
+    free(load.checksums);
+    free(load.indices);
+    devbuf_weights_release(load.weights);
+    return result;
+}
