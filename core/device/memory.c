@@ -209,10 +209,12 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
     if (status != DEVBUF_OK)
         return fail_to_open(memory, status);
 
-    if (memory->kind == DVB_MEMORY_DEVICE)
-        count_device_bytes(device, memory->committed = memory->size);
-    else if (dvb_memory_is_host(memory))
+    if (memory->kind == DVB_MEMORY_DEVICE) {
+        memory->committed = memory->size;
+        count_device_bytes(device, memory->size);
+    } else if (dvb_memory_is_host(memory)) {
         *(memory->kind == DVB_MEMORY_STAGING ? &device->staging_bytes : &device->host_bytes) += memory->size;
+    }
     if (memory->kind == DVB_MEMORY_HOST)
         device->allocations++;
     return DEVBUF_OK;

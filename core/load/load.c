@@ -135,7 +135,7 @@ static void load_pieces(void *argument, bool is_caller)
     load_job *job = argument;
     for (piece next; !job->error.is_set && (next = take_piece(job)).size;) {
         devbuf_status status = load_piece(&next);
-        const uint64_t done = job->done += next.size;
+        const uint64_t done = atomic_fetch_add(&job->done, next.size) + next.size;
         if (status == DEVBUF_OK && is_caller && done < job->total)
             status = report(job, done);
         dvb_shared_error_keep(&job->error, status);
