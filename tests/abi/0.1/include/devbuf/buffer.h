@@ -1,0 +1,98 @@
+/* Buffers of every kind, and the transfers that are finished when they return. */
+#ifndef DEVBUF_BUFFER_H
+#define DEVBUF_BUFFER_H
+
+#include <devbuf/device.h>
+
+DEVBUF_BEGIN_DECLS
+
+/* Flags of host memory. They are wishes: devbuf_buffer_host_flags tells which were granted. READ_ONLY always is. */
+enum {
+    DEVBUF_HOST_PINNED = 1 << 0,         /* only ever reported: the driver really pinned it */
+    DEVBUF_HOST_PORTABLE = 1 << 1,       /* pinned for every device of the backend */
+    DEVBUF_HOST_MAPPED = 1 << 2,         /* kernels can reach it, through devbuf_buffer_native */
+    DEVBUF_HOST_WRITE_COMBINED = 1 << 3, /* fast to upload, slow for the CPU to read; allocation only */
+    DEVBUF_HOST_READ_ONLY = 1 << 4,      /* devbuf refuses to write it; registration only */
+    DEVBUF_HOST_IO_MEMORY = 1 << 5       /* another device's memory-mapped range; registration only */
+};
+
+typedef struct devbuf_buffer_options {
+    size_t struct_size;
+    uint64_t alignment; /* a power of two, up to 1 GiB; the device's own alignment is the least */
+} devbuf_buffer_options;
+
+typedef struct devbuf_native {
+    size_t struct_size;
+    uint32_t kind; /* DEVBUF_NATIVE_* */
+    uint64_t handle;
+    uint64_t offset; /* 0 where the handle is an address */
+} devbuf_native;
+
+/* Rows of `width` bytes; a pitch is the distance from one row's start to the next, and is at least the width. */
+typedef struct devbuf_rows {
+    uint64_t width, count, dst_pitch, src_pitch;
+} devbuf_rows;
+
+/* Allocates device memory, with any content. An empty buffer is valid and reaches no backend. */
+DEVBUF_API devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const devbuf_buffer_options *options,
+                                             devbuf_buffer **out);
+
+/* Allocates host memory for fast transfers: pinned if the device can, and ordinary memory if not. */
+DEVBUF_API devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uint32_t flags,
+                                                  devbuf_buffer **out);
+
+/* Makes a buffer of exactly these bytes of the caller's, pinned if the device can. They must stay valid until
+ * `on_release` runs, which is after they are unregistered. Fails with DEVBUF_ERR_EXISTS if any of them are already
+ * host memory of this device, or pinned by someone else in its driver. */
+DEVBUF_API devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, uint64_t size, uint32_t flags,
+                                                     devbuf_release_fn *on_release, void *user, devbuf_buffer **out);
+
+/* Makes a buffer of the runtime's own device memory, which devbuf never frees. It must stay valid until
+ * `on_release` runs. UNSUPPORTED without DEVBUF_CAN_WRAP, INVALID for a handle of another kind. */
+DEVBUF_API devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *native, uint64_t size,
+                                            devbuf_release_fn *on_release, void *user, devbuf_buffer **out);
+
+/* Makes a buffer for `size` bytes of `buffer`, from `offset`. Copies nothing.
+ * The view keeps the memory alive, so the two may be released in either order.
+ * Fails with DEVBUF_ERR_RANGE if the bytes are not all inside `buffer`. */
+DEVBUF_API devbuf_status devbuf_buffer_view(devbuf_buffer *buffer, uint64_t offset, uint64_t size, devbuf_buffer **out);
+
+DEVBUF_API devbuf_buffer *devbuf_buffer_retain(devbuf_buffer *buffer);
+
+/* Never waits for queued work and never frees under it: memory still in use is freed later, on another thread. */
+DEVBUF_API void devbuf_buffer_release(devbuf_buffer *buffer);
+
+/* Borrows the buffer's device. */
+DEVBUF_API devbuf_device *devbuf_buffer_device(const devbuf_buffer *buffer);
+DEVBUF_API uint64_t devbuf_buffer_size(const devbuf_buffer *buffer);
+
+/* The DEVBUF_HOST_* flags as granted; 0 for device memory. */
+DEVBUF_API uint32_t devbuf_buffer_host_flags(const devbuf_buffer *buffer);
+
+/* The first byte, or NULL where the CPU cannot reach it. */
+DEVBUF_API void *devbuf_buffer_host_pointer(const devbuf_buffer *buffer);
+
+/* The buffer as the device's kernels see it; valid while the buffer lives. UNSUPPORTED without DEVBUF_CAN_NATIVE,
+ * and for host memory that is not mapped. An empty allocation has the handle 0. */
+DEVBUF_API devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *out);
+
+/* These are finished when they return, and are not ordered with any queue. Zero bytes is a success. They refuse,
+ * with no byte changed: bytes outside a buffer (RANGE), a source that shares a byte with the destination (INVALID)
+ * and a read-only destination (DENIED). After any other failure the destination range is undefined. */
+DEVBUF_API devbuf_status devbuf_buffer_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size);
+DEVBUF_API devbuf_status devbuf_buffer_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size);
+
+/* `pattern_size` is 1, 2, 4 or 8, and `size` a whole number of patterns. The offset may be any. */
+DEVBUF_API devbuf_status devbuf_buffer_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size, const void *pattern,
+                                            size_t pattern_size);
+
+/* From any device to any device. */
+DEVBUF_API devbuf_status devbuf_buffer_copy(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src,
+                                            uint64_t src_offset, uint64_t size);
+
+/* The bytes between rows are left alone, so rows of one buffer may interleave. */
+DEVBUF_API devbuf_status devbuf_buffer_copy_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src,
+                                                 uint64_t src_offset, const devbuf_rows *rows);
+
+DEVBUF_END_DECLS
+#endif
