@@ -1,0 +1,3 @@
+project('uses-devbuf', 'c')
+
+executable('quickstart', 'quickstart.c', dependencies: dependency('devbuf'))
