@@ -23,36 +23,48 @@ print_help() {
     sed -n '/^# shellcheck /d; 2,/^[^#]/s/^# \{0,1\}//p' "$script_file"
 }
 
+is_installed() {
+    [[ $(dpkg-query -W -f ' ${db:Status-Status}' "$1" 2>/dev/null) == *" installed"* ]]
+}
+
+apt_offers() {
+    [[ $(apt-cache show "$@" 2>/dev/null) == *Filename:* ]]
+}
+
 # Installs the Debian packages that are missing. Where it cannot, it says so and goes on: most parts are optional.
 need_packages() {
-    local package missing=() available=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0)
+    local package missing=() offered=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0)
     if ! command -v apt-get >/dev/null; then
         say "This is not Debian or Ubuntu. If the build fails, install the equivalents of: $*"
         return
     fi
     for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
-            missing+=("$package")
+        is_installed "$package" || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
+    if apt_offers dpkg && ! apt_offers "${missing[@]}"; then
+        say "Going on without packages that apt does not offer: ${missing[*]}"
+        return
+    fi
     if ((EUID != 0)); then
+        apt=(sudo "${apt[@]}")
+        say "Using sudo, to install packages"
         if ! command -v sudo >/dev/null || ! sudo true; then
             say "Going on without packages that only root can install: ${missing[*]}"
             return
         fi
-        apt=(sudo "${apt[@]}")
     fi
 
     say "Installing with apt-get: ${missing[*]}"
     "${apt[@]}" update || say "Some package lists could not be updated"
     for package in "${missing[@]}"; do
-        if apt-cache show "$package" 2>/dev/null | grep '^Filename:' >/dev/null; then
-            available+=("$package")
+        if apt_offers "$package"; then
+            offered+=("$package")
         else
-            say "Going on without $package, which this system's package lists lack"
+            say "Going on without $package, which apt does not offer"
         fi
     done
-    "${apt[@]}" install -y --no-install-recommends "${available[@]}" >/dev/null ||
+    "${apt[@]}" install -y --no-install-recommends "${offered[@]}" >/dev/null ||
         say "Going on without the packages that apt-get could not install"
 }
 
@@ -81,8 +93,10 @@ meson_is_new_enough() {
     [[ $(meson --version 2>/dev/null) == [1-9]* ]]
 }
 
+# Whether the build will find headers of CUDA 13 or later by itself.
 has_cuda_toolkit() {
-    [[ -e /usr/local/cuda/include/cuda.h || -e /usr/include/cuda.h ]] || command -v nvcc >/dev/null
+    grep -qsE 'define CUDA_VERSION (1[3-9]|[2-9][0-9])[0-9]{3}' \
+        {"${CUDA_HOME-}","${CUDA_PATH-}",/usr/local/cuda,/usr}/include/cuda.h
 }
 
 # The CUDA plugin and its simulated driver need only cuda.h, which NVIDIA also publishes in a 2 MB Python package.
@@ -90,7 +104,7 @@ need_cuda_header() {
     if has_cuda_toolkit || [[ -e $cuda_header_dir/cuda.h ]]; then
         return
     fi
-    say "No CUDA toolkit here: getting cuda.h from NVIDIA's package nvidia-cuda-runtime with pip, in $cache_dir"
+    say "No CUDA 13 toolkit: installing cuda.h from NVIDIA's nvidia-cuda-runtime with pip, in $cache_dir"
     cache_pip install --upgrade --no-deps --target "$cache_dir/cuda" nvidia-cuda-runtime==13.0.96 ||
         say "Going on without the CUDA plugin"
 }
