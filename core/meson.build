@@ -36,6 +36,13 @@ core_sources = files(
   'queue/runner.c',
   'queue/start.c',
   'queue/step.c',
+  'pool/alloc.c',
+  'pool/blocks.c',
+  'pool/growth.c',
+  'pool/index.c',
+  'pool/lanes.c',
+  'pool/pool.c',
+  'pool/trace.c',
   'load/load.c',
   'tensor/dlpack.c',
 )

@@ -58,7 +58,7 @@ DEVBUF_API devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, dev
 DEVBUF_API devbuf_status devbuf_pool_find(devbuf_pool *pool, uint64_t address, devbuf_buffer **out);
 
 /* Gives free memory back to the backend until at most `keep_bytes` are reserved, or none is left to give. Does not
- * wait for queued work. Also flushes the trace, and gives DEVBUF_ERR_IO if that could not be written. */
+ * wait for queued work. Gives DEVBUF_ERR_IO if a line of the trace could not be written. */
 DEVBUF_API devbuf_status devbuf_pool_trim(devbuf_pool *pool, uint64_t keep_bytes);
 
 DEVBUF_API devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out);

@@ -1,0 +1,120 @@
+/* Blocks, and lists of them by size: two-level segregated fit, where every step takes constant time. */
+#ifndef CORE_POOL_BINS_H
+#define CORE_POOL_BINS_H
+
+#include "buffer/buffer.h"
+
+enum {
+    DVB_LEAST_BLOCK = 256,
+    DVB_BIN_BITS = 5, /* each power of two is cut into 32 classes */
+    DVB_BINS_PER_GROUP = 1 << DVB_BIN_BITS,
+    DVB_BIN_GROUPS = 51,
+    DVB_NO_BIN = UINT16_MAX
+};
+
+typedef enum dvb_block_state {
+    DVB_BLOCK_FREE,
+    DVB_BLOCK_LIVE,
+    DVB_BLOCK_PARKED,   /* released, and still in use by queues */
+    DVB_BLOCK_REUSABLE, /* the same, but its one queue may have it again */
+    DVB_BLOCK_HOLE,     /* addresses with no memory */
+    DVB_BLOCK_MOVING    /* being taken from the backend or given back, outside the lock */
+} dvb_block_state;
+
+/* A stretch of a region, from buffer.offset on. */
+typedef struct dvb_block {
+    struct dvb_block *before, *after; /* its neighbours in the region */
+    struct dvb_block *next, **home;   /* in a bin, in the index while it is live, or among the spares */
+    uint64_t extent;
+    uint8_t state; /* dvb_block_state */
+    uint16_t bin;
+    devbuf_buffer buffer;
+    union {
+        dvb_link link; /* in its lane, among the holes, or among those being given back */
+        uint64_t trace_id;
+    };
+    struct dvb_lane *lane;
+} dvb_block;
+
+/* Zeroed, they are empty. */
+typedef struct dvb_bins {
+    uint64_t used_groups;
+    uint32_t used_bins[DVB_BIN_GROUPS];
+    dvb_block *first[DVB_BIN_GROUPS * DVB_BINS_PER_GROUP];
+} dvb_bins;
+
+static inline void dvb_chain_push(dvb_block **head, dvb_block *block)
+{
+    block->next = *head;
+    block->home = head;
+    if (*head)
+        (*head)->home = &block->next;
+    *head = block;
+}
+
+static inline void dvb_chain_remove(dvb_block *block)
+{
+    *block->home = block->next;
+    if (block->next)
+        block->next->home = block->home;
+}
+
+static inline unsigned dvb_bin_of(uint64_t extent)
+{
+    const uint64_t units = extent / DVB_LEAST_BLOCK;
+    const unsigned shift = 63U - (unsigned)__builtin_clzll(units | DVB_BINS_PER_GROUP) - DVB_BIN_BITS;
+    return shift * DVB_BINS_PER_GROUP + (unsigned)(units >> shift);
+}
+
+static inline void dvb_bins_insert(dvb_bins *bins, dvb_block *block)
+{
+    const unsigned bin = dvb_bin_of(block->extent);
+    block->bin = (uint16_t)bin;
+    dvb_chain_push(&bins->first[bin], block);
+    bins->used_bins[bin / DVB_BINS_PER_GROUP] |= 1U << bin % DVB_BINS_PER_GROUP;
+    bins->used_groups |= UINT64_C(1) << bin / DVB_BINS_PER_GROUP;
+}
+
+/* Does nothing to a block that is in no bin. */
+static inline void dvb_bins_remove(dvb_bins *bins, dvb_block *block)
+{
+    const unsigned bin = block->bin, group = bin / DVB_BINS_PER_GROUP;
+    if (bin == DVB_NO_BIN)
+        return;
+    block->bin = DVB_NO_BIN;
+    dvb_chain_remove(block);
+    bins->used_bins[group] &= ~((uint32_t)!bins->first[bin] << bin % DVB_BINS_PER_GROUP);
+    bins->used_groups &= ~((uint64_t)!bins->used_bins[group] << group);
+}
+
+/* A block of at least `extent`. Up to `tries` of its own class come first, which wastes less than the next class. */
+static inline dvb_block *dvb_bins_find(const dvb_bins *bins, uint64_t extent, size_t tries)
+{
+    const unsigned bin = dvb_bin_of(extent);
+    for (dvb_block *block = bins->first[bin]; block && tries; block = block->next, tries--)
+        if (block->extent >= extent)
+            return block;
+    unsigned group = bin / DVB_BINS_PER_GROUP;
+    uint32_t larger = bins->used_bins[group] & ~1U << bin % DVB_BINS_PER_GROUP;
+    if (!larger) {
+        const uint64_t larger_groups = bins->used_groups & ~UINT64_C(1) << group;
+        if (!larger_groups)
+            return NULL;
+        group = (unsigned)__builtin_ctzll(larger_groups);
+        larger = bins->used_bins[group];
+    }
+    return bins->first[group * DVB_BINS_PER_GROUP + (unsigned)__builtin_ctz(larger)];
+}
+
+/* The highest bin in use below `bin`, or DVB_NO_BIN; start from DVB_NO_BIN. */
+static inline unsigned dvb_bins_below(const dvb_bins *bins, unsigned bin)
+{
+    if (bin == DVB_NO_BIN)
+        bin = (64U - (unsigned)__builtin_clzll(bins->used_groups | 1)) * DVB_BINS_PER_GROUP;
+    while (bin > 0)
+        if (bins->first[--bin])
+            return bin;
+    return DVB_NO_BIN;
+}
+
+#endif
