@@ -99,4 +99,7 @@ void cli_progress(const char *format, ...) DEVBUF_PRINTF(1, 2);
 /* A monotonic clock. */
 double cli_seconds(void);
 
+/* Sorts `values`, of which there is at least one. */
+double cli_median(double *values, size_t count);
+
 #endif

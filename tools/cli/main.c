@@ -9,6 +9,9 @@ static const struct {
     const char *left_out_by; /* the Meson option, where this build lacks the command */
 } commands[] = {
     {"list", "show backends, devices and plugins that failed (the default)", cli_list},
+    {"check", "run the conformance suite on a device", cli_check},
+    {"bench", "measure latency and bandwidth by size", cli_bench},
+    {"replay", "run an allocation trace on a pool", cli_replay},
 #ifdef DEVBUF_HAVE_WEIGHTS
     {"load", "load a safetensors or GGUF file onto a device", cli_load},
 #else

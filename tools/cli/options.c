@@ -140,7 +140,7 @@ cli_common cli_parse(int argc, char **argv, const cli_syntax *syntax)
     add_options(&p, shared);
 
     int status = CLI_OK;
-    for (char **next = argv + 1; status == CLI_OK && !help && next < argv + argc;) {
+    for (char **next = argv + 1; status == CLI_OK && !help && next < argv + argc && *next;) {
         const char *argument = *next++;
         if (options_ended || argument[0] != '-' || !argument[1])
             status = read_operand(&p, argument);

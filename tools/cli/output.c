@@ -2,7 +2,6 @@
 #include "cli.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 /* The length of the UTF-8 character that starts `bytes`, or 0 if none does. Jansson is the judge. */
@@ -155,11 +154,4 @@ int cli_print_json(json_t *value)
     int failed = json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     json_decref(value);
     return failed || putchar('\n') == EOF || fflush(stdout) != 0 ? CLI_FAILED : CLI_OK;
-}
-
-double cli_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

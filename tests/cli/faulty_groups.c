@@ -1,0 +1,173 @@
+/* The optional groups of the faulty plugin. Its streams do their work only when an event is polled. */
+#include "faulty.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Terminal codes, markup, a line end, a byte that is no UTF-8, a line separator, and one harmless accent. */
+#define HOSTILE_NAME "\033]0;title\007\"<b>&\n\xc2\x9b\xff\xe2\x80\xa8 caf\xc3\xa9"
+
+enum { PAGE = 1 << 16 };
+
+static devbuf_status count(devbuf_env *env, void *user, uint32_t *out)
+{
+    (void)user;
+    *out = 1;
+    return has_fault("no_driver") ? devbuf_backend_fail(env, DEVBUF_ERR_UNAVAILABLE, "%s", HOSTILE_NAME) : DEVBUF_OK;
+}
+
+static devbuf_status describe(devbuf_env *env, void *user, uint32_t index, devbuf_device_info *info)
+{
+    (void)env, (void)user, (void)index;
+    snprintf(info->name, sizeof info->name, "%s", HOSTILE_NAME);
+    info->alignment = has_fault("misaligned") ? 4096 : 8;
+    info->page_size = PAGE;
+    info->native_kind = DEVBUF_NATIVE_POINTER;
+    info->abilities |= DEVBUF_CAN_HOST_POINTER;
+    return DEVBUF_OK;
+}
+
+static devbuf_status open_device(const devbuf_device *device, devbuf_device_info *info, void **state)
+{
+    (void)device;
+    *state = malloc(64);
+    return describe(NULL, NULL, 0, info);
+}
+
+static void close_device(const devbuf_device *device)
+{
+    if (!has_fault("device_leaks"))
+        free(devbuf_backend_state(device));
+}
+
+static devbuf_status describe_memory(void *obj, devbuf_memory_info *info)
+{
+    const object *o = obj;
+    info->host = o->bytes + (has_fault("host_pointer_wrong") ? 8 : 0);
+    info->native_kind = DEVBUF_NATIVE_POINTER;
+    info->native_handle = (uintptr_t)o->bytes + (has_fault("handle_wrong") ? 8 : 0);
+    return DEVBUF_OK;
+}
+
+static devbuf_status wrap(void *obj, const devbuf_device *device, const devbuf_native *native, uint64_t size)
+{
+    (void)device;
+    *(object *)obj =
+        (object){(unsigned char *)(uintptr_t)native->handle, size, .is_borrowed = !has_fault("wrap_frees")};
+    return DEVBUF_OK;
+}
+
+static void perform(const devbuf_op *op)
+{
+    unsigned char *dst = op->dst ? ((object *)op->dst)->bytes + op->dst_offset : op->host;
+    if (op->kind == DEVBUF_OP_FILL) {
+        for (uint64_t i = 0; i < op->size; i++)
+            dst[i] = op->pattern[has_fault("fill_one_byte") ? 0 : i % op->pattern_size];
+        return;
+    }
+    const unsigned char *src = op->src ? ((object *)op->src)->bytes + op->src_offset : op->host;
+    if (op->kind == DEVBUF_OP_COPY && has_fault("copy_offset_ignored"))
+        src -= op->src_offset;
+    uint64_t size = op->size - (op->kind == DEVBUF_OP_COPY_PEER && has_fault("peer_copy_short"));
+    uint64_t rows = op->kind >= DEVBUF_OP_WRITE_ROWS ? op->rows : 1;
+    for (uint64_t row = 0; row < rows; row++)
+        memmove(dst + row * (has_fault("pitch_ignored") ? size : op->dst_pitch), src + row * op->src_pitch, size);
+}
+
+static devbuf_status run(const devbuf_device *device, const devbuf_op *op)
+{
+    (void)device;
+    perform(op);
+    return DEVBUF_OK;
+}
+
+typedef struct stream {
+    size_t count;
+    devbuf_op waiting[256];
+} stream;
+
+static void drain(stream *s)
+{
+    for (size_t i = 0; i < s->count; i++)
+        perform(&s->waiting[i]);
+    s->count = 0;
+}
+
+static devbuf_status create_stream(const devbuf_device *device, int32_t priority, void **out)
+{
+    (void)device, (void)priority;
+    *out = calloc(1, sizeof(stream));
+    return *out ? DEVBUF_OK : DEVBUF_ERR_NO_MEMORY;
+}
+
+static void destroy_stream(void *s)
+{
+    if (!has_fault("stream_leaks"))
+        free(s);
+}
+
+static devbuf_status submit(void *handle, const devbuf_op *op, bool may_block)
+{
+    (void)may_block;
+    stream *s = handle;
+    if (s->count == sizeof s->waiting / sizeof *s->waiting)
+        drain(s);
+    s->waiting[s->count++] = *op;
+    return DEVBUF_OK;
+}
+
+static devbuf_status record(void *s, void **event)
+{
+    *event = s;
+    return DEVBUF_OK;
+}
+
+static devbuf_status poll_event(void *event, uint64_t patience_ns)
+{
+    (void)patience_ns;
+    if (!has_fault("event_too_early"))
+        drain(event);
+    return DEVBUF_OK;
+}
+
+static void release_event(void *event)
+{
+    (void)event;
+}
+
+static devbuf_status reserve(void *obj, const devbuf_device *device, uint64_t size)
+{
+    (void)device;
+    void *pages = mmap(NULL, size + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        return DEVBUF_ERR_NO_MEMORY;
+    *(object *)obj = (object){pages, size, .is_mapped = true};
+    return DEVBUF_OK;
+}
+
+static devbuf_status commit(void *obj, uint64_t offset, uint64_t size)
+{
+    return mprotect(((object *)obj)->bytes + offset, size, PROT_READ | PROT_WRITE) ? DEVBUF_ERR_NO_MEMORY : DEVBUF_OK;
+}
+
+static devbuf_status decommit(void *obj, uint64_t offset, uint64_t size)
+{
+    unsigned char *first = ((object *)obj)->bytes + (has_fault("decommit_offset_ignored") ? 0 : offset);
+    return madvise(first, size, MADV_DONTNEED) ? DEVBUF_ERR_DRIVER : DEVBUF_OK;
+}
+
+void add_groups(devbuf_callbacks *callbacks)
+{
+    static const devbuf_device_ops devices = {sizeof devices, NULL, count, describe, open_device, close_device};
+    static const devbuf_memory_ops memory = {sizeof memory, describe_memory, wrap};
+    static const devbuf_stream_ops streams = {sizeof streams, create_stream, destroy_stream, submit,
+                                              record,         poll_event,    release_event};
+    static const devbuf_range_ops ranges = {sizeof ranges, reserve, commit, decommit};
+    callbacks->devices = &devices;
+    callbacks->memory = &memory;
+    callbacks->streams = &streams;
+    callbacks->ranges = &ranges;
+    callbacks->run = run;
+}

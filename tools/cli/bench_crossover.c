@@ -1,0 +1,18 @@
+#include "bench.h"
+
+/* The first size at which the backend wins may be noise, so this takes the split with the best product of speed-ups
+ * over all larger sizes. The backend has to be a tenth faster for a size to count in its favour. */
+uint64_t bench_crossover(const bench_table *table, bench_direction direction)
+{
+    uint64_t crossover = 0;
+    double gain = 1, best = 1;
+    for (size_t i = table->row_count; i-- > 0;) {
+        const bench_row *row = &table->rows[i];
+        gain *= row->seconds[ROUTE_CPU][direction] / row->seconds[ROUTE_BACKEND][direction] / 1.1;
+        if (gain > best) {
+            best = gain;
+            crossover = row->bytes;
+        }
+    }
+    return crossover;
+}

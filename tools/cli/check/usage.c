@@ -1,0 +1,63 @@
+#include "usage.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Present when a sanitizer has taken the place of malloc. */
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+uint64_t usage_heap_bytes(void)
+{
+    if (__sanitizer_get_current_allocated_bytes)
+        return __sanitizer_get_current_allocated_bytes();
+#ifdef HAVE_MALLINFO2
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#else
+    return 0;
+#endif
+}
+
+/* The number after `key`, on the first line that starts with it. */
+static uint64_t read_figure(const char *path, const char *key)
+{
+    uint64_t figure = 0;
+    char line[256];
+    FILE *file = fopen(path, "re");
+    while (file && !figure && fgets(line, sizeof line, file))
+        if (strncmp(line, key, strlen(key)) == 0)
+            figure = strtoull(line + strlen(key), NULL, 10);
+    if (file)
+        fclose(file);
+    return figure;
+}
+
+uint64_t usage_address_space(void)
+{
+    return read_figure("/proc/self/status", "VmSize:") * 1024;
+}
+
+uint64_t usage_open_files(void)
+{
+    uint64_t count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+uint64_t usage_spare_memory(void)
+{
+    uint64_t spare = read_figure("/proc/meminfo", "MemAvailable:") * 1024;
+
+    /* In a container, those are the host's figures. */
+    uint64_t limit = read_figure("/sys/fs/cgroup/memory.max", "");
+    uint64_t used = read_figure("/sys/fs/cgroup/memory.stat", "anon ");
+    uint64_t left = limit > used ? limit - used : 0;
+    return limit && left < spare ? left : spare;
+}
