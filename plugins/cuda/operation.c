@@ -67,20 +67,27 @@ static CUresult copy_2d(const cuda_device *device, CUstream stream, const devbuf
     return device->cu->Memcpy2DAsync(&copy, stream);
 }
 
-/* The driver may refuse any pitch that it did not choose itself. One command for each row can fill the stream. */
-static devbuf_status start_rows(const cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
+/* The driver may refuse any pitch that it did not choose itself. */
+static devbuf_status start_rows(const cuda_device *device, CUstream stream, const devbuf_op *op)
 {
     CUresult result = copy_2d(device, stream, op);
-    if (result == CUDA_ERROR_INVALID_VALUE) {
-        if (!may_block)
-            return DEVBUF_ERR_TIMEOUT;
-        span row = first_row(op);
-        result = CUDA_SUCCESS;
-        for (uint64_t i = 0; result == CUDA_SUCCESS && i < op->rows; i++)
-            result = copy_span(device->cu, stream, op,
-                               (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
-    }
-    return cuda_status(device->cu, result, "start a copy of rows");
+    return result == CUDA_ERROR_INVALID_VALUE ? DEVBUF_ERR_UNSUPPORTED
+                                              : cuda_status(device->cu, result, "start a copy of rows");
+}
+
+/* For blocking calls only: so many commands would fill a queue's stream, and make its next caller wait. */
+static devbuf_status start_each_row(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
+{
+    span row = first_row(op);
+    CUresult result = CUDA_SUCCESS;
+    for (uint64_t i = 0; result == CUDA_SUCCESS && i < op->rows; i++)
+        result = copy_span(cu, stream, op, (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
+    return cuda_status(cu, result, "start a copy of rows");
+}
+
+static bool has_rows(const devbuf_op *op)
+{
+    return op->kind == DEVBUF_OP_WRITE_ROWS || op->kind == DEVBUF_OP_READ_ROWS || op->kind == DEVBUF_OP_COPY_ROWS;
 }
 
 static CUresult fill_pairs(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size,
@@ -135,16 +142,8 @@ static devbuf_status start_peer_copy(cuda_device *device, CUstream stream, const
 /* An asynchronous copy of pageable memory may wait for everything before it on the stream. */
 static bool could_wait(const cuda_driver *cu, const devbuf_op *op)
 {
-    switch (op->kind) {
-    case DEVBUF_OP_WRITE:
-    case DEVBUF_OP_READ:
-        return !cuda_is_pinned(cu, op->host, op->size);
-    case DEVBUF_OP_WRITE_ROWS:
-    case DEVBUF_OP_READ_ROWS:
-        return !cuda_is_pinned(cu, op->host, (op->rows - 1) * (op->dst ? op->src_pitch : op->dst_pitch) + op->size);
-    default:
-        return false;
-    }
+    uint64_t before_last_row = has_rows(op) ? (op->rows - 1) * (op->dst ? op->src_pitch : op->dst_pitch) : 0;
+    return op->host && !cuda_is_pinned(cu, op->host, before_last_row + op->size);
 }
 
 devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
@@ -160,12 +159,8 @@ devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *
         return start_fill(device->cu, stream, op);
     case DEVBUF_OP_COPY_PEER:
         return start_peer_copy(device, stream, op, may_block);
-    case DEVBUF_OP_WRITE_ROWS:
-    case DEVBUF_OP_READ_ROWS:
-    case DEVBUF_OP_COPY_ROWS:
-        return start_rows(device, stream, op, may_block);
     default:
-        return DEVBUF_ERR_UNSUPPORTED;
+        return has_rows(op) ? start_rows(device, stream, op) : DEVBUF_ERR_UNSUPPORTED;
     }
 }
 
@@ -219,6 +214,8 @@ static devbuf_status run_on_lane(cuda_device *device, const devbuf_op *op)
     devbuf_status status = cuda_status(device->cu, result, "create a stream");
     if (lane) {
         status = cuda_start(device, lane->stream, op, true);
+        if (status == DEVBUF_ERR_UNSUPPORTED && has_rows(op))
+            status = start_each_row(device->cu, lane->stream, op);
         /* Also after a failure: part of the work may be using the caller's memory. */
         result = device->cu->StreamSynchronize(lane->stream);
         cuda_lane_give_back(device, lane);

@@ -136,6 +136,15 @@ static devbuf_status enter_for_work(cuda_scope *scope, const cuda_stream *stream
     return cuda_status(stream->device->cu, result, "use the stream");
 }
 
+/* The core frees what failed work was using, so that work must have ended. Waiting would invalidate a capture. */
+static void drain_after_failure(const cuda_stream *stream)
+{
+    bool capturing = false;
+    ask_if_capturing(stream, &capturing);
+    if (!capturing)
+        stream->device->cu->StreamSynchronize(stream->handle);
+}
+
 static devbuf_status check(void *state)
 {
     cuda_scope scope;
@@ -151,6 +160,9 @@ static devbuf_status submit(void *state, const devbuf_op *op, bool may_block)
     devbuf_status status = enter_for_work(&scope, stream);
     if (status == DEVBUF_OK)
         status = cuda_start(stream->device, stream->handle, op, may_block);
+    /* An operation can be several commands, of which some may have started. */
+    if (status == DEVBUF_ERR_DRIVER || status == DEVBUF_ERR_NO_MEMORY)
+        drain_after_failure(stream);
     cuda_leave(&scope);
     return status;
 }
@@ -228,15 +240,6 @@ static CUresult record_unless_capturing(cuda_event *event)
         result = ask_if_capturing(event->stream, &capturing);
     atomic_store(&event->recorded, result == CUDA_SUCCESS && !capturing);
     return result;
-}
-
-/* The core frees what failed work was using, so that work must have ended. Waiting would invalidate a capture. */
-static void drain_after_failure(const cuda_stream *stream)
-{
-    bool capturing = false;
-    ask_if_capturing(stream, &capturing);
-    if (!capturing)
-        stream->device->cu->StreamSynchronize(stream->handle);
 }
 
 static devbuf_status record(void *state, void **out)
