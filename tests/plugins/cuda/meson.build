@@ -1,0 +1,39 @@
+if 'cuda' not in plugins
+  subdir_done()
+endif
+
+# These link the simulator by its soname, so a preloaded real driver takes its place.
+cuda_rig = declare_dependency(
+  link_with: [static_library('cuda-rig', 'rig.c', dependencies: [test_support, cuda_headers]), fake_cuda],
+  dependencies: [test_support, cuda_headers, dl])
+
+foreach name : ['simulator', 'devices', 'host_memory', 'device_memory', 'streams', 'capture', 'failures']
+  test('cuda-' + name.replace('_', '-'), executable('test_' + name, 'test_' + name + '.c', dependencies: cuda_rig),
+    suite: 'cuda', env: test_env, depends: test_depends, timeout: 300)
+endforeach
+
+test('cuda-no-driver', executable('test_no_driver', 'test_no_driver.c', dependencies: [test_support, dl]),
+  suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 60)
+
+# PTX for the oldest GPU that CUDA 13 supports runs on all later ones.
+nvcc = find_program('nvcc', dirs: cuda_include_dir == '' ? [] : cuda_include_dir / '..' / 'bin', required: false)
+if nvcc.found()
+  scan_kernels = custom_target('scan.fatbin', input: 'scan.cu', output: 'scan.fatbin', depfile: 'scan.d',
+    command: [nvcc, '--fatbin', '-gencode=arch=compute_75,code=[sm_75,compute_75]', '--Werror=all-warnings',
+      '-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
+    build_by_default: true)
+  test('cuda-kernel', executable('test_kernel', 'test_kernel.c', dependencies: cuda_rig), args: scan_kernels,
+    suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+endif
+
+bench_cuda = executable('bench_cuda', 'bench_cuda.c', dependencies: [bench_support, cuda_headers, dl])
+benchmark('cuda', bench_cuda, suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 180)
+test('cuda-benchmark-rehearsal', bench_cuda, args: '--rehearse',
+  suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+
+# The check loads the driver into Python, which cannot load one that was built with a sanitizer.
+if get_option('b_sanitize') == 'none'
+  test('simulator-is-no-gpu', find_program('refuses_simulator.sh'),
+    args: [files('../../../tools/gpu-check.sh'), bench_cuda],
+    suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+endif

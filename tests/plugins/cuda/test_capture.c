@@ -1,0 +1,169 @@
+/* devbuf beside the runtime's graph captures. */
+#include "rig.h"
+
+enum { SIZE = 4096 };
+
+typedef struct scene {
+    devbuf_device *device;
+    devbuf_buffer *buffer;
+    CUstream stream;
+    devbuf_queue *queue; /* adopts the stream */
+} scene;
+
+static scene make_scene(unsigned stream_flags)
+{
+    enter_runtime(0);
+    scene s = {open_cuda("cuda:0"), .stream = make_stream(stream_flags)};
+    s.buffer = make_buffer(s.device, SIZE, 1);
+    assert_ok(devbuf_queue_adopt(s.device, s.stream, &s.queue));
+    return s;
+}
+
+/* With one node, which would spoil the buffer if it ran. */
+static void begin_capture(const scene *s)
+{
+    assert_cu(cuStreamBeginCapture(s->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    assert_cu(cuMemsetD8Async(address_of(s->buffer), 'c', SIZE, s->stream));
+}
+
+static void end_scene(const scene *s)
+{
+    devbuf_queue_release(s->queue);
+    devbuf_buffer_release(s->buffer);
+    devbuf_device_release(s->device);
+    assert_cu(cuStreamDestroy(s->stream));
+    leave_runtime(0);
+}
+
+static void use_everything(void)
+{
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_pool *pool = NULL;
+    devbuf_buffer *buffer = make_buffer(device, 20 * MIB, 2), *pinned = make_pinned(device, SIZE, 3), *block = NULL;
+    assert_ok(devbuf_pool_create(device, NULL, &pool));
+    for (int round = 0; round < 3; round++) {
+        assert_ok(devbuf_pool_alloc(pool, SIZE, round ? NULL : queue, &block));
+        assert_ok(devbuf_queue_copy(queue, block, 0, pinned, 0, SIZE, NULL));
+        devbuf_buffer_release(block);
+    }
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_ok(devbuf_pool_trim(pool, 0));
+    assert_buffer_has_seed(buffer, 2);
+    devbuf_pool_release(pool);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(pinned);
+    devbuf_device_release(device);
+}
+
+static void a_capture_on_another_stream_survives_everything(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_DEFAULT);
+    begin_capture(&s);
+    use_everything();
+    assert_int_equal(end_capture(s.stream), 1);
+    end_scene(&s);
+}
+
+static void work_on_a_capturing_stream_is_refused_and_the_queue_lives_on(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_NON_BLOCKING);
+    devbuf_request request;
+    begin_capture(&s);
+    assert_fails(devbuf_queue_fill(s.queue, s.buffer, 0, SIZE, "r", 1, NULL), DEVBUF_ERR_UNSUPPORTED, "capturing");
+    assert_fails(devbuf_queue_write(s.queue, s.buffer, 0, "r", 1, NULL), DEVBUF_ERR_UNSUPPORTED, "capturing");
+    assert_fails(devbuf_queue_mark(s.queue, &request), DEVBUF_ERR_UNSUPPORTED, "capturing");
+    assert_int_equal(end_capture(s.stream), 1);
+    assert_buffer_has_seed(s.buffer, 1);
+    assert_ok(devbuf_queue_fill(s.queue, s.buffer, 0, SIZE, "a", 1, NULL));
+    assert_ok(devbuf_queue_finish(s.queue, PATIENCE_NS));
+    assert_all_bytes(s.buffer, 'a');
+    end_scene(&s);
+}
+
+static void the_legacy_stream_is_refused_while_a_blocking_stream_captures(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_DEFAULT);
+    devbuf_queue *legacy = NULL;
+    assert_ok(devbuf_queue_adopt(s.device, NULL, &legacy));
+    begin_capture(&s);
+    assert_fails(devbuf_queue_fill(legacy, s.buffer, 0, SIZE, "r", 1, NULL), DEVBUF_ERR_UNSUPPORTED, "capturing");
+    assert_int_equal(end_capture(s.stream), 1);
+    devbuf_queue_release(legacy);
+    end_scene(&s);
+}
+
+static void work_from_before_a_capture_finishes_without_joining_it(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_NON_BLOCKING);
+    devbuf_request request;
+    assert_ok(devbuf_queue_fill(s.queue, s.buffer, 0, SIZE, "b", 1, &request));
+    stream_of(s.queue);
+    begin_capture(&s);
+    devbuf_status early = devbuf_request_wait(request, 20000000);
+    assert_true(early == DEVBUF_OK || early == DEVBUF_ERR_TIMEOUT);
+    assert_int_equal(end_capture(s.stream), 1);
+    assert_ok(devbuf_request_wait(request, PATIENCE_NS));
+    assert_all_bytes(s.buffer, 'b');
+    end_scene(&s);
+}
+
+static void held_work_that_comes_due_in_a_capture_stays_out_of_the_graph(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_NON_BLOCKING);
+    devbuf_condition *go = make_condition(devbuf_device_env(s.device));
+    devbuf_request request;
+    assert_ok(devbuf_queue_after(s.queue, (devbuf_request){go, 1}));
+    assert_ok(devbuf_queue_fill(s.queue, s.buffer, 0, SIZE, "h", 1, &request));
+    begin_capture(&s);
+    assert_ok(devbuf_condition_signal(go, 1));
+    devbuf_status early = devbuf_request_wait(request, 20000000);
+    assert_true(early == DEVBUF_OK || early == DEVBUF_ERR_TIMEOUT);
+    assert_int_equal(end_capture(s.stream), 1);
+    assert_ok(devbuf_request_wait(request, PATIENCE_NS));
+    assert_all_bytes(s.buffer, 'h');
+    devbuf_condition_release(go);
+    end_scene(&s);
+}
+
+static void a_block_freed_on_a_capturing_stream_is_not_handed_to_others(void **state)
+{
+    (void)state;
+    need_simulator();
+    scene s = make_scene(CU_STREAM_NON_BLOCKING);
+    devbuf_pool *pool = NULL;
+    devbuf_buffer *block = NULL;
+    assert_ok(devbuf_pool_create(s.device, NULL, &pool));
+    assert_ok(devbuf_pool_alloc(pool, 2 * MIB, s.queue, &block));
+    CUdeviceptr busy = address_of(block);
+    assert_cu(cuMemsetD8Async(busy, 'k', 2 * MIB, s.stream));
+    begin_capture(&s);
+    devbuf_buffer_release(block);
+    assert_ok(devbuf_pool_alloc(pool, 2 * MIB, NULL, &block));
+    assert_int_not_equal(address_of(block), busy);
+    devbuf_buffer_release(block);
+    assert_ok(devbuf_pool_trim(pool, 0));
+    assert_int_equal(end_capture(s.stream), 1);
+    assert_ok(devbuf_queue_finish(s.queue, PATIENCE_NS));
+    devbuf_pool_release(pool);
+    end_scene(&s);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cuda_test(a_capture_on_another_stream_survives_everything),
+        cuda_test(work_on_a_capturing_stream_is_refused_and_the_queue_lives_on),
+        cuda_test(the_legacy_stream_is_refused_while_a_blocking_stream_captures),
+        cuda_test(work_from_before_a_capture_finishes_without_joining_it),
+        cuda_test(held_work_that_comes_due_in_a_capture_stays_out_of_the_graph),
+        cuda_test(a_block_freed_on_a_capturing_stream_is_not_handed_to_others),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,316 @@
+/* Queues on CUDA streams. A call that waits where it must not hangs behind a held kernel, which the simulator
+ * reports as a deadlock. */
+#include "rig.h"
+
+#include <pthread.h>
+
+enum { SIZE = 50000 };
+
+static bool is_done(devbuf_request request)
+{
+    bool done = false;
+    assert_ok(devbuf_request_test(request, &done));
+    return done;
+}
+
+static void priorities_become_the_drivers(void **state)
+{
+    (void)state;
+    static const int32_t ours[] = {INT32_MIN, 0, 1, INT32_MAX};
+    enter_runtime(0);
+    devbuf_device *device = open_cuda("cuda:0");
+    for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
+        devbuf_queue_options options = {sizeof options, ours[i]};
+        devbuf_queue *queue = NULL;
+        int theirs = 9;
+        assert_ok(devbuf_queue_create(device, &options, &queue));
+        assert_cu(cuStreamGetPriority(stream_of(queue), &theirs));
+        assert_true(ours[i] > 0 ? theirs < 0 : theirs == 0);
+        devbuf_queue_release(queue);
+    }
+    devbuf_device_release(device);
+    leave_runtime(0);
+}
+
+static void blocking_calls_do_not_wait_for_the_legacy_stream(void **state)
+{
+    (void)state;
+    need_simulator();
+    enter_runtime(0);
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *host = make_pinned(device, SIZE, 0), *buffer = NULL;
+    assert_ok(devbuf_buffer_alloc(device, SIZE, NULL, &buffer));
+    fake_cuda_hold(NULL);
+    unsigned char *pageable = make_bytes(SIZE, 1);
+    assert_ok(devbuf_buffer_write(buffer, 0, pageable, SIZE));
+    assert_ok(devbuf_queue_copy(queue, host, 0, buffer, 0, SIZE, NULL));
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_memory_equal(devbuf_buffer_host_pointer(host), pageable, SIZE);
+    fake_cuda_resume();
+    free(pageable);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(host);
+    devbuf_device_release(device);
+    leave_runtime(0);
+}
+
+static void enqueueing_and_releasing_never_wait_for_a_busy_stream(void **state)
+{
+    (void)state;
+    need_simulator();
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, 4 * MIB, 0), *scratch = make_buffer(device, 4 * MIB, 0);
+    unsigned char *sent = make_bytes(4 * MIB, 1), *got = make_bytes(4 * MIB, 2);
+    devbuf_request request;
+    fake_cuda_hold(stream_of(queue));
+    assert_ok(devbuf_queue_copy_rows(queue, scratch, 0, buffer, 0, &(devbuf_rows){3, 2000, 5, 7}, NULL));
+    assert_ok(devbuf_queue_write(queue, buffer, 0, sent, 100, NULL));
+    assert_ok(devbuf_queue_write(queue, buffer, 100, sent + 100, 4 * MIB - 100, NULL));
+    assert_ok(devbuf_queue_read(queue, got, buffer, 0, 4 * MIB, &request));
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(scratch);
+    assert_fails(devbuf_request_wait(request, 1000000), DEVBUF_ERR_TIMEOUT, "");
+
+    fake_cuda_resume();
+    assert_ok(devbuf_request_wait(request, PATIENCE_NS));
+    assert_memory_equal(got, sent, 4 * MIB);
+    devbuf_queue_release(queue);
+    devbuf_device_release(device);
+    free(sent);
+    free(got);
+}
+
+static void many_commands_behind_a_kernel_do_not_fill_the_stream(void **state)
+{
+    (void)state;
+    need_simulator();
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, 64, 0);
+    fake_cuda_hold(stream_of(queue));
+    for (int i = 0; i < 3000; i++)
+        assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "abcdefgh", 8, NULL));
+    assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "z", 1, NULL));
+    fake_cuda_resume();
+    devbuf_queue_release(queue);
+    assert_all_bytes(buffer, 'z');
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void one_queue_follows_another_by_an_event_across_gpus(void **state)
+{
+    (void)state;
+    need_simulator();
+    devbuf_env *env = make_env();
+    devbuf_device *first = open_device(env, "cuda:0"), *second = open_device(env, "cuda:1");
+    devbuf_queue *producer = make_queue(first), *consumer = make_queue(second);
+    devbuf_buffer *made = make_buffer(first, SIZE, 0), *shared = make_pinned(first, SIZE, 0);
+    devbuf_buffer *result = make_buffer(second, SIZE, 0);
+    devbuf_request produced, consumed;
+    fake_cuda_hold(stream_of(producer));
+    assert_ok(devbuf_queue_fill(producer, made, 0, SIZE, "p", 1, NULL));
+    assert_ok(devbuf_queue_copy(producer, shared, 0, made, 0, SIZE, &produced));
+    assert_ok(devbuf_queue_after(consumer, produced));
+    assert_ok(devbuf_queue_copy(consumer, result, 0, shared, 0, SIZE, &consumed));
+
+    /* The consumer's work reaches its stream although the producer's has not run. */
+    stream_of(consumer);
+    assert_int_equal(fake_cuda_calls("cuStreamWaitEvent"), 1);
+    assert_false(is_done(consumed));
+    fake_cuda_resume();
+    assert_ok(devbuf_request_wait(consumed, PATIENCE_NS));
+    assert_all_bytes(result, 'p');
+
+    devbuf_queue_release(producer);
+    devbuf_queue_release(consumer);
+    devbuf_buffer_release(made);
+    devbuf_buffer_release(shared);
+    devbuf_buffer_release(result);
+    devbuf_device_release(first);
+    devbuf_device_release(second);
+    devbuf_env_release(env);
+}
+
+static void *trim(void *pool)
+{
+    return devbuf_pool_trim(pool, 0) == DEVBUF_OK ? pool : NULL;
+}
+
+static void frees_and_signals_pass_a_queue_that_waits_for_its_signal(void **state)
+{
+    (void)state;
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *waiting = make_queue(device), *signalling = make_queue(device);
+    devbuf_condition *ready = make_condition(devbuf_device_env(device));
+    devbuf_buffer *result = make_buffer(device, SIZE, 0), *source = make_buffer(device, SIZE, 0), *block = NULL;
+    devbuf_pool *pool = NULL;
+    assert_ok(devbuf_pool_create(device, NULL, &pool));
+    assert_ok(devbuf_pool_alloc(pool, 4 * MIB, NULL, &block));
+    devbuf_buffer_release(block);
+    assert_ok(devbuf_queue_after(waiting, (devbuf_request){ready, 1}));
+    assert_ok(devbuf_queue_copy(waiting, result, 0, source, 0, SIZE, NULL));
+
+    pthread_t trimmer;
+    void *trimmed = NULL;
+    assert_int_equal(pthread_create(&trimmer, NULL, trim, pool), 0);
+    devbuf_buffer_release(make_pinned(device, SIZE, 0));
+    assert_int_equal(pthread_join(trimmer, &trimmed), 0);
+    assert_non_null(trimmed);
+    assert_ok(devbuf_queue_fill(signalling, source, 0, SIZE, "s", 1, NULL));
+    assert_ok(devbuf_queue_signal(signalling, ready, 1));
+    assert_ok(devbuf_queue_finish(waiting, PATIENCE_NS));
+    assert_all_bytes(result, 's');
+    if (is_simulated())
+        assert_int_equal(fake_cuda_calls("cuLaunchHostFunc"), 0);
+
+    devbuf_queue_release(waiting);
+    devbuf_queue_release(signalling);
+    devbuf_condition_release(ready);
+    devbuf_buffer_release(result);
+    devbuf_buffer_release(source);
+    devbuf_pool_release(pool);
+    devbuf_device_release(device);
+}
+
+/* The runtime's kernel: sets the first half of a buffer. */
+static devbuf_status launch(void *buffer, void *stream, devbuf_status so_far)
+{
+    devbuf_native native = {sizeof native};
+    void *context = NULL;
+    if (so_far != DEVBUF_OK || devbuf_buffer_native(buffer, &native) != DEVBUF_OK ||
+        devbuf_device_native(devbuf_buffer_device(buffer), &context, NULL) != DEVBUF_OK)
+        return DEVBUF_ERR_INVALID;
+    CUcontext popped = NULL;
+    bool launched = cuCtxPushCurrent(context) == CUDA_SUCCESS &&
+                    cuMemsetD8Async(native.handle, 'k', SIZE / 2, stream) == CUDA_SUCCESS &&
+                    cuCtxPopCurrent(&popped) == CUDA_SUCCESS;
+    return launched ? DEVBUF_OK : DEVBUF_ERR_DRIVER;
+}
+
+static void assert_kernels_are_in_order(devbuf_device *device, CUstream stream)
+{
+    devbuf_queue *queue = NULL;
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 0), *copy = make_buffer(device, SIZE, 0);
+    assert_ok(devbuf_queue_adopt(device, stream, &queue));
+    assert_cu(cuMemsetD8Async(address_of(buffer), 'x', SIZE, stream));
+    assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "f", 1, NULL));
+    assert_ok(devbuf_queue_call(queue, launch, buffer, NULL));
+    devbuf_copy halves[] = {{copy, 0, buffer, 0, SIZE / 2}, {copy, SIZE / 2, buffer, 0, SIZE / 2}};
+    assert_ok(devbuf_queue_copy_batch(queue, halves, 2, NULL));
+    assert_cu(cuMemsetD8Async(address_of(buffer), 'z', SIZE, stream_of(queue)));
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_all_bytes(copy, 'k');
+    assert_all_bytes(buffer, 'z');
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(copy);
+}
+
+static void an_adopted_stream_orders_the_runtimes_kernels_with_copies(void **state)
+{
+    (void)state;
+    enter_runtime(0);
+    devbuf_device *device = open_cuda("cuda:0");
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    assert_kernels_are_in_order(device, stream);
+    assert_kernels_are_in_order(device, NULL);
+    devbuf_device_release(device);
+    assert_cu(cuStreamDestroy(stream));
+    leave_runtime(0);
+}
+
+static void streams_that_cannot_be_followed_are_refused(void **state)
+{
+    (void)state;
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = NULL;
+    CUcontext other = NULL;
+    assert_cu(cuCtxCreate(&other, NULL, 0, 0));
+    CUstream foreign = make_stream(CU_STREAM_NON_BLOCKING);
+    assert_fails(devbuf_queue_adopt(device, foreign, &queue), DEVBUF_ERR_INVALID, "another CUDA context");
+    assert_fails(devbuf_queue_adopt(device, CU_STREAM_PER_THREAD, &queue), DEVBUF_ERR_INVALID, "PER_THREAD");
+    assert_cu(cuStreamDestroy(foreign));
+    assert_cu(cuCtxDestroy(other));
+    devbuf_device_release(device);
+}
+
+/* Uploads, copies and downloads in one batch, whose sources are written just before it on the same stream. */
+static void run_batch(void)
+{
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *a = make_buffer(device, 300, 0), *b = make_buffer(device, 200, 0);
+    devbuf_buffer *up = make_pinned(device, 100, 0), *down = make_pinned(device, 100, 0);
+    assert_ok(devbuf_queue_fill(queue, a, 0, 300, "n", 1, NULL));
+    assert_ok(devbuf_queue_copy(queue, up, 0, a, 0, 100, NULL));
+    devbuf_copy copies[] = {{b, 0, up, 0, 100}, {b, 100, a, 100, 100}, {down, 0, a, 200, 100}};
+    assert_ok(devbuf_queue_copy_batch(queue, copies, 3, NULL));
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_all_bytes(b, 'n');
+    assert_all_bytes(down, 'n');
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(a);
+    devbuf_buffer_release(b);
+    devbuf_buffer_release(up);
+    devbuf_buffer_release(down);
+    devbuf_device_release(device);
+}
+
+static void a_batch_uses_the_form_that_its_driver_has(void **state)
+{
+    (void)state;
+    run_batch();
+    simulate(driver_version, 12000);
+    run_batch();
+    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync"), 0);
+    simulate(driver_version, 12080);
+    run_batch();
+    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync_v12080"), 1);
+    simulate(driver_version, 13000);
+    run_batch();
+    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync_v13000"), 1);
+
+    simulate(missing_function, "cuMemcpyBatchAsync");
+    run_batch();
+    simulate(driver_version, 13000);
+    fake_cuda_fail("cuMemcpyBatchAsync", 1, CUDA_ERROR_NOT_SUPPORTED);
+    run_batch();
+}
+
+static void events_are_reused(void **state)
+{
+    (void)state;
+    need_simulator();
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, 64, 0);
+    for (int i = 0; i < 100; i++) {
+        assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "e", 1, NULL));
+        assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    }
+    assert_in_range(fake_cuda_calls("cuEventCreate"), 1, 10);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cuda_test(priorities_become_the_drivers),
+        cuda_test(blocking_calls_do_not_wait_for_the_legacy_stream),
+        cuda_test(enqueueing_and_releasing_never_wait_for_a_busy_stream),
+        cuda_test(many_commands_behind_a_kernel_do_not_fill_the_stream),
+        cuda_test(one_queue_follows_another_by_an_event_across_gpus),
+        cuda_test(frees_and_signals_pass_a_queue_that_waits_for_its_signal),
+        cuda_test(an_adopted_stream_orders_the_runtimes_kernels_with_copies),
+        cuda_test(streams_that_cannot_be_followed_are_refused),
+        cuda_test(a_batch_uses_the_form_that_its_driver_has),
+        cuda_test(events_are_reused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
