@@ -1,0 +1,55 @@
+fixture = declare_dependency(
+  link_whole: static_library('fixture',
+    files('harness/fixture.c', 'harness/jobs.c', 'harness/makers.c', 'harness/model.c', 'harness/mock.c',
+      'harness/mock_memory.c', 'harness/mock_streams.c'),
+    dependencies: test_support),
+  include_directories: include_directories('.'),
+  dependencies: [test_support, dl])
+
+subdir('modules')
+
+core_test_kwargs = {'depends': test_depends + test_modules, 'timeout': 300}
+
+foreach topic : ['status', 'arguments', 'registry', 'plugins', 'morapi', 'specs', 'conditions', 'thresholds',
+                 'host_copy', 'staging', 'fallbacks', 'streams', 'threads']
+  program = executable('test_' + topic, 'test_' + topic + '.c', topic == 'morapi' ? morapi_backend : [],
+    c_args: test_module_args, dependencies: fixture)
+  test(topic, program, suite: 'core', env: test_env, kwargs: core_test_kwargs)
+endforeach
+
+core_devices = test_devices + {'mock': 'mock', 'mock-serial': 'mock-serial'}
+peers = []
+foreach name, spec : core_devices
+  peers += spec
+endforeach
+every_device = executable('test_every_device',
+  files('every-device/buffers.c', 'every-device/host_memory.c', 'every-device/native.c', 'every-device/transfers.c',
+    'every-device/queues.c', 'every-device/queue_endings.c', 'every-device/ordering.c', 'every-device/load.c',
+    'every-device/random.c'),
+  dependencies: fixture)
+foreach name, spec : core_devices
+  test('on-' + name, every_device, suite: 'core',
+    env: test_env + {'DEVBUF_TEST_DEVICE': spec, 'DEVBUF_TEST_PEERS': ' '.join(peers)}, kwargs: core_test_kwargs)
+endforeach
+
+foreach topic : ['huge', 'endurance']
+  test(topic, executable('test_' + topic, 'test_' + topic + '.c', dependencies: fixture),
+    suite: 'slow', env: test_env, kwargs: core_test_kwargs)
+endforeach
+
+wrapped = []
+foreach name : ['malloc', 'calloc', 'aligned_alloc', 'posix_memalign', 'realloc', 'strdup', 'free', 'mmap64', 'munmap',
+                'tsearch', 'pthread_create']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+scarcity = executable('test_scarcity', 'test_scarcity.c', 'harness/scarcity.c',
+  objects: plugins['cpu'].extract_all_objects(recursive: false), link_whole: libdevbuf.get_static_lib(),
+  c_args: test_module_args, link_args: wrapped, dependencies: fixture)
+test('scarcity', scarcity, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': 'six'}, kwargs: core_test_kwargs)
+
+example_plugin = shared_module('memfile', meson.project_source_root() / 'docs' / 'examples' / 'plugin.c',
+  kwargs: test_module_kwargs)
+if is_variable('devbuf_cli')
+  test('example-plugin', devbuf_cli, args: ['check', 'memfile', '--plugin', example_plugin],
+    suite: 'core', env: test_env, kwargs: core_test_kwargs)
+endif

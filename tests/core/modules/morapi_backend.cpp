@@ -1,0 +1,1 @@
+#include "morapi_backend.c" /* NOLINT(bugprone-suspicious-include): the same source, as C++ */

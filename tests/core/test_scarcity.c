@@ -1,0 +1,243 @@
+/* Fails every host allocation and thread start once, in turn. Each run must give NO_MEMORY or the right bytes, and
+ * give everything back. The core and the cpu plugin are linked into this program, so that both are covered. */
+#include "harness/jobs.h"
+#include "harness/scarcity.h"
+#include "support/six.h"
+
+#include <fcntl.h>
+
+devbuf_status devbuf_plugin_v1(devbuf_env *env);
+
+#define SMALL (4 * KIB)
+#define LARGE (4 * MIB + 8)
+
+/* All that a run makes, so that it can stop anywhere. */
+typedef struct run {
+    const char *spec;
+    unsigned char *bytes, *got;
+    int fd;
+    devbuf_env *env;
+    devbuf_device *device, *peer;
+    devbuf_queue *queues[6];
+    devbuf_buffer *buffers[8];
+    devbuf_condition *gate, *done;
+    devbuf_pool *pool;
+    int calls_queued, calls_run;
+} run;
+
+typedef devbuf_status scenario(run *r);
+
+static devbuf_status open_devices(run *r, mock *m)
+{
+    devbuf_callbacks six = six_callbacks();
+    TRY(devbuf_env_create(NULL, &r->env));
+    TRY(devbuf_plugin_v1(r->env));
+    TRY(devbuf_install(r->env, "six", &six));
+    TRY(mock_install(m, r->env, "mock"));
+    TRY(devbuf_device_open(r->env, r->spec, &r->device));
+    return devbuf_device_open(r->env, "six?put_threshold=1", &r->peer);
+}
+
+static devbuf_status expect_bytes(run *r, devbuf_buffer *buffer, uint64_t size)
+{
+    memset(r->got, 0, size);
+    TRY(devbuf_buffer_read(r->got, buffer, 0, size));
+    REQUIRE(memcmp(r->got, r->bytes, size) == 0);
+    return DEVBUF_OK;
+}
+
+static devbuf_status loading_plugins(run *r)
+{
+    devbuf_status status = devbuf_env_load_plugin(r->env, MODULE_DIR "/half.so");
+    TRY(status == DEVBUF_ERR_DRIVER ? DEVBUF_OK : status);
+    TRY(devbuf_env_load_plugin(r->env, MODULE_DIR "/sample.so"));
+    TRY(devbuf_env_load_plugins(r->env, MODULE_DIR));
+    REQUIRE(devbuf_find_callbacks(r->env, "sample") && !devbuf_find_callbacks(r->env, "first-half"));
+    return devbuf_env_load_plugins(r->env, NULL);
+}
+
+static devbuf_status blocking_transfers(run *r)
+{
+    devbuf_buffer **b = r->buffers;
+    TRY(devbuf_buffer_alloc(r->device, LARGE, &(devbuf_buffer_options){sizeof(devbuf_buffer_options), 8192}, &b[0]));
+    TRY(devbuf_buffer_alloc(r->peer, LARGE, NULL, &b[1]));
+    TRY(devbuf_buffer_alloc_host(r->device, SMALL, 0, &b[2]));
+    TRY(devbuf_buffer_register_host(r->device, r->bytes, SMALL, 0, NULL, NULL, &b[3]));
+    TRY(devbuf_buffer_view(b[0], 0, SMALL, &b[4]));
+    devbuf_native native = {sizeof native};
+    if (devbuf_buffer_native(b[4], &native) == DEVBUF_OK)
+        TRY(devbuf_buffer_wrap(r->device, &native, SMALL, NULL, NULL, &b[5]));
+
+    TRY(devbuf_buffer_fill(b[1], 1, SMALL, "fill", 4));
+    TRY(devbuf_load(&(devbuf_file_range){b[0], 0, r->fd, 0, LARGE}, 1, NULL));
+    TRY(devbuf_buffer_copy(b[1], 0, b[0], 0, LARGE));
+    TRY(devbuf_buffer_copy(b[2], 0, b[3], 0, SMALL));
+    TRY(devbuf_buffer_copy_rows(b[1], 0, b[4], 0, &(devbuf_rows){10, 4, 20, 20}));
+    TRY(expect_bytes(r, b[2], SMALL));
+    return expect_bytes(r, b[1], LARGE);
+}
+
+static devbuf_status count_call(void *user, void *native_stream, devbuf_status so_far)
+{
+    (void)native_stream;
+    ((run *)user)->calls_run++;
+    return so_far;
+}
+
+static devbuf_status queued_work(run *r)
+{
+    devbuf_buffer **b = r->buffers;
+    devbuf_queue **q = r->queues;
+    devbuf_request written = {0};
+    TRY(devbuf_condition_create(r->env, 0, &r->gate));
+    TRY(devbuf_condition_create(r->env, 0, &r->done));
+    for (size_t i = 0; i < COUNT_OF(r->queues); i++)
+        TRY(devbuf_queue_create(r->device, NULL, &q[i]));
+    for (size_t i = 0; i < 3; i++)
+        TRY(devbuf_buffer_alloc(i < 2 ? r->device : r->peer, SMALL, NULL, &b[i]));
+    for (size_t i = 0; i < COUNT_OF(r->queues); i++)
+        TRY(devbuf_queue_uses(q[i], b[0]));
+
+    TRY(devbuf_queue_after(q[0], (devbuf_request){r->gate, 1}));
+    for (int round = 0; round < 20; round++)
+        TRY(devbuf_queue_fill(q[0], b[0], 0, SMALL, "fill", 4, NULL));
+    TRY(devbuf_queue_write(q[0], b[0], 0, r->bytes, SMALL, &written));
+    TRY(devbuf_queue_after(q[1], written));
+    devbuf_copy halves[] = {{b[1], 0, b[0], 0, SMALL / 2}, {b[1], SMALL / 2, b[0], SMALL / 2, SMALL / 2}};
+    TRY(devbuf_queue_copy_batch(q[1], halves, COUNT_OF(halves), NULL));
+    TRY(devbuf_queue_copy_rows(q[1], b[1], 0, b[0], 0, &(devbuf_rows){10, 4, 20, 20}, NULL));
+    TRY(devbuf_queue_call(q[1], count_call, r, NULL));
+    r->calls_queued++;
+    TRY(devbuf_queue_copy(q[1], b[2], 0, b[1], 0, SMALL, NULL));
+    TRY(devbuf_queue_signal(q[1], r->done, 1));
+    devbuf_buffer_release(b[0]);
+    b[0] = NULL;
+
+    TRY(devbuf_condition_signal(r->gate, 1));
+    TRY(devbuf_condition_wait(r->done, 1, PATIENCE_NS));
+    TRY(devbuf_queue_finish(q[0], PATIENCE_NS));
+    devbuf_condition_fail_with(r->gate, DEVBUF_ERR_IO, "a detail to keep");
+    REQUIRE(devbuf_condition_wait(r->gate, 2, 0) == DEVBUF_ERR_IO);
+    return expect_bytes(r, b[2], SMALL);
+}
+
+static devbuf_status use_a_pool(run *r, uint32_t flags)
+{
+    devbuf_buffer **b = r->buffers;
+    TRY(devbuf_pool_create(r->device, &(devbuf_pool_options){sizeof(devbuf_pool_options), .flags = flags}, &r->pool));
+    TRY(devbuf_queue_create(r->device, NULL, &r->queues[0]));
+    for (size_t round = 0; round < 2 * COUNT_OF(r->buffers); round++) {
+        size_t slot = round * 3 % COUNT_OF(r->buffers);
+        devbuf_buffer_release(b[slot]);
+        TRY(devbuf_pool_alloc(r->pool, SMALL << round % 8, round % 2 ? r->queues[0] : NULL, &b[slot]));
+        TRY(devbuf_queue_write(r->queues[0], b[slot], 0, r->bytes, SMALL, NULL));
+    }
+    TRY(devbuf_queue_finish(r->queues[0], PATIENCE_NS));
+    TRY(devbuf_pool_trim(r->pool, 0));
+
+    devbuf_buffer *found = NULL;
+    void *address = devbuf_buffer_host_pointer(b[0]);
+    if (address) {
+        TRY(devbuf_pool_find(r->pool, (uintptr_t)address, &found));
+        REQUIRE(found == b[0]);
+    }
+    for (size_t i = 0; i < COUNT_OF(r->buffers); i++)
+        TRY(expect_bytes(r, b[i], SMALL));
+    return DEVBUF_OK;
+}
+
+static devbuf_status a_device_pool(run *r)
+{
+    return use_a_pool(r, 0);
+}
+
+static devbuf_status a_host_pool(run *r)
+{
+    return use_a_pool(r, DEVBUF_POOL_HOST);
+}
+
+static devbuf_status a_debug_pool(run *r)
+{
+    return use_a_pool(r, DEVBUF_POOL_DEBUG);
+}
+
+static void release_everything(run *r)
+{
+    devbuf_env_release(r->env);
+    devbuf_device_release(r->device);
+    devbuf_device_release(r->peer);
+    devbuf_pool_release(r->pool);
+    for (size_t i = COUNT_OF(r->buffers); i-- > 0;)
+        devbuf_buffer_release(r->buffers[i]);
+    for (size_t i = 0; i < COUNT_OF(r->queues); i++)
+        devbuf_queue_release(r->queues[i]);
+    devbuf_condition_release(r->gate);
+    devbuf_condition_release(r->done);
+}
+
+/* Tells whether there was an nth request to refuse. */
+static bool survives(scenario *play, run r, uint64_t nth, uint64_t *failures)
+{
+    mock *m = mock_create();
+    scarcity_begin(nth);
+    devbuf_status status = open_devices(&r, m);
+    if (status == DEVBUF_OK)
+        status = play(&r);
+    char error[1024];
+    snprintf(error, sizeof error, "%s", devbuf_last_error());
+    release_everything(&r);
+
+    const char *broken_promise = mock_finish(m);
+    for (uint64_t since = now_ns(); scarcity_outstanding() > 0 && now_ns() - since < PATIENCE_NS;)
+        pause_ns(MILLISECOND / 10);
+    bool has_leaked = scarcity_outstanding() > 0, was_refused = scarcity_end();
+    bool is_explained = status == DEVBUF_OK || (was_refused && status == DEVBUF_ERR_NO_MEMORY && error[0]);
+    if (!is_explained || broken_promise || has_leaked || r.calls_run != r.calls_queued)
+        fail_msg("%s, request %llu refused: %s (%s); %s; leaked: %d; calls run: %d of %d", r.spec,
+                 (unsigned long long)nth, devbuf_status_string(status), error,
+                 broken_promise ? broken_promise : "promises kept", has_leaked, r.calls_run, r.calls_queued);
+    *failures += status != DEVBUF_OK;
+    return was_refused;
+}
+
+static void refuse_each_request(scenario *play, const char *specs)
+{
+    run r = {.bytes = some_bytes(LARGE, 1), .got = some_bytes(LARGE, 0)};
+    r.fd = a_descriptor(a_file("bytes", r.bytes, LARGE), O_RDONLY);
+    for (char *rest = (char *)some_text("%s", specs); (r.spec = strsep(&rest, " "));) {
+        uint64_t failures = 0;
+        for (uint64_t nth = 1; survives(play, r, nth, &failures); nth++)
+            continue;
+        assert_true(failures > 5);
+    }
+}
+
+TEST(loading_plugins_survives)
+{
+    refuse_each_request(loading_plugins, "six");
+}
+
+TEST(blocking_transfers_survive)
+{
+    refuse_each_request(blocking_transfers, "cpu mock");
+}
+
+TEST(queued_work_survives)
+{
+    refuse_each_request(queued_work, "cpu?strict=on mock six");
+}
+
+TEST(a_device_pool_survives)
+{
+    refuse_each_request(a_device_pool, "cpu mock six");
+}
+
+TEST(a_host_pool_survives)
+{
+    refuse_each_request(a_host_pool, "mock");
+}
+
+TEST(a_debug_pool_survives)
+{
+    refuse_each_request(a_debug_pool, "cpu");
+}
