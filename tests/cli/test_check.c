@@ -31,7 +31,7 @@ static const fault faults[] = {
     {"file_leaks", "faulty", "objects_do_not_leak", "open files"},
     {"arena_leaks", "faulty", "freed_memory_comes_back", "freed memory leaks"},
     {"malloc_size_32", "faulty", "impossible_allocation_fails", "cut to 32 bits"},
-    {"both_offset_32", "faulty", "offsets_pass_4gib/callbacks", "wrong bytes"},
+    {"both_offset_32", "faulty", "offsets_pass_4gib", "wrong bytes"},
     {"upload_size_32", "faulty", "sizes_pass_4gib", "after writing 4297064448 bytes"},
     {"download_size_32", "faulty", "sizes_pass_4gib", "reading 4297064448 bytes"},
     {"refuses_to_load", "faulty", "plugins_load", "luck"},

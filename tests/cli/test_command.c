@@ -117,7 +117,9 @@ static void list_shows_why_a_plugin_failed(void **state)
 
     run = devbuf(1, "list", "--plugin", plugin);
     assert_contains(run->out, "failed plugin");
-    assert_contains(run->out, "no \\x1b[2J\"luck\"\\xff");
+    assert_contains(run->out, "no \\x1b[2J\"luck\"");
+    assert_terminal_safe(run->out);
+    assert_null(strstr(run->err, "warning"));
     assert_terminal_safe(run->err);
 }
 
@@ -137,9 +139,10 @@ static void hostile_names_stay_text(void **state)
 {
     (void)state;
     static const char escaped[] = "\\x1b]0;title\\x07\"<b>&\\x0a\\xc2\\x9b\\xff\\xe2\\x80\\xa8 caf\xc3\xa9";
+    static const char listed[] = "\\x1b]0;title\\x07\"<b>&\\x0a\\xc2\\x9b\xef\xbf\xbd\\xe2\\x80\\xa8 caf\xc3\xa9";
     static const char repaired[] = "\033]0;title\007\"<b>&\n\xc2\x9b\xef\xbf\xbd";
-    assert_contains(devbuf(0, "list", "--plugin", faulty_plugin("none"))->out, escaped);
-    assert_contains(devbuf(0, "list", "--plugin", faulty_plugin("no_driver"))->out, escaped);
+    assert_contains(devbuf(0, "list", "--plugin", faulty_plugin("none"))->out, listed);
+    assert_contains(devbuf(0, "list", "--plugin", faulty_plugin("no_driver"))->out, listed);
     assert_contains(devbuf(0, "bench", "groups", "--max-size=64", "--plugin", faulty_plugin("none"))->out, escaped);
 
     const outcome *run = devbuf(0, "list", "--json", "--plugin", faulty_plugin("none"));

@@ -4,7 +4,7 @@
 
 enum { SMALLEST_SIZE = 64, ROUNDS = 9, FEWEST_ROUNDS = 3, PAGE = 4096 };
 
-static const double shortest_round = 0.0005, longest_transfer = 0.1, longest_row = 1;
+static const double shortest_round = 0.0001, longest_transfer = 0.1, longest_row = 1;
 
 /* All that one size needs. `source` is never written, and every other place ends up equal to it. */
 typedef struct workbench {

@@ -66,6 +66,7 @@ devbuf_device *cli_open(const cli_common *common, const char *spec);
 
 /* Steps of the two above, which print nothing. An open that finds no such device mentions plugins that failed. */
 devbuf_status cli_empty_env(devbuf_env **out);
+devbuf_status cli_load_plugin(devbuf_env *env, const char *file);
 devbuf_status cli_open_in(devbuf_env *env, const char *spec, devbuf_device **out);
 
 /* Opens `spec` with `threshold` in place of its put_threshold and get_threshold. */

@@ -3,10 +3,13 @@
 
 #include <stdlib.h>
 
+/* A plugin that the user named fails with an error, so the core's warning about it would say the same twice. */
+static _Thread_local const char *named_plugin;
+
 static void log_warning(void *user, devbuf_log_level level, const char *message)
 {
     (void)user;
-    if (level == DEVBUF_LOG_WARNING)
+    if (level == DEVBUF_LOG_WARNING && !(named_plugin && strstr(message, named_plugin)))
         cli_fail("warning: %s", message);
 }
 
@@ -15,12 +18,20 @@ devbuf_status cli_empty_env(devbuf_env **out)
     return devbuf_env_create(&(devbuf_env_options){sizeof(devbuf_env_options), log_warning}, out);
 }
 
+devbuf_status cli_load_plugin(devbuf_env *env, const char *file)
+{
+    named_plugin = file;
+    devbuf_status status = devbuf_env_load_plugin(env, file);
+    named_plugin = NULL;
+    return status;
+}
+
 devbuf_env *cli_env(const cli_common *common)
 {
     devbuf_env *env = NULL;
     devbuf_status status = cli_empty_env(&env);
     for (size_t i = 0; status == DEVBUF_OK && i < common->plugins.count; i++)
-        status = devbuf_env_load_plugin(env, common->plugins.items[i]);
+        status = cli_load_plugin(env, common->plugins.items[i]);
     if (status == DEVBUF_OK && devbuf_env_load_plugins(env, NULL) == DEVBUF_OK)
         return env;
     cli_fail_last_error();

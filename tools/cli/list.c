@@ -150,7 +150,7 @@ int cli_list(int argc, char **argv)
     /* Unlike elsewhere, a --plugin that fails does not end the command: it is what the user came to see. */
     int status = CLI_OK;
     for (size_t i = 0; i < common.plugins.count; i++)
-        if (devbuf_env_load_plugin(env, common.plugins.items[i]) != DEVBUF_OK)
+        if (cli_load_plugin(env, common.plugins.items[i]) != DEVBUF_OK)
             status = cli_fail_last_error();
     if (devbuf_env_load_plugins(env, NULL) != DEVBUF_OK)
         status = cli_fail_last_error();

@@ -8,14 +8,13 @@
 
 static void object_is_used_again(rig *r)
 {
+    rig_need(r, SMALL_SIZE);
     void *unused = r->table->create(r->env);
     EXPECT(unused, "create returned NULL");
     MUST(r->table->destroy(r->env, unused));
 
     static const uint64_t sizes[] = {SMALL_SIZE, 1, 4096};
     mirror m = {.object = rig_object(r, 100)};
-    if (r->room < 2 * SMALL_SIZE)
-        rig_allocated(r, DEVBUF_ERR_NO_MEMORY, SMALL_SIZE);
     for (size_t i = 0; i < CLI_COUNT(sizes); i++) {
         MUST(r->table->free(m.object));
         check_doing("malloc of %" PRIu64 " bytes, after a free of the same object", sizes[i]);

@@ -42,23 +42,31 @@ static mirror alloc_huge(rig *r)
     return m;
 }
 
-static void offsets_pass_4gib(rig *r)
+static void use_both_sides(rig *r, mirror huge)
 {
     /* Cut to 32 bits, the last offset is the first; as a signed number, the second is negative. */
-    mirror huge = alloc_huge(r);
     const mirror places[] = {mirror_at(r, huge, MIB, SMALL_SIZE), mirror_at(r, huge, 2 * GIB + MIB, SMALL_SIZE),
                              mirror_at(r, huge, 4 * GIB - 4096, SMALL_SIZE),
                              mirror_at(r, huge, 4 * GIB + MIB, SMALL_SIZE)};
     mirror low = places[0], high = places[3];
-    if (r->way != WAY_CALLBACKS) {
-        mirror_fill(r, high, 8, 1000, 4);
-        mirror_copy(r, high, 2000, low, 5000, 1000);
-        mirror_copy(r, low, 7000, high, 9000, 1000);
-        mirror_copy_rows(r, high, 4000, high, 10000, (devbuf_rows){10, 3, 20, 30});
-        strcpy(r->last_change, "writes, a fill and copies on both sides of 4 GiB");
-    }
+    mirror_fill(r, high, 8, 1000, 4);
+    mirror_copy(r, high, 2000, low, 5000, 1000);
+    mirror_copy(r, low, 7000, high, 9000, 1000);
+    mirror_copy_rows(r, high, 4000, high, 10000, (devbuf_rows){10, 3, 20, 30});
+    snprintf(r->last_change, sizeof r->last_change, "%s writes, fills and copies on both sides of 4 GiB",
+             r->way == WAY_QUEUED ? "queued" : "blocking");
     for (size_t i = 0; i < CLI_COUNT(places); i++)
         mirror_verify(r, places[i]);
+}
+
+/* Both ways in one case, since the allocation alone can take seconds. */
+static void offsets_pass_4gib(rig *r)
+{
+    mirror huge = alloc_huge(r);
+    use_both_sides(r, huge);
+    r->way = WAY_QUEUED;
+    r->queue = rig_queue(r, r->device);
+    use_both_sides(r, huge);
 }
 
 /* HUGE_SIZE host bytes that cost next to no memory: all windows but the first and the last are the same pages. */
@@ -142,7 +150,7 @@ static void sizes_pass_4gib(rig *r)
 }
 
 const check_case large_cases[] = {
-    {"offsets_pass_4gib", offsets_pass_4gib, WAY_CALLBACKS | WAY_THRESHOLDS_0 | WAY_QUEUED, .is_slow = true},
+    {"offsets_pass_4gib", offsets_pass_4gib, WAY_THRESHOLDS_0, .is_slow = true},
     {"sizes_pass_4gib", sizes_pass_4gib, WAY_CALLBACKS, .is_slow = true},
     {0},
 };

@@ -90,14 +90,20 @@ devbuf_condition *rig_condition(rig *r)
     return rig_hold(r, HELD_CONDITION, condition);
 }
 
+void rig_need(const rig *r, uint64_t size)
+{
+    if (r->room < size)
+        check_skip("the device, with room for %s, is too small", devbuf_size_format(r->room).text);
+}
+
 void rig_allocated(const rig *r, devbuf_status status, uint64_t size)
 {
     /* With nothing else in the way, what fitted once must fit again. */
     bool may_run_out = size > r->room;
     for (size_t i = 0; i < r->held_count; i++)
         may_run_out |= r->held[i].kind == HELD_OBJECT || r->held[i].kind == HELD_BUFFER || r->held[i].kind == HELD_POOL;
-    if (status == DEVBUF_ERR_NO_MEMORY && r->room < AMPLE_ROOM && may_run_out)
-        check_skip("the device, with room for %s, is too small", devbuf_size_format(r->room).text);
+    if (status == DEVBUF_ERR_NO_MEMORY && may_run_out)
+        rig_need(r, AMPLE_ROOM);
     check_status(status, DEVBUF_OK);
 }
 

@@ -76,6 +76,9 @@ devbuf_condition *rig_condition(rig *r);
 devbuf_buffer *rig_buffer(rig *r, devbuf_device *device, uint64_t size);
 void *rig_object(rig *r, uint64_t size);
 
+/* Skips the case if the device has no room for `size` bytes. */
+void rig_need(const rig *r, uint64_t size);
+
 /* An allocation's status must be OK, but a small device that has run out skips the case. */
 void rig_allocated(const rig *r, devbuf_status status, uint64_t size);
 

@@ -80,7 +80,7 @@ static void load_plugins(rig *r)
     MUST(cli_empty_env(&r->env));
     for (size_t i = 0; i < plugins->count; i++) {
         check_doing("loading %s", plugins->items[i]);
-        if (devbuf_env_load_plugin(r->env, plugins->items[i]) != DEVBUF_OK)
+        if (cli_load_plugin(r->env, plugins->items[i]) != DEVBUF_OK)
             check_fail("%s", devbuf_last_error());
     }
     check_doing("loading the plugins of the search path");
