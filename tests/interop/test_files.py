@@ -1,0 +1,158 @@
+"""Files that the safetensors and gguf packages and llama.cpp write, read by them and by `devbuf load`."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+import zlib
+from pathlib import Path
+
+import gguf
+import numpy as np
+import safetensors
+import torch
+from huggingface_hub import save_torch_state_dict
+from safetensors.torch import save_file
+
+SAMPLES = Path(os.environ["DEVBUF_SHARED_DIR"]) / "samples"
+MINILM = Path(os.environ["MODELS"]) / "sentence-transformers/all-MiniLM-L6-v2"
+TORCH_TYPES = [
+    getattr(torch, name)
+    for name in "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64 complex64 "
+    "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu".split()
+]
+random = np.random.default_rng(1)
+
+
+def random_tensor(dtype, rows=3):
+    top = 2 if dtype == torch.bool else 256
+    return torch.from_numpy(random.integers(0, top, (rows, 5 * dtype.itemsize), np.uint8)).view(dtype)
+
+
+def by_safetensors(*files):
+    return {
+        name: (tensor["dtype"], tensor["shape"], len(tensor["data"]), zlib.crc32(tensor["data"]))
+        for file in files
+        for name, tensor in safetensors.deserialize(file.read_bytes())
+    }
+
+
+def by_gguf(file):
+    return {
+        tensor.name: (tensor.tensor_type.name, tensor.shape[::-1].tolist(), tensor.n_bytes, zlib.crc32(tensor.data))
+        for tensor in gguf.GGUFReader(file).tensors
+    }
+
+
+def finish(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_every_gguf_type(path, alignment=None, **options):
+    writer = gguf.GGUFWriter(path, "test", **options)
+    if alignment:
+        writer.add_custom_alignment(alignment)
+    writer.add_token_list([f"token {i}" for i in range(20000)])
+    for kind, (_, block_bytes) in gguf.GGML_QUANT_SIZES.items():
+        if kind != gguf.GGMLQuantizationType.Q8_1:  # the package has the wrong size; abi.c checks ggml's own
+            writer.add_tensor(kind.name, random.integers(0, 256, (3, 2 * block_bytes), np.uint8), raw_dtype=kind)
+    finish(writer)
+
+
+class Scratch(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.file = self.folder / "model"
+
+
+class Files(Scratch):
+    def load(self, path, spec):
+        command = ["devbuf", "load", path, "--device", spec, "--checksum", "--json"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    def assert_loads(self, path, expected):
+        self.assertTrue(expected)
+        for spec in os.environ["DEVICES"].split():
+            result = self.load(path, spec)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            tensors = json.loads(result.stdout)["tensors"]
+            self.assertEqual({t["name"]: (t["dtype"], t["shape"], t["bytes"], t["crc32"]) for t in tensors}, expected)
+
+    def assert_refused(self, path, cause):
+        result = self.load(path, "cpu")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(cause, result.stderr)
+
+    def test_every_safetensors_type(self):
+        tensors = {str(dtype): random_tensor(dtype) for dtype in [*TORCH_TYPES, torch.float4_e2m1fn_x2]}
+        tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 4), 'é😀"\n': torch.ones(3)}
+        save_file(tensors, self.file, {"note": "ü"})
+        self.assert_loads(self.file, by_safetensors(self.file))
+
+    def test_sharded_safetensors(self):
+        tensors = {f"layer.{i}": random_tensor(torch.bfloat16, 100 + i) for i in range(20)}
+        save_torch_state_dict(tensors, self.folder, max_shard_size=5000)
+        shards = list(self.folder.glob("*.safetensors"))
+        self.assertGreater(len(shards), 3)
+        self.assert_loads(self.folder, by_safetensors(*shards))
+        self.assert_loads(self.folder / "model.safetensors.index.json", by_safetensors(*shards))
+
+    def test_a_pretrained_model(self):
+        self.assert_loads(MINILM, by_safetensors(MINILM / "model.safetensors"))
+
+    def test_every_gguf_type(self):
+        for alignment in (None, 8, 256):
+            write_every_gguf_type(self.file, alignment)
+            self.assert_loads(self.file, by_gguf(self.file))
+
+    def test_gguf_split_by_the_package(self):
+        write_every_gguf_type(self.folder / "model.gguf", split_max_tensors=7, small_first_shard=True)
+        parts = sorted(self.folder.iterdir())
+        self.assertGreater(len(parts), 3)
+        self.assert_loads(parts[0], {name: tensor for part in parts for name, tensor in by_gguf(part).items()})
+
+    def test_gguf_split_and_merged_by_llama_cpp(self):
+        write_every_gguf_type(self.file)
+        first, merged = self.folder / "part-00001-of-00002.gguf", self.folder / "merged"
+        for arguments in (["--split-max-tensors", "20", self.file, self.folder / "part"], ["--merge", first, merged]):
+            subprocess.run(["llama-gguf-split", *arguments], check=True, capture_output=True)
+        for path in (self.folder, merged):
+            self.assert_loads(path, by_gguf(self.file))
+
+    def test_big_endian_gguf_is_refused(self):
+        writer = gguf.GGUFWriter(self.file, "test", endianess=gguf.GGUFEndian.BIG)
+        writer.add_tensor("a", np.ones(4, np.float32))
+        finish(writer)
+        self.assert_refused(self.file, "big-endian")
+
+    def test_both_kinds_of_pytorch_checkpoint_are_refused(self):
+        for zipped in (True, False):
+            torch.save({"a": torch.ones(4)}, self.file, _use_new_zipfile_serialization=zipped)
+            self.assert_refused(self.file, "pickle")
+
+    @unittest.skipUnless(SAMPLES.is_dir(), "no public samples")
+    def test_public_samples(self):
+        for name in ("jfk-codes.safetensors", "multi_layer.safetensors", "mnist.safetensors"):
+            self.assert_loads(SAMPLES / name, by_safetensors(SAMPLES / name))
+        for name in ("dummy.gguf", "test-le-v3.gguf"):
+            self.assert_loads(SAMPLES / name, by_gguf(SAMPLES / name))
+
+
+class Ggml(Scratch):
+    def test_the_example_computes_what_numpy_does(self):
+        weight = random.standard_normal((48, 256), np.float32)
+        rows = random.standard_normal((5, 256), np.float32)
+        # ggml also rounds the input to 8 bits when the weights are quantised.
+        for name, tolerance in (("F32", 1e-4), ("Q8_0", 0.5), ("Q4_0", 0.5)):
+            kind = gguf.GGMLQuantizationType[name]
+            stored = gguf.quantize(weight, kind)
+            writer = gguf.GGUFWriter(self.file, "test")
+            writer.add_tensor("weight", stored, raw_dtype=kind)
+            writer.add_tensor("input", rows)
+            finish(writer)
+            got = np.array(subprocess.check_output(["ggml_graph", self.file]).split(), np.float32).reshape(5, 48)
+            np.testing.assert_allclose(got, np.maximum(rows @ gguf.dequantize(stored, kind).T, 0), atol=tolerance)
