@@ -15,16 +15,17 @@ endforeach
 test('cuda-no-driver', executable('test_no_driver', 'test_no_driver.c', dependencies: [test_support, dl]),
   suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 60)
 
-# PTX for the oldest GPU that CUDA 13 supports runs on all later ones.
+# A test and not a build step, so that a troubled nvcc stops no build. PTX for the oldest GPU that CUDA 13 supports runs
+# on all later ones; tools/gpu-check.sh gives the result to test_kernel.
 nvcc = find_program('nvcc', dirs: cuda_include_dir == '' ? [] : cuda_include_dir / '..' / 'bin', required: false)
 if nvcc.found()
-  scan_kernels = custom_target('scan.fatbin', input: 'scan.cu', output: 'scan.fatbin', depfile: 'scan.d',
-    command: [nvcc, '--fatbin', '-gencode=arch=compute_75,code=[sm_75,compute_75]', '--Werror=all-warnings',
-      '-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
-    build_by_default: true)
-  test('cuda-kernel', executable('test_kernel', 'test_kernel.c', dependencies: cuda_rig), args: scan_kernels,
-    suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+  test('cuda-kernels-compile', nvcc,
+    args: ['--fatbin', '-gencode=arch=compute_75,code=[sm_75,compute_75]', '--Werror=all-warnings',
+      '--allow-unsupported-compiler', '-I', meson.project_source_root() / 'include',
+      '-o', meson.current_build_dir() / 'scan.fatbin', files('scan.cu')],
+    suite: 'cuda', timeout: 120)
 endif
+executable('test_kernel', 'test_kernel.c', dependencies: cuda_rig)
 
 bench_cuda = executable('bench_cuda', 'bench_cuda.c', dependencies: [bench_support, cuda_headers, dl])
 benchmark('cuda', bench_cuda, suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 180)
