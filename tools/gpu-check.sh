@@ -42,6 +42,16 @@ for ordinal in range(count.value):
 EOF
 }
 
+list_cuda_tests() {
+    "$python" - "$build_dir/meson-info/intro-tests.json" <<'EOF'
+import json, sys
+with open(sys.argv[1], encoding="utf-8") as tests:
+    for test in json.load(tests):
+        if "cuda" in " ".join([test["name"], *test["suite"]]) and "simulator" not in test["name"]:
+            print(test["name"])
+EOF
+}
+
 # Runs a command for at most $2 seconds of the time that is left, and notes its result and output under the title $1.
 failures=0
 step() {
@@ -92,8 +102,8 @@ found=$(find_driver) || die "This check needs a real NVIDIA GPU. Nothing was run
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-options=(--wrap-mode=nodownload -Dauto_features=disabled -Dcuda=enabled -Dcli=enabled -Dadapters=enabled
-    -Dweights=enabled -Dtests=enabled)
+# The command is left optional, so that without its libraries the other steps still run.
+options=(--wrap-mode=nodownload -Dcuda=enabled -Dtests=enabled -D{opencl,remote,message,mpi}=disabled)
 [[ ! -e $build_dir/meson-private/coredata.dat ]] || options+=(--reconfigure)
 step Configure 60 meson setup "$build_dir" "${options[@]}"
 ((failures)) || step Build 200 ninja -C "$build_dir"
@@ -101,7 +111,7 @@ step Configure 60 meson setup "$build_dir" "${options[@]}"
 
 # The tests' library path names the simulator. A preloaded driver has the same soname, and so takes its place.
 on_gpu=(meson test -C "$build_dir" --no-rebuild --verbose --wrapper "env 'LD_PRELOAD=$driver_file'")
-mapfile -t tests < <(meson test -C "$build_dir" --no-rebuild --list | sed -n '/simulator/d; /cuda/s|.* / ||p')
+mapfile -t tests < <(list_cuda_tests)
 step Devices 30 "$devbuf" list
 step Tests 150 "${on_gpu[@]}" --num-processes 4 "${tests[@]}"
 # The tests above skip what they cannot run. This one must not be skipped, and runs on no simulator.
