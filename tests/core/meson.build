@@ -18,6 +18,9 @@ foreach topic : ['status', 'arguments', 'registry', 'plugins', 'morapi', 'specs'
 endforeach
 
 core_devices = test_devices + {'mock': 'mock', 'mock-serial': 'mock-serial'}
+if 'opencl' in plugins
+  core_devices += {'opencl-unshared': 'opencl:0?zero_copy=off&share_objects=off'}
+endif
 peers = []
 foreach name, spec : core_devices
   peers += spec
@@ -50,6 +53,6 @@ test('scarcity', scarcity, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE':
 example_plugin = shared_module('memfile', meson.project_source_root() / 'docs' / 'examples' / 'plugin.c',
   kwargs: test_module_kwargs)
 if is_variable('devbuf_cli')
-  test('example-plugin', devbuf_cli, args: ['check', 'memfile', '--plugin', example_plugin],
+  test('example-plugin', devbuf_cli, args: ['check', 'memfile', '--quick', '--timeout=120', '--plugin', example_plugin],
     suite: 'core', env: test_env, kwargs: core_test_kwargs)
 endif

@@ -96,17 +96,17 @@ TEST(each_missing_callback_is_named)
 
 TEST(each_missing_callback_of_a_group_is_named)
 {
-#define SLOT(group, name)                                                                                              \
+#define SLOT(member)                                                                                                   \
     {                                                                                                                  \
-#name, offsetof(mock, group.name)                                                                              \
+#member, offsetof(mock, member)                                                                                \
     }
     const struct {
         const char *name;
         size_t offset;
-    } slots[] = {SLOT(devices, count),   SLOT(devices, describe), SLOT(devices, open),    SLOT(devices, close),
-                 SLOT(memory, describe), SLOT(streams, create),   SLOT(streams, destroy), SLOT(streams, submit),
-                 SLOT(streams, record),  SLOT(streams, poll),     SLOT(ranges, reserve),  SLOT(streams, release_event),
-                 SLOT(ranges, commit),   SLOT(ranges, decommit)};
+    } slots[] = {SLOT(devices.count),   SLOT(devices.describe), SLOT(devices.open),    SLOT(devices.close),
+                 SLOT(memory.describe), SLOT(streams.create),   SLOT(streams.destroy), SLOT(streams.submit),
+                 SLOT(streams.record),  SLOT(streams.poll),     SLOT(ranges.reserve),  SLOT(streams.release_event),
+                 SLOT(ranges.commit),   SLOT(ranges.decommit)};
     for (size_t i = 0; i < COUNT_OF(slots); i++) {
         mock *m = a_mock();
         memset((char *)m + slots[i].offset, 0, sizeof(void (*)(void)));
