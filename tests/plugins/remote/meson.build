@@ -1,0 +1,29 @@
+if 'remote' not in plugins or not is_variable('devbuf_cli')
+  subdir_done()
+endif
+
+remote_served = declare_dependency(
+  link_with: static_library('remote-served', 'bare.c', 'relay.c', 'served.c',
+    c_args: '-DDEVBUF_COMMAND="@0@"'.format(devbuf_cli.full_path()),
+    include_directories: tests_include,
+    dependencies: remote_server),
+  dependencies: remote_server)
+remote_rig = static_library('remote-rig', 'rig.c', dependencies: [test_support, remote_served])
+
+foreach name : ['key', 'protocol', 'requests', 'access', 'device', 'traffic', 'failure', 'large']
+  test('remote-' + name,
+    executable('test-remote-' + name, 'test_' + name + '.c',
+      c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
+      link_with: remote_rig,
+      dependencies: [test_support, remote_served]),
+    suite: name == 'large' ? ['remote', 'slow'] : 'remote',
+    env: test_env,
+    depends: [test_depends, devbuf_cli],
+    timeout: 300)
+endforeach
+
+bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
+foreach transport : ['tls', 'unix']
+  benchmark('remote-' + transport, bench_remote, args: transport, suite: 'remote', env: bench_env,
+    depends: [plugin_modules, devbuf_cli], timeout: 300)
+endforeach
