@@ -1,4 +1,4 @@
-openssl = dependency('openssl', version: '>=3.0', required: get_option('remote'))
+openssl = dependency('openssl', version: '>=3.0', method: 'pkg-config', required: get_option('remote'))
 if not openssl.found()
   parts += {'remote': 'no: ' + (get_option('remote').disabled() ? 'turned off' : 'OpenSSL 3 was not found')}
   subdir_done()
