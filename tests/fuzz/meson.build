@@ -6,6 +6,12 @@ if is_variable('devbuf_weights_dep')
     'weights_input.c', dependencies: weight_files, link_with: six_backend))
   fuzzers += {'gguf': weights_input, 'safetensors': weights_input}
 endif
+if 'remote' in plugins
+  # The empty header only makes the cpu plugin be built first.
+  fuzzers += {'remote': declare_dependency(dependencies: remote_server,
+    compile_args: '-DCPU_PLUGIN="@0@"'.format(plugins['cpu'].full_path()),
+    sources: custom_target(output: 'cpu-is-built.h', command: ['touch', '@OUTPUT@'], depends: plugins['cpu']))}
+endif
 
 fs = import('fs')
 foreach name, needs : fuzzers
