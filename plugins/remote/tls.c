@@ -91,6 +91,12 @@ static bool send_parts(stream *base, const struct iovec *parts, size_t count, bo
     return push(self, block);
 }
 
+/* After a call that failed. SSL_get_error would be misled by errors that the program left in this thread's queue. */
+static bool only_lacks_input(const tls *self)
+{
+    return SSL_want_read(self->ssl) && BIO_should_read(SSL_get_rbio(self->ssl));
+}
+
 static bool holds_input(const tls *self)
 {
     return SSL_pending(self->ssl) > 0 || BIO_ctrl_wpending(self->network) > 0;
@@ -109,10 +115,9 @@ static bool receive(stream *base, void *out, size_t size, bool block, size_t *re
             if (more == 0)
                 break;
         }
-        /* SSL_get_error would be misled by errors that the program left in this thread's queue. */
         if (SSL_read_ex(self->ssl, (char *)out + *received, size - *received, &more))
             *received += more;
-        else if (!SSL_want_read(self->ssl))
+        else if (!only_lacks_input(self))
             return fail_as_openssl(self);
     }
     return true;
@@ -182,7 +187,7 @@ bool tls_handshake(stream *base, uint64_t deadline)
     for (;;) {
         size_t received = 0;
         bool is_done = SSL_do_handshake(self->ssl) == 1;
-        if (!is_done && !SSL_want_read(self->ssl))
+        if (!is_done && !only_lacks_input(self))
             return fail_handshake(self);
         if (is_done && !SSL_session_reused(self->ssl)) {
             error_set(&base->error, DEVBUF_ERR_DENIED, "the other end did not use the key");

@@ -126,7 +126,7 @@ served served_start(transport over, const char *const *arguments)
         *next = shared_key_file();
     }
     FILE *printed = spawn(base, arguments, false, &server.pid);
-    const char *format = over == OVER_UNIX ? "{\"address\": \"unix:%500[^\"]" : "{\"address\": \"%500[^\"]";
+    const char *format = over == OVER_UNIX ? "{\"address\":\"unix:%500[^\"]" : "{\"address\":\"%500[^\"]";
     insist(fscanf(printed, format, server.at.where.chars) == 1);
     fclose(printed);
     return server;

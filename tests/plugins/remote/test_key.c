@@ -88,7 +88,7 @@ static void keygen_makes_a_private_new_key_and_does_not_print_it(void **state)
     assert_string_equal(output.chars, text_of("wrote a new key to %s; keep it secret\n", paths[0].chars).chars);
     umask(0277);
     assert_int_equal(run_devbuf(ARGUMENTS("keygen", "--json", paths[1].chars), &output), 0);
-    assert_string_equal(output.chars, text_of("{\"file\": \"%s\"}\n", paths[1].chars).chars);
+    assert_string_equal(output.chars, text_of("{\"file\":\"%s\"}\n", paths[1].chars).chars);
     umask(before);
     for (size_t i = 0; i < 2; i++) {
         assert_int_equal(stat(paths[i].chars, &file), 0);
