@@ -10,7 +10,9 @@ enum {
     /* While replies are on their way, small calls are held to share a write, up to this weight in bytes. */
     MOST_HELD_BYTES = 48 << 10,
     CALL_WEIGHT = 32,
-    MOST_SPARE_CALLS = MOST_FLIGHTS
+    MOST_SPARE_CALLS = MOST_FLIGHTS,
+    /* After so many, a call expects no company, and its first step does without the means to be woken for it. */
+    LONE_CALLS_TO_TRUST = 4
 };
 
 /* A thread that waits while another drives. */
@@ -26,6 +28,7 @@ struct connection {
     call_list held; /* not yet given to the pipeline */
     uint64_t held_bytes;
     uint64_t unfinished;
+    uint64_t lone_calls; /* blocking calls in a row that found the connection idle */
     call *spares;
     size_t spare_count;
 
@@ -94,7 +97,7 @@ static void publish(connection *self)
 }
 
 /* One step of the pipeline, with the lock released meanwhile. */
-static void drive(connection *self, uint64_t deadline)
+static void drive(connection *self, int wake_fd, uint64_t deadline)
 {
     call_list taken = self->held;
     self->held = (call_list){0};
@@ -106,8 +109,8 @@ static void drive(connection *self, uint64_t deadline)
     for (call *next; (next = call_list_pop(&taken));)
         pipeline_add(&self->pipeline, next);
     eventfd_t wakes;
-    if (pipeline_step(&self->pipeline, self->wake_fd, deadline))
-        eventfd_read(self->wake_fd, &wakes);
+    if (pipeline_step(&self->pipeline, wake_fd, deadline))
+        eventfd_read(wake_fd, &wakes);
 
     pthread_mutex_lock(&self->lock);
     self->is_driven = false;
@@ -120,7 +123,7 @@ static void *help(void *argument)
     pthread_mutex_lock(&self->lock);
     while (!self->is_closing) {
         if (self->unfinished > 0 && !self->is_driven && !self->sleepers) {
-            drive(self, DEVBUF_FOREVER);
+            drive(self, self->wake_fd, DEVBUF_FOREVER);
             continue;
         }
         find_driver(self);
@@ -168,7 +171,7 @@ static devbuf_status await(connection *self, const tally *calls, uint64_t count,
         if (self->is_driven)
             sleep_until(self, calls, count, deadline);
         else
-            drive(self, deadline);
+            drive(self, self->wake_fd, deadline);
     }
     find_driver(self);
     if (!is_met(calls, count))
@@ -187,7 +190,10 @@ static void hold(connection *self, call *added)
 devbuf_status connection_run(connection *self, call *blocking)
 {
     pthread_mutex_lock(&self->lock);
+    self->lone_calls = self->unfinished ? 0 : self->lone_calls + 1;
     hold(self, blocking);
+    if (self->lone_calls >= LONE_CALLS_TO_TRUST)
+        drive(self, -1, DEVBUF_FOREVER);
     devbuf_status status = await(self, blocking->tally, 1, DEVBUF_FOREVER);
     pthread_mutex_unlock(&self->lock);
     return status;

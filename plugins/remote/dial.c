@@ -3,11 +3,12 @@
 #include "socket.h"
 #include "tls.h"
 
-#include <stdio.h>
 #include <string.h>
 
-/* So that a few beats may be late before the server counts as lost. */
-enum { BEATS_PER_TIMEOUT = 5 };
+enum {
+    BEATS_PER_TIMEOUT = 5, /* so that a few may be late before the server counts as lost */
+    LONGEST_RECEIVE_MS = 2
+};
 
 devbuf_status dial_refusal(uint16_t status, const unsigned char *text, size_t size, remote_error *error)
 {
@@ -27,6 +28,7 @@ static devbuf_status connect_stream(const remote_address *address, const tls_con
         socket_abandon(fd);
         return error->status;
     }
+    socket_limit_sleep(fd, SO_RCVTIMEO, LONGEST_RECEIVE_MS * NS_PER_MS);
     stream *made = tls ? tls_stream(socket_stream(fd), tls) : socket_stream(fd);
     if (!made)
         return error_set(error, DEVBUF_ERR_NO_MEMORY, "no memory for a connection");

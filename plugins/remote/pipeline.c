@@ -152,10 +152,10 @@ static void end_reply(pipeline *self)
     land_oldest(self);
 }
 
-static bool receive_data(pipeline *self, size_t *received)
+static bool receive_data(pipeline *self, bool block, size_t *received)
 {
     flight *oldest = &self->flights[self->oldest_flight];
-    if (!channel_receive(&self->line, oldest->next_byte, self->reply.data_size, false, received))
+    if (!channel_receive(&self->line, oldest->next_byte, self->reply.data_size, block, received))
         return false;
     oldest->next_byte += *received;
     oldest->bytes_left -= (uint32_t)*received;
@@ -194,7 +194,7 @@ static bool take_replies(pipeline *self)
         if (self->reply.kind == WIRE_DONE && self->reply.status != DEVBUF_OK)
             take_refusal(self);
         else if (self->reply.data_size > 0 && channel_buffered(&self->line) > 0)
-            receive_data(self, &received);
+            receive_data(self, false, &received);
         if (self->reply.data_size > 0)
             return true;
         end_reply(self);
@@ -202,13 +202,14 @@ static bool take_replies(pipeline *self)
 }
 
 /* Goes on while one frame's data keeps coming, and no further, so that sending has its turn. */
-static bool receive(pipeline *self, bool *heard)
+static bool receive(pipeline *self, bool block, bool *heard)
 {
     size_t received = 0;
     do {
-        if (!(awaits_data(self) ? receive_data(self, &received) : channel_fill(&self->line, false, &received)))
+        if (!(awaits_data(self) ? receive_data(self, block, &received) : channel_fill(&self->line, block, &received)))
             return lose_stream(self);
         *heard |= received > 0;
+        block = false;
     } while (received > 0 && awaits_data(self) && self->reply.data_size > 0);
     return take_replies(self);
 }
@@ -234,8 +235,10 @@ static bool move_bytes(pipeline *self, int wake_fd, uint64_t deadline, unsigned 
         return lose_stream(self);
 
     bool to_send = channel_has_output(&self->line) || can_put(self);
-    *events = over->ops->wait(over, to_send, wake_fd, time_to_sleep(self, was_idle, deadline));
-    if ((*events & STREAM_READABLE) && !receive(self, &heard))
+    bool sleeps_in_receive = wake_fd < 0 && !to_send;
+    uint64_t patience = time_to_sleep(self, was_idle, deadline);
+    *events = sleeps_in_receive ? STREAM_READABLE : over->ops->wait(over, to_send, wake_fd, patience);
+    if ((*events & STREAM_READABLE) && !receive(self, sleeps_in_receive, &heard))
         return false;
     if (heard && self->flight_count > 0)
         self->heard_at = clock_now();

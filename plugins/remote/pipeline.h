@@ -89,7 +89,8 @@ void pipeline_start(pipeline *self, uint64_t frame_limit, uint64_t timeout_ns);
 void pipeline_add(pipeline *self, call *added);
 
 /* Sends, sleeps until something happens or the deadline comes, and receives, each once. Calls that end go to
- * `finished`, in their lanes' order; once the server is lost, all do. True if `wake_fd` is readable. */
+ * `finished`, in their lanes' order; once the server is lost, all do. True if `wake_fd` is readable.
+ * With -1 for that, it may sleep in the receive itself, which saves a system call but ends only after a moment. */
 bool pipeline_step(pipeline *self, int wake_fd, uint64_t deadline);
 
 /* Destroys the stream, after giving the server a moment to free this client's memory. Every call then ends. */

@@ -30,7 +30,7 @@ static int fd_of(const stream *self)
 static bool account(stream *self, ssize_t result, size_t *moved)
 {
     *moved = result > 0 ? (size_t)result : 0;
-    if (result >= 0 || errno == EAGAIN)
+    if (result >= 0 || errno == EAGAIN || errno == EINTR)
         return true;
     error_set_errno(&self->error, DEVBUF_ERR_UNAVAILABLE, "the connection broke");
     return false;
@@ -39,21 +39,15 @@ static bool account(stream *self, ssize_t result, size_t *moved)
 static bool send_parts(stream *self, const struct iovec *parts, size_t count, bool block, size_t *taken)
 {
     int flags = MSG_NOSIGNAL | (block ? 0 : MSG_DONTWAIT);
+    if (count == 1)
+        return account(self, send(fd_of(self), parts->iov_base, parts->iov_len, flags), taken);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
-    ssize_t result;
-    do
-        result = count == 1 ? send(fd_of(self), parts->iov_base, parts->iov_len, flags)
-                            : sendmsg(fd_of(self), &message, flags);
-    while (result < 0 && errno == EINTR);
-    return account(self, result, taken);
+    return account(self, sendmsg(fd_of(self), &message, flags), taken);
 }
 
 static bool receive(stream *self, void *out, size_t size, bool block, size_t *received)
 {
-    ssize_t result;
-    do
-        result = recv(fd_of(self), out, size, block ? 0 : MSG_DONTWAIT);
-    while (result < 0 && errno == EINTR);
+    ssize_t result = recv(fd_of(self), out, size, block ? 0 : MSG_DONTWAIT);
     if (result == 0)
         error_set(&self->error, DEVBUF_ERR_UNAVAILABLE, "the other end closed the connection");
     return account(self, result, received) && result != 0;
@@ -117,11 +111,11 @@ int socket_abandon(int fd)
     return -1;
 }
 
-static void limit_sends(int fd, uint64_t ns)
+void socket_limit_sleep(int fd, int option, uint64_t ns)
 {
     struct timespec time = clock_timespec(ns);
     struct timeval limit = {time.tv_sec, time.tv_nsec / 1000};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    setsockopt(fd, SOL_SOCKET, option, &limit, sizeof limit);
 }
 
 /* The send timeout bounds connect on both families. A Unix socket with a full backlog cannot be polled instead. */
@@ -134,11 +128,11 @@ static int connect_to(const struct addrinfo *candidate, void *user)
     if (fd < 0)
         return -1;
     do {
-        limit_sends(fd, clock_until(deadline) + NS_PER_MS);
+        socket_limit_sleep(fd, SO_SNDTIMEO, clock_until(deadline) + NS_PER_MS);
         result = connect(fd, candidate->ai_addr, candidate->ai_addrlen);
     } while (result < 0 && errno == EINTR && clock_until(deadline));
     if (result == 0) {
-        limit_sends(fd, 0);
+        socket_limit_sleep(fd, SO_SNDTIMEO, 0);
         return fd;
     }
     if (errno == EINPROGRESS || errno == EALREADY || errno == EAGAIN || errno == EINTR)

@@ -11,6 +11,9 @@ devbuf_status socket_connect(const remote_address *address, uint64_t deadline, i
 /* Sets the options that both ends of a connection use. */
 void socket_tune(int fd, bool is_unix);
 
+/* Sets SO_SNDTIMEO or SO_RCVTIMEO; 0 means no limit. */
+void socket_limit_sleep(int fd, int option, uint64_t ns);
+
 /* DENIED unless the other end of a Unix socket belongs to this user. */
 devbuf_status socket_check_owner(int fd, remote_error *error);
 

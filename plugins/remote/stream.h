@@ -11,8 +11,8 @@ typedef struct stream stream;
 /* What ended a wait. */
 enum { STREAM_READABLE = 1, STREAM_WOKEN = 2 };
 
-/* With `block`, send and receive move at least one byte; without it they may move none. They return false once the
- * stream has ended or failed, and leave the reason in its `error`. */
+/* Send and receive may always move nothing, but with `block` they sleep for their chance; a client's receive does so
+ * only for a moment. They return false once the stream has ended or failed, and leave the reason in its `error`. */
 typedef struct stream_ops {
     /* Bytes that were taken may still be held back, as `holds_output` tells. A send of no parts moves those on. */
     bool (*send)(stream *self, const struct iovec *parts, size_t count, bool block, size_t *taken);

@@ -152,8 +152,10 @@ static void compare_with_crowd(bench *self, devbuf_env *env, transport over)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3)
+        return raw_serve(argv[2], LARGE);
     transport over = argc > 1 && strcmp(argv[1], "unix") == 0 ? OVER_UNIX : OVER_TLS;
-    bench self = {over == OVER_UNIX ? "Unix" : "TLS", raw_start(over, LARGE)};
+    bench self = {over == OVER_UNIX ? "Unix" : "TLS", raw_start(over)};
     served server = served_start(over, ARGUMENTS("--device", "cpu"));
     devbuf_env *env = bench_env();
     devbuf_device *device = bench_open(env, spec_of(server.at, "cpu", "").chars);

@@ -5,19 +5,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static raw_end open_end(int fd, transport over, tls_role role)
+static raw_end open_end(int fd, const char *key_file, tls_role role)
 {
     raw_end end = {.fd = fd};
     remote_error error;
-    socket_tune(fd, over == OVER_UNIX);
-    if (over == OVER_TLS) {
-        insist(tls_context_create(shared_key_file(), role, &end.context, &error) == DEVBUF_OK);
+    socket_tune(fd, !*key_file);
+    if (*key_file) {
+        insist(tls_context_create(key_file, role, &end.context, &error) == DEVBUF_OK);
         end.ssl = tls_context_new_ssl(end.context);
         insist(end.ssl && SSL_set_fd(end.ssl, fd));
         SSL_set_read_ahead(end.ssl, 1);
         insist(SSL_do_handshake(end.ssl) == 1);
     }
     return end;
+}
+
+static void close_end(const raw_end *self)
+{
+    SSL_free(self->ssl);
+    tls_context_destroy(self->context);
+    close(self->fd);
 }
 
 static void send_all(const raw_end *self, const void *bytes, size_t size)
@@ -33,38 +40,44 @@ static bool receive_all(const raw_end *self, void *bytes, size_t size)
     return got > 0;
 }
 
-static void serve(raw_end self, size_t capacity)
+int raw_serve(const char *key_file, size_t capacity)
 {
+    raw_end self = open_end(accept(STDIN_FILENO, NULL, NULL), key_file, TLS_SERVER);
     unsigned char *memory = malloc(capacity);
-    for (int64_t request; memory && receive_all(&self, &request, sizeof request);) {
+    insist(memory != NULL);
+    for (int64_t request; receive_all(&self, &request, sizeof request);) {
         if (request < 0)
             send_all(&self, memory, (size_t)-request);
         else if (receive_all(&self, memory, (size_t)request))
             send_all(&self, "", 1);
     }
-    _exit(0);
+    free(memory);
+    close_end(&self);
+    return 0;
 }
 
-raw_end raw_start(transport over, size_t capacity)
+/* A mere fork would share this process's addresses, and so its branch history, as no real server does. */
+raw_end raw_start(transport over)
 {
     endpoint at;
     int door = listen_as_endpoint(over, &at);
-    shared_key_file();
+    const char *key_file = over == OVER_TLS ? shared_key_file() : "";
     pid_t peer = fork();
     insist(peer >= 0);
-    if (peer == 0)
-        serve(open_end(accept(door, NULL, NULL), over, TLS_SERVER), capacity);
+    if (peer == 0) {
+        dup2(door, STDIN_FILENO);
+        execl("/proc/self/exe", "raw-peer", "peer", key_file, NULL);
+        _exit(127);
+    }
     close(door);
-    raw_end self = open_end(connect_to_endpoint(at), over, TLS_CLIENT);
+    raw_end self = open_end(connect_to_endpoint(at), key_file, TLS_CLIENT);
     self.peer = peer;
     return self;
 }
 
 void raw_stop(raw_end *self)
 {
-    SSL_free(self->ssl);
-    tls_context_destroy(self->context);
-    close(self->fd);
+    close_end(self);
     waitpid(self->peer, NULL, 0);
 }
 

@@ -13,9 +13,12 @@ typedef struct raw_end {
     SSL *ssl;
 } raw_end;
 
-/* Forks, so call it while there is one thread. */
-raw_end raw_start(transport over, size_t capacity);
+/* Starts this program again as the peer, with the arguments for raw_serve. */
+raw_end raw_start(transport over);
 void raw_stop(raw_end *self);
+
+/* The peer's main. Its standard input is a listening socket, and `key_file` is "" on a Unix socket. */
+int raw_serve(const char *key_file, size_t capacity);
 
 /* Each is a request of 8 bytes and one answer: a byte once the data is stored, or the data. */
 void raw_write(raw_end *self, const void *bytes, size_t size);

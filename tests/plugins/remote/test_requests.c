@@ -149,7 +149,8 @@ static void a_frame_past_the_limit_is_refused_before_its_data_comes(void **state
     assert_refused(client, FRAME(WIRE_READ, 0, handle, 0, 16 * MIB + 1), NULL, DEVBUF_ERR_INVALID);
     assert_refused(client, FRAME(WIRE_WRITE, 16 * MIB + 1, handle, 0), NULL, DEVBUF_ERR_FORMAT);
     assert_non_null(strstr(client->data.chars, "--max-frame"));
-    assert_false(channel_fill(&client->line, true, &received));
+    while (channel_fill(&client->line, true, &received))
+        assert_int_equal(received, 0);
     bare_drop(client);
     rig_stop(&remote);
 }
