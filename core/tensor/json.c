@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Room for the longest name with every byte escaped. */
+enum { MAX_KEY_BYTES = 6 * DEVBUF_WEIGHTS_MAX_NAME_BYTES + 2 };
+
 const char *dvb_skip_bom(const char *text)
 {
     return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
@@ -68,9 +71,9 @@ static bool nests_deeper_than(json_t *value, int depth)
 
 devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out)
 {
-    bool is_string = dvb_json_peek(json) == '"';
+    dvb_json_peek(json);
     size_t rest = json->size - json->position;
-    size_t window = is_string || rest < limit ? rest : limit;
+    size_t window = rest < limit ? rest : limit;
     json_error_t error;
     *out = json_loadb(json->text + json->position, window,
                       JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
@@ -90,12 +93,26 @@ devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out)
     return bad_syntax(json, error.text);
 }
 
+bool dvb_json_skip_long_string(dvb_json *json, size_t limit)
+{
+    if (dvb_json_peek(json) != '"')
+        return false;
+    const char *start = json->text + json->position, *end = start + 1;
+    while (*end && *end != '"')
+        end += end[0] == '\\' && end[1] ? 2 : 1;
+    size_t size = (size_t)(end + 1 - start);
+    if (!*end || size <= limit)
+        return false;
+    json->position += size;
+    return true;
+}
+
 static devbuf_status read_member(dvb_json *json, dvb_json_member_fn *on_member, void *user)
 {
     if (dvb_json_peek(json) != '"')
         return bad_syntax(json, "a name in double quotes expected");
     json_t *key = NULL;
-    devbuf_status status = dvb_json_value(json, 0, &key);
+    devbuf_status status = dvb_json_value(json, MAX_KEY_BYTES, &key);
     if (status != DEVBUF_OK)
         return status;
     if (!dvb_json_text(key))

@@ -24,8 +24,11 @@ devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size
 /* Skips white space and gives the next character. */
 char dvb_json_peek(dvb_json *json);
 
-/* Reads one value for the caller to json_decref. Unless it is a string, it may take at most `limit` bytes. */
+/* Reads one value, of at most `limit` bytes, for the caller to json_decref. */
 devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out);
+
+/* If a string of more than `limit` bytes is next, passes over it unparsed: Jansson would hold two more copies of it. */
+bool dvb_json_skip_long_string(dvb_json *json, size_t limit);
 
 /* Reads an object. The second form also requires that only white space follows it. */
 devbuf_status dvb_json_object(dvb_json *json, dvb_json_member_fn *on_member, void *user);

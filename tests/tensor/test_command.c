@@ -168,6 +168,14 @@ static void host_memory_beyond_the_destination_and_header_stays_under_64_mib(voi
                              256 * MIB);
     assert_little_host_memory("cpu");
     assert_little_host_memory("cpu?strict=on");
+
+    FILE *file = begin_file("m");
+    int length = (int)(80 * MIB);
+    put_number(file, (uint64_t)length + strlen("{\"__metadata__\":{\"k\":\"\"}}"), 8);
+    fprintf(file, "{\"__metadata__\":{\"k\":\"%*s\"}}", length, "");
+    end_file(file);
+    assert_little_host_memory("cpu");
+
     sample *tensors = make_samples(100000, 256);
     write_safetensors("m", tensors, 100000);
     free(tensors);

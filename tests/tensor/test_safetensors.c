@@ -71,7 +71,8 @@ static void headers_as_other_writers_make_them_open(void **state)
     assert_ok(try_open(with_header("{\"__metadata__\":null,\"a\":" FOUR_BYTES "}", 4)));
     assert_ok(try_open(with_header("{\"a\":" FOUR_BYTES ",\"__metadata__\":{\"k\":\"\\u0000\"}}", 4)));
     assert_ok(try_open(with_header("{\"a\":{\"x\":[{}],\"data_offsets\":[0,4],\"shape\":[],\"dtype\":\"F32\"}}", 4)));
-    assert_ok(try_open(with_repeats("{\"__metadata__\":{\"k\":\"", "x", "", 300000, "\"},\"a\":" FOUR_BYTES "}")));
+    assert_ok(
+        try_open(with_repeats("{\"__metadata__\":{\"k\":\"", "x\\\"\\\\", "", 100000, "\"},\"a\":" FOUR_BYTES "}")));
 }
 
 static void a_length_that_looks_like_another_format_opens(void **state)
