@@ -102,8 +102,8 @@ found=$(find_driver) || die "This check needs a real NVIDIA GPU. Nothing was run
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# The command is left optional, so that without its libraries the other steps still run.
-options=(--wrap-mode=nodownload -Dcuda=enabled -Dtests=enabled -D{opencl,remote,message,mpi}=disabled)
+# The command and the tests are left optional, so that a missing library fails only the steps that need it.
+options=(--wrap-mode=nodownload -Dcuda=enabled -Dopencl=disabled -Dremote=disabled -Dmessage=disabled -Dmpi=disabled)
 [[ ! -e $build_dir/meson-private/coredata.dat ]] || options+=(--reconfigure)
 step Configure 60 meson setup "$build_dir" "${options[@]}"
 ((failures)) || step Build 200 ninja -C "$build_dir"
@@ -113,7 +113,11 @@ step Configure 60 meson setup "$build_dir" "${options[@]}"
 on_gpu=(meson test -C "$build_dir" --no-rebuild --verbose --wrapper "env 'LD_PRELOAD=$driver_file'")
 mapfile -t tests < <(list_cuda_tests)
 step Devices 30 "$devbuf" list
-step Tests 150 "${on_gpu[@]}" --num-processes 4 "${tests[@]}"
+if ((${#tests[@]})); then
+    step Tests 150 "${on_gpu[@]}" --num-processes 4 "${tests[@]}"
+else
+    step Tests 5 sh -c 'echo "The tests were not built: cmocka is missing. See tools/gpu-check.sh --help." && false'
+fi
 # The tests above skip what they cannot run. This one must not be skipped, and runs on no simulator.
 step 'Conditions in kernels' 30 env "LD_PRELOAD=$driver_file" "$build_dir/tests/plugins/cuda/test_kernel" \
     "$build_dir/tests/plugins/cuda/scan.fatbin"
