@@ -82,6 +82,15 @@ static dvb_block *add_region(devbuf_pool *pool, dvb_region *region, dvb_block *b
     return region->first = block;
 }
 
+/* For a block that may have become the top, or ceased to be. */
+static void refile(devbuf_pool *pool, dvb_block *block)
+{
+    if (!dvb_block_is(block, DVB_BLOCK_FREE))
+        return;
+    dvb_bins_remove(&pool->free, block);
+    dvb_pool_file_free(pool, block);
+}
+
 static void make_hole(devbuf_pool *pool, dvb_block *block)
 {
     if (dvb_block_is(block->after, DVB_BLOCK_HOLE)) {
@@ -97,11 +106,7 @@ static void make_hole(devbuf_pool *pool, dvb_block *block)
     dvb_list_append(&pool->holes, &block->link);
     if (!block->after)
         pool->tail = block;
-    /* It may have become the top, or ceased to be. */
-    if (dvb_block_is(block->before, DVB_BLOCK_FREE)) {
-        dvb_bins_remove(&pool->free, block->before);
-        dvb_pool_file_free(pool, block->before);
-    }
+    refile(pool, block->before);
 }
 
 void dvb_pool_reserve_range(devbuf_pool *pool)
@@ -148,6 +153,7 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
     block->state = DVB_BLOCK_MOVING;
     if (block->extent > size)
         make_hole(pool, dvb_block_split(pool, block, size));
+    refile(pool, block->before);
     leave_for_backend(pool, size);
     const devbuf_status status = dvb_memory_commit(block->buffer.memory, block->buffer.offset, size);
     return_from_backend(pool, size, status == DEVBUF_OK);
@@ -158,10 +164,11 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
     return status;
 }
 
+/* Models ask for the same sizes again and again, so a whole number of this one leaves no odd end. */
 static uint64_t slab_extent(const devbuf_pool *pool, uint64_t extent, uint64_t most)
 {
     const uint64_t usual = dvb_max(LEAST_SLAB, pool->stats.reserved_bytes / SLAB_SHARE);
-    return dvb_max(extent, dvb_round_down(dvb_min(usual, most), pool->granule));
+    return dvb_max(dvb_min(usual, most) / extent, 1) * extent;
 }
 
 static devbuf_status add_slab(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out)
