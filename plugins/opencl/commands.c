@@ -1,7 +1,7 @@
 /* An operation as OpenCL commands. */
 #include "opencl.h"
 
-enum { SCRATCH_BYTES = 1024 * 1024 };
+enum { SCRATCH_BYTES = 1024 * 1024, WIDEST_PATTERN = 128 };
 
 /* One side of a transfer: a place in a cl_mem or, if that is NULL, in the transfer's host memory. */
 typedef struct side {
@@ -113,17 +113,30 @@ static devbuf_status enqueue_inner_copy(opencl_stream *stream, const devbuf_op *
                                                         : enqueue_through_scratch(stream, t);
 }
 
+/* Drivers store one pattern at a time, so it is repeated to the widest that the range allows. A single byte stays as
+ * it is, for memset. */
+static size_t widen_pattern(const devbuf_op *op, size_t offset, uint8_t pattern[WIDEST_PATTERN])
+{
+    size_t size = op->pattern_size;
+    memcpy(pattern, op->pattern, size);
+    for (; size > 1 && size < WIDEST_PATTERN && (offset | op->size) % (2 * size) == 0; size *= 2)
+        memcpy(pattern + size, pattern, size);
+    return size;
+}
+
 static devbuf_status enqueue_fill(opencl_stream *stream, const devbuf_op *op)
 {
     side dst = side_of(op->dst, op->dst_offset, 0);
     if (dst.offset % op->pattern_size != 0) /* a cl_mem wrapped at an odd offset */
         return DEVBUF_ERR_UNSUPPORTED;
+    uint8_t pattern[WIDEST_PATTERN];
+    size_t pattern_size = widen_pattern(op, dst.offset, pattern);
     cl_event *event;
     devbuf_status status = opencl_stream_reserve(stream, &event);
     if (status != DEVBUF_OK)
         return status;
-    cl_int code = clEnqueueFillBuffer(stream->queue, dst.mem, op->pattern, op->pattern_size, dst.offset, op->size, 0,
-                                      NULL, event);
+    cl_int code =
+        clEnqueueFillBuffer(stream->queue, dst.mem, pattern, pattern_size, dst.offset, op->size, 0, NULL, event);
     return opencl_stream_commit(stream, code, "clEnqueueFillBuffer");
 }
 

@@ -69,6 +69,13 @@ static devbuf_status download(void *obj, void *dst, uint64_t offset, uint64_t si
     return run_on(object->device, &op);
 }
 
+/* OpenCL is thread-safe, but Oclgrind, which its launcher preloads, has no locks. */
+static bool runs_under_oclgrind(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "liboclgrind");
+}
+
 DEVBUF_PLUGIN(env)
 {
     const devbuf_callbacks callbacks = {
@@ -79,7 +86,7 @@ DEVBUF_PLUGIN(env)
         .free = opencl_free,
         .memcpy_cpu_to_device = upload,
         .memcpy_device_to_cpu = download,
-        .flags = DEVBUF_BACKEND_THREAD_SAFE,
+        .flags = runs_under_oclgrind() ? 0 : DEVBUF_BACKEND_THREAD_SAFE,
         .user = (void *)&opencl_device_ops, /* no state; it only tells this backend's devices from others */
         .devices = &opencl_device_ops,
         .memory = &opencl_memory_ops,
