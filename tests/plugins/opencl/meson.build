@@ -1,0 +1,110 @@
+if 'opencl' not in plugins
+  subdir_done()
+endif
+
+fs = import('fs')
+opencl_api = declare_dependency(dependencies: opencl,
+  compile_args: ['-DCL_TARGET_OPENCL_VERSION=200', '-DCL_USE_DEPRECATED_OPENCL_1_2_APIS'])
+
+bench_opencl = executable('bench_opencl', 'bench_opencl.c', dependencies: [bench_support, opencl_api])
+foreach name, arguments : {
+  'transfers': ['transfers', 'opencl'],
+  'transfers-discrete': ['transfers', 'opencl?zero_copy=off'],
+  'small': ['small', 'opencl'],
+  'staged': ['staged', 'opencl?zero_copy=off'],
+  'device': ['device', 'opencl'],
+  'device-discrete': ['device', 'opencl?zero_copy=off'],
+  'queued': ['queued', 'opencl?zero_copy=off'],
+}
+  benchmark('opencl-' + name, bench_opencl, args: arguments, env: bench_env, depends: plugin_modules, suite: 'opencl',
+    timeout: 300)
+endforeach
+
+opencl_runtime = declare_dependency(
+  link_with: static_library('opencl-runtime', 'runtime.c', dependencies: [test_support, opencl_api]),
+  dependencies: [test_support, opencl_api])
+opencl_programs = {
+  'example': executable('double_buffering', meson.project_source_root() / 'docs/examples/double_buffering.c',
+    dependencies: [devbuf_dep, opencl]),
+  'driver_calls': executable('test_driver_calls', 'test_driver_calls.c', 'spy.c', export_dynamic: true,
+    dependencies: [test_support, dl, opencl_api], link_args: '-Wl,--no-as-needed'),
+}
+foreach name : ['condition', 'devices', 'kernels', 'memory', 'no_device', 'platforms', 'stalled']
+  opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: opencl_runtime)}
+endforeach
+
+# The loader finds the drivers whose ICD files are in this folder, so a machine's GPU changes no test.
+opencl_env = test_env + {
+  'OCL_ICD_VENDORS': meson.current_build_dir(),
+  'POCL_CACHE_DIR': meson.current_build_dir() / 'kernel-cache',
+  'DEVBUF_TEST_DEVICE': 'opencl',
+}
+opencl_kwargs = {'suite': 'opencl', 'depends': test_depends, 'timeout': 300, 'workdir': meson.project_source_root()}
+
+test('opencl-no-platform', opencl_programs['no_device'], args: 'no OpenCL platform is installed',
+  env: opencl_env + {'OCL_ICD_VENDORS': meson.current_source_dir()}, kwargs: opencl_kwargs)
+
+pocl_icd = '/etc/OpenCL/vendors/pocl.icd'
+has_pocl = fs.is_file(pocl_icd)
+parts += {'opencl tests on PoCL': has_pocl ? 'yes' : 'no: PoCL was not found'}
+if has_pocl
+  configure_file(input: pocl_icd, output: 'pocl.icd', copy: true)
+  discrete_env = {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
+  basic_env = {'POCL_DEVICES': 'basic', 'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
+  # Each is a program, its arguments and its additions to the environment.
+  foreach name, run : {
+    'no-device': ['no_device', 'no installed OpenCL platform has a device', {'POCL_DEVICES': 'none'}],
+    # Meson's MALLOC_PERTURB_ would touch the gigabytes that this one only reserves.
+    'devices': ['devices', [], {'POCL_MEMORY_LIMIT': '1', 'MALLOC_PERTURB_': '0'}],
+    'driver-calls': ['driver_calls', [], {'POCL_MAX_PTHREAD_COUNT': '2'}],
+    'memory': ['memory', [], {}],
+    'memory-by-driver': ['memory', [], {'DEVBUF_TEST_DEVICE': 'opencl?put_threshold=0&get_threshold=0'}],
+    'memory-discrete': ['memory', [], discrete_env],
+    'kernels': ['kernels', [], {}],
+    'kernels-discrete': ['kernels', [], discrete_env],
+    'kernels-unshared': ['kernels', [], {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off&share_objects=off'}],
+    'kernels-basic': ['kernels', [], basic_env],
+    'stalled': ['stalled', [], {}],
+    'stalled-discrete': ['stalled', [], discrete_env],
+    'condition-1.2': ['condition', '-cl-std=CL1.2', discrete_env],
+    'condition-3.0': ['condition', '-cl-std=CL3.0', {}],
+    'example': ['example', 'opencl:0', {}],
+    'example-discrete': ['example', 'opencl:1?zero_copy=off', {}],
+  }
+    test('opencl-' + name, opencl_programs[run[0]], args: run[1], env: opencl_env + run[2], kwargs: opencl_kwargs)
+  endforeach
+  if is_variable('devbuf_cli')
+    test('opencl-check-basic', devbuf_cli, args: ['check', 'opencl?zero_copy=off', '--quick'],
+      env: opencl_env + basic_env, kwargs: opencl_kwargs)
+  endif
+endif
+
+oclgrind = find_program('oclgrind', required: false)
+parts += {'opencl tests on Oclgrind': oclgrind.found() ? 'yes' : 'no: oclgrind was not found'}
+if not oclgrind.found()
+  subdir_done()
+endif
+
+mistakes = executable('mistakes', 'mistakes.c', dependencies: opencl_runtime)
+oclgrind_runs = {
+  'kernel-report-fails': ['--expect', 'Invalid read', mistakes, 'a_kernel_overruns_its_source'],
+  'call-report-fails': ['--expect', 'CL_INVALID_BUFFER_SIZE', mistakes, 'a_call_has_a_bad_argument'],
+}
+one_at_a_time = shared_module('one_at_a_time', 'one_at_a_time.c', dependencies: [threads, dl],
+  override_options: 'b_sanitize=none')
+foreach name : ['memory', 'kernels', 'condition', 'example']
+  oclgrind_runs += {name: ['--preload', one_at_a_time, opencl_programs[name]]}
+endforeach
+if is_variable('devbuf_cli')
+  oclgrind_runs += {'check': [devbuf_cli, 'check', 'opencl', '--quick']}
+endif
+foreach name, command : oclgrind_runs
+  test('oclgrind-' + name, find_program('under_oclgrind.sh'), args: command, env: opencl_env, kwargs: opencl_kwargs)
+endforeach
+
+oclgrind_icd_library = fs.parent(oclgrind.full_path()) / '../lib/oclgrind/liboclgrind-rt-icd.so'
+if has_pocl and fs.is_file(oclgrind_icd_library)
+  subdir('both-drivers')
+  test('opencl-platforms', opencl_programs['platforms'], env: opencl_env + {'OCL_ICD_VENDORS': both_drivers_dir},
+    kwargs: opencl_kwargs)
+endif

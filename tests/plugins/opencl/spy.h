@@ -1,0 +1,32 @@
+/* Stands between the plugin and the ICD loader, in a test that exports its symbols. It counts what PoCL cannot be
+ * asked about, makes calls fail, and plays devices that PoCL is not. */
+#ifndef TESTS_PLUGINS_OPENCL_SPY_H
+#define TESTS_PLUGINS_OPENCL_SPY_H
+
+#include <CL/cl.h>
+#include <stdatomic.h>
+
+typedef struct opencl_spy {
+    /* References that have been taken and not given back. */
+    atomic_int contexts, queues, mems, svm_blocks, events, mappings;
+    atomic_int writes, markers;
+
+    /* The call that makes `fail_countdown` reach 0 gives `fail_code` and does nothing. Releases never fail. */
+    atomic_int fail_countdown, fail_code;
+    _Atomic(const char *) fail_only; /* if set, only calls of this name count */
+
+    /* The next write is reported to have ended with this status, while later commands succeed. */
+    atomic_int next_write_status;
+
+    /* If set, the device's answers to these queries. */
+    _Atomic(const char *) version;
+    _Atomic cl_device_type type;
+    atomic_bool has_own_memory;
+} opencl_spy;
+
+extern opencl_spy spy;
+
+/* Writes that this thread has enqueued. */
+extern _Thread_local int spy_writes_here;
+
+#endif

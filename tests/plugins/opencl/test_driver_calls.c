@@ -1,0 +1,266 @@
+/* The calls that reach the driver, and what follows when they fail. Each test must give back all that it took. */
+#include "spy.h"
+#include "support/support.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { SIZE = 4096 };
+
+static int start(void **state)
+{
+    spy = (opencl_spy){0};
+    *state = make_env();
+    return 0;
+}
+
+static void assert_nothing_is_held(void)
+{
+    /* The driver frees shared memory on a thread of its own, and there is nothing to wait on. */
+    for (uint64_t waited_ns = 0; spy.svm_blocks > 0 && waited_ns < PATIENCE_NS; waited_ns += 1000000)
+        usleep(1000);
+    assert_int_equal(spy.svm_blocks, 0);
+    assert_int_equal(spy.mappings, 0);
+    assert_int_equal(spy.events, 0);
+    assert_int_equal(spy.mems, 0);
+    assert_int_equal(spy.queues, 0);
+    assert_int_equal(spy.contexts, 0);
+}
+
+static int stop(void **state)
+{
+    devbuf_env_release(*state);
+    assert_nothing_is_held();
+    return 0;
+}
+
+static void fail_next(const char *call, cl_int code)
+{
+    spy.fail_only = call;
+    spy.fail_code = code;
+    spy.fail_countdown = 1;
+}
+
+typedef struct job {
+    devbuf_device *device;
+    devbuf_buffer *buffer, *allocated, *registered;
+    devbuf_queue *first, *second;
+    unsigned char in[SIZE], out[SIZE];
+} job;
+
+/* Takes some bytes through every kind of call, and stops at the first failure. */
+static devbuf_status run_job(job *j, devbuf_env *env, const char *spec)
+{
+    const devbuf_rows spread = {64, SIZE / 64, 65, 64}, gather = {64, SIZE / 64, 64, 65};
+    devbuf_request done = {0};
+    devbuf_status status = devbuf_device_open(env, spec, &j->device);
+    status = status ? status : devbuf_buffer_alloc(j->device, 4 * SIZE, NULL, &j->buffer);
+    status = status ? status : devbuf_buffer_alloc_host(j->device, SIZE, 0, &j->allocated);
+    status = status ? status : devbuf_buffer_register_host(j->device, j->in, SIZE, 0, NULL, NULL, &j->registered);
+    status = status ? status : devbuf_queue_create(j->device, NULL, &j->first);
+    status = status ? status : devbuf_queue_create(j->device, NULL, &j->second);
+    status = status ? status : devbuf_buffer_fill(j->buffer, 0, 4 * SIZE, "x", 1);
+    status = status ? status : devbuf_buffer_copy(j->buffer, 0, j->registered, 0, SIZE);
+    status = status ? status : devbuf_buffer_copy_rows(j->buffer, 2 * SIZE, j->buffer, 0, &spread);
+    status = status ? status : devbuf_queue_copy_rows(j->first, j->buffer, SIZE, j->buffer, 2 * SIZE, &gather, &done);
+    status = status ? status : devbuf_queue_after(j->second, done);
+    status = status ? status : devbuf_queue_copy(j->second, j->buffer, 3 * SIZE, j->buffer, SIZE, SIZE, NULL);
+    status = status ? status : devbuf_queue_read(j->second, j->out, j->buffer, 3 * SIZE, SIZE, NULL);
+    return status ? status : devbuf_queue_finish(j->second, PATIENCE_NS);
+}
+
+/* Says whether the job got as far as that call. */
+static bool check_job_with_failing_call(devbuf_env *env, const char *spec, int call)
+{
+    job j = {0};
+    random_fill(j.in, SIZE, call);
+    spy.fail_code = CL_OUT_OF_RESOURCES;
+    spy.fail_countdown = call;
+    devbuf_status status = run_job(&j, env, spec);
+    bool was_hit = atomic_exchange(&spy.fail_countdown, 0) <= 0;
+    if (status == DEVBUF_OK) {
+        assert_memory_equal(j.out, j.in, SIZE);
+    } else {
+        assert_true(was_hit);
+        if (status == DEVBUF_ERR_NO_MEMORY)
+            assert_fails(status, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc");
+        else
+            assert_fails(status, DEVBUF_ERR_DRIVER, "failed (CL_OUT_OF_RESOURCES, -5)");
+    }
+
+    devbuf_queue_release(j.first);
+    devbuf_queue_release(j.second);
+    devbuf_buffer_release(j.buffer);
+    devbuf_buffer_release(j.allocated);
+    devbuf_buffer_release(j.registered);
+    devbuf_device_release(j.device);
+    assert_nothing_is_held();
+    return was_hit;
+}
+
+static void whichever_call_fails_the_error_is_named_and_nothing_leaks(void **state)
+{
+    const char *specs[] = {"opencl?put_threshold=0&get_threshold=0", "opencl?zero_copy=off"};
+    for (size_t i = 0; i < 2; i++) {
+        int call = 1;
+        while (check_job_with_failing_call(*state, specs[i], call))
+            call++;
+        assert_in_range(call, 25, 100);
+    }
+}
+
+static void a_failed_allocation_gives_its_budget_back(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?capacity=4k");
+    devbuf_buffer *buffer = NULL;
+    fail_next("clCreateBuffer", CL_OUT_OF_RESOURCES);
+    assert_fails(devbuf_buffer_alloc(device, SIZE, NULL, &buffer), DEVBUF_ERR_DRIVER, "clCreateBuffer");
+    assert_ok(devbuf_buffer_alloc(device, SIZE, NULL, &buffer));
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void late_failures_keep_their_meaning(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    fail_next("clEnqueueWriteBuffer", CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_NO_MEMORY, "CL_MEM_OBJECT_ALLOCATION_FAILURE");
+    spy.next_write_status = -9999;
+    assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DRIVER, "execution status -9999");
+    assert_ok(devbuf_buffer_write(buffer, 0, "x", 1));
+    fail_next("clEnqueueWriteBuffer", CL_DEVICE_NOT_AVAILABLE);
+    assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DEVICE_LOST, "CL_DEVICE_NOT_AVAILABLE");
+    assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DEVICE_LOST, "");
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void a_failed_command_is_not_hidden_by_the_success_of_later_ones(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    devbuf_queue *queue = make_queue(device);
+    spy.next_write_status = -77;
+    devbuf_status status = DEVBUF_OK;
+    for (int i = 0; i < 20 && status == DEVBUF_OK; i++)
+        status = devbuf_queue_write(queue, buffer, i, "x", 1, NULL);
+    assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DRIVER, "execution status -77");
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static int driver_writes_for(devbuf_env *env, const char *spec, uint64_t size)
+{
+    devbuf_device *device = open_device(env, spec);
+    int before = spy.writes;
+    devbuf_buffer *buffer = make_buffer(device, size, 1);
+    assert_buffer_has_seed(buffer, 1);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+    return spy.writes - before;
+}
+
+static void small_writes_skip_the_driver_only_where_memory_is_shared(void **state)
+{
+    assert_int_equal(driver_writes_for(*state, "opencl", 64), 0);
+    assert_int_equal(driver_writes_for(*state, "opencl", MIB), 1);
+    assert_int_equal(driver_writes_for(*state, "opencl?put_threshold=64", 64), 1);
+    assert_int_equal(driver_writes_for(*state, "opencl?zero_copy=off&put_threshold=1M", 64), 1);
+    spy.has_own_memory = true;
+    assert_int_equal(driver_writes_for(*state, "opencl?zero_copy=on&put_threshold=1M", 64), 1);
+}
+
+static void queued_writes_cost_one_command_each(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    devbuf_queue *queue = make_queue(device);
+    devbuf_request last = {0};
+    spy.writes = 0;
+    for (int i = 0; i < 100; i++)
+        assert_ok(devbuf_queue_write(queue, buffer, 2 * i, "x", 1, &last));
+    assert_ok(devbuf_request_wait(last, PATIENCE_NS));
+    assert_int_equal(spy.writes, 100);
+    assert_int_equal(spy.markers, 0);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer(void **state)
+{
+    spy.type = CL_DEVICE_TYPE_GPU;
+    spy.has_own_memory = true;
+    devbuf_device *device = open_device(*state, "opencl");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1), *host = NULL;
+    assert_ok(devbuf_buffer_alloc_host(device, SIZE, DEVBUF_HOST_MAPPED, &host));
+    assert_int_equal(devbuf_buffer_host_flags(host), DEVBUF_HOST_PINNED);
+    assert_int_equal(spy.mappings, 1);
+
+    devbuf_queue *queue = make_queue(device);
+    spy_writes_here = 0;
+    assert_ok(devbuf_queue_write(queue, buffer, 0, "late", 4, NULL));
+    assert_int_equal(spy_writes_here, 0);
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_equals(buffer, 0, "late", 4);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(host);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void a_device_from_before_1_2_is_listed_but_not_opened(void **state)
+{
+    spy.version = "OpenCL 1.1 Mesa";
+    devbuf_device_info info = {sizeof info};
+    devbuf_device *device = NULL;
+    assert_ok(devbuf_device_describe(*state, "opencl", 0, &info));
+    assert_fails(devbuf_device_open(*state, "opencl", &device), DEVBUF_ERR_VERSION, "OpenCL 1.1 Mesa");
+}
+
+static void keep_message(void *user, devbuf_log_level level, const char *message)
+{
+    if (level == DEVBUF_LOG_WARNING)
+        snprintf(user, 256, "%s", message);
+}
+
+static void a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang(void **state)
+{
+    (void)state;
+    _Alignas(256) static unsigned char memory[SIZE];
+    char warning[256] = "";
+    devbuf_env *env = NULL;
+    assert_ok(devbuf_env_create(&(devbuf_env_options){sizeof(devbuf_env_options), keep_message, warning}, &env));
+    assert_ok(devbuf_env_load_plugins(env, NULL));
+    devbuf_device *device = open_device(env, "opencl");
+    devbuf_buffer *host = NULL;
+    devbuf_native native = {sizeof native};
+    assert_ok(devbuf_buffer_register_host(device, memory, SIZE, DEVBUF_HOST_MAPPED, NULL, NULL, &host));
+    assert_ok(devbuf_buffer_native(host, &native));
+    clRetainMemObject((cl_mem)(uintptr_t)native.handle);
+    devbuf_buffer_release(host);
+    assert_non_null(strstr(warning, "still in use"));
+    clReleaseMemObject((cl_mem)(uintptr_t)native.handle);
+    devbuf_device_release(device);
+    devbuf_env_release(env);
+}
+
+#define SPIED(test) cmocka_unit_test_setup_teardown(test, start, stop)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SPIED(whichever_call_fails_the_error_is_named_and_nothing_leaks),
+        SPIED(a_failed_allocation_gives_its_budget_back),
+        SPIED(late_failures_keep_their_meaning),
+        SPIED(a_failed_command_is_not_hidden_by_the_success_of_later_ones),
+        SPIED(small_writes_skip_the_driver_only_where_memory_is_shared),
+        SPIED(queued_writes_cost_one_command_each),
+        SPIED(a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer),
+        SPIED(a_device_from_before_1_2_is_listed_but_not_opened),
+        SPIED(a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,203 @@
+/* A kernel that has been launched but has not run: the runtime holds its command queue on a user event. Of the
+ * drivers under test, only PoCL's "pthread" device bears that. */
+#include "runtime.h"
+
+enum { SIZE = 4096 };
+
+/* Long enough for work that nothing holds back to finish, on most runs. */
+#define A_MOMENT_NS UINT64_C(20000000)
+
+typedef struct stall {
+    cl_event gate, barrier;
+} stall;
+
+static stall stall_queue(const runtime *rt, cl_command_queue queue)
+{
+    cl_int code;
+    stall held = {clCreateUserEvent(rt->context, &code), NULL};
+    assert_cl(code);
+    assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &held.gate, &held.barrier));
+    return held;
+}
+
+static void end_stall(stall held, cl_int status)
+{
+    assert_cl(clSetUserEventStatus(held.gate, status));
+    assert_cl(clReleaseEvent(held.gate));
+    assert_cl(clReleaseEvent(held.barrier));
+}
+
+static devbuf_request mark_of(devbuf_queue *queue)
+{
+    devbuf_request mark;
+    assert_ok(devbuf_queue_mark(queue, &mark));
+    return mark;
+}
+
+static void a_small_read_waits_for_a_kernel_on_the_stream_that_we_handed_out(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_queue *queue = make_queue(rt->device);
+    devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1), *other = make_buffer(rt->device, SIZE, 2);
+    void *native = NULL;
+    assert_ok(devbuf_queue_native(queue, PATIENCE_NS, &native));
+    stall held = stall_queue(rt, native);
+    launch_scale(rt, native, buffer, buffer);
+
+    unsigned char got[8], *expected = scaled_bytes(sizeof got, 1, 1);
+    devbuf_request mark = mark_of(queue), read;
+    assert_ok(devbuf_queue_read(queue, got, buffer, 0, sizeof got, &read));
+    assert_fails(devbuf_request_wait(mark, A_MOMENT_NS), DEVBUF_ERR_TIMEOUT, "");
+    assert_buffer_has_seed(other, 2); /* blocking calls go on */
+
+    end_stall(held, CL_COMPLETE);
+    assert_ok(devbuf_request_wait(read, PATIENCE_NS));
+    assert_memory_equal(got, expected, sizeof got);
+    free(expected);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(other);
+    devbuf_queue_release(queue);
+}
+
+/* devbuf_queue_native returns once the queue's work is with the driver, which tells an event from a wait on the
+ * host. */
+static void check_follower(const runtime *rt, devbuf_device *device, bool by_event)
+{
+    devbuf_queue *leader = adopt_queue(rt->device, rt->queue), *follower = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1), *own = make_buffer(device, SIZE, 2);
+    stall held = stall_queue(rt, rt->queue);
+    launch_scale(rt, rt->queue, buffer, buffer);
+
+    void *native = NULL;
+    devbuf_request filled, copied;
+    assert_ok(devbuf_queue_after(follower, mark_of(leader)));
+    assert_ok(devbuf_queue_fill(follower, own, 0, SIZE, "x", 1, &filled));
+    if (by_event)
+        assert_ok(devbuf_queue_native(follower, PATIENCE_NS, &native));
+    else
+        assert_fails(devbuf_queue_native(follower, A_MOMENT_NS, &native), DEVBUF_ERR_TIMEOUT, "");
+    assert_ok(devbuf_queue_copy(follower, own, 0, buffer, 0, SIZE, &copied));
+    assert_fails(devbuf_request_wait(filled, A_MOMENT_NS), DEVBUF_ERR_TIMEOUT, "");
+
+    end_stall(held, CL_COMPLETE);
+    assert_ok(devbuf_request_wait(copied, PATIENCE_NS));
+    assert_buffer_is_scaled(own, 1, 1);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(own);
+    devbuf_queue_release(leader);
+    devbuf_queue_release(follower);
+}
+
+static void a_queue_of_the_same_context_follows_by_an_event(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_device *twin = NULL;
+    assert_ok(devbuf_device_adopt(rt->env, device_under_test(), rt->context, rt->id, &twin));
+    check_follower(rt, rt->device, true);
+    check_follower(rt, twin, true);
+    devbuf_device_release(twin);
+}
+
+static void a_queue_of_another_context_follows_on_the_host(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_device *stranger = open_device(rt->env, device_under_test());
+    check_follower(rt, stranger, false);
+    devbuf_device_release(stranger);
+}
+
+static void a_block_that_a_kernel_uses_is_not_given_to_anyone_else(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_queue *queue = adopt_queue(rt->device, rt->queue);
+    devbuf_pool *pool = NULL;
+    devbuf_buffer *block = NULL, *next = NULL, *src = make_buffer(rt->device, SIZE, 1);
+    devbuf_buffer *dst = make_buffer(rt->device, SIZE, 2);
+    assert_ok(devbuf_pool_create(rt->device, NULL, &pool));
+    assert_ok(devbuf_pool_alloc(pool, SIZE, NULL, &block));
+    assert_ok(devbuf_buffer_copy(block, 0, src, 0, SIZE));
+
+    stall held = stall_queue(rt, rt->queue);
+    assert_ok(devbuf_queue_uses(queue, block));
+    launch_scale(rt, rt->queue, dst, block);
+    devbuf_buffer_release(block);
+    assert_ok(devbuf_pool_alloc(pool, SIZE, NULL, &next));
+    assert_ok(devbuf_buffer_fill(next, 0, SIZE, "x", 1));
+    end_stall(held, CL_COMPLETE);
+
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_is_scaled(dst, 1, 1);
+    devbuf_buffer_release(next);
+    devbuf_buffer_release(src);
+    devbuf_buffer_release(dst);
+    devbuf_pool_release(pool);
+    devbuf_queue_release(queue);
+}
+
+static void signal_condition(void *condition)
+{
+    devbuf_condition_signal(condition, 1);
+}
+
+static void the_runtime_gets_its_memory_back_only_after_its_kernel(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_queue *queue = adopt_queue(rt->device, rt->queue);
+    devbuf_condition *released = make_condition(rt->env);
+    cl_mem mem = make_mem(rt->context, SIZE, 1);
+    devbuf_native native = native_of_mem(mem, 0);
+    devbuf_buffer *wrapped = NULL;
+    assert_ok(devbuf_buffer_wrap(rt->device, &native, SIZE, signal_condition, released, &wrapped));
+
+    stall held = stall_queue(rt, rt->queue);
+    assert_ok(devbuf_queue_uses(queue, wrapped));
+    launch_scale(rt, rt->queue, wrapped, wrapped);
+    devbuf_buffer_release(wrapped);
+    assert_fails(devbuf_condition_wait(released, 1, A_MOMENT_NS), DEVBUF_ERR_TIMEOUT, "");
+    end_stall(held, CL_COMPLETE);
+    assert_ok(devbuf_condition_wait(released, 1, PATIENCE_NS));
+
+    devbuf_queue_release(queue);
+    assert_cl(clReleaseMemObject(mem));
+    devbuf_condition_release(released);
+}
+
+/* clFinish reports success for such a command, and its callback never runs. */
+static void a_command_that_the_driver_fails_wakes_all_who_wait(void **state)
+{
+    const runtime *rt = *state;
+    cl_command_queue doomed = make_command_queue(rt->context, rt->id, 0);
+    devbuf_queue *queue = adopt_queue(rt->device, doomed), *follower = make_queue(rt->device);
+    devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1);
+    stall held = stall_queue(rt, doomed);
+    devbuf_request filled, followed;
+    void *native = NULL;
+    assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "x", 1, &filled));
+    assert_ok(devbuf_queue_after(follower, filled));
+    assert_ok(devbuf_queue_fill(follower, buffer, 0, SIZE, "y", 1, &followed));
+    assert_ok(devbuf_queue_native(follower, PATIENCE_NS, &native));
+    assert_fails(devbuf_request_wait(followed, A_MOMENT_NS), DEVBUF_ERR_TIMEOUT, "");
+
+    end_stall(held, CL_OUT_OF_RESOURCES);
+    assert_fails(devbuf_request_wait(filled, PATIENCE_NS), DEVBUF_ERR_DRIVER, "execution status");
+    assert_fails(devbuf_request_wait(followed, PATIENCE_NS), DEVBUF_ERR_DRIVER, "execution status");
+    assert_fails(devbuf_queue_fill(queue, buffer, 0, SIZE, "z", 1, NULL), DEVBUF_ERR_DRIVER, "execution status");
+    devbuf_queue_release(queue);
+    devbuf_queue_release(follower);
+    assert_buffer_has_seed(buffer, 1);
+    devbuf_buffer_release(buffer);
+    assert_cl(clReleaseCommandQueue(doomed));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_small_read_waits_for_a_kernel_on_the_stream_that_we_handed_out),
+        cmocka_unit_test(a_queue_of_the_same_context_follows_by_an_event),
+        cmocka_unit_test(a_queue_of_another_context_follows_on_the_host),
+        cmocka_unit_test(a_block_that_a_kernel_uses_is_not_given_to_anyone_else),
+        cmocka_unit_test(the_runtime_gets_its_memory_back_only_after_its_kernel),
+        cmocka_unit_test(a_command_that_the_driver_fails_wakes_all_who_wait),
+    };
+    return cmocka_run_group_tests(tests, runtime_start_with_kernels, runtime_stop);
+}
