@@ -9,8 +9,7 @@
 enum { LINE = 64, PAGE = 4096, PAGES_AT_ONCE = 4, BLOCK = PAGE * PAGES_AT_ONCE };
 
 static const uint64_t PIECE = 1 * DVB_MIB;
-static const uint64_t SHARE_FROM = 4 * DVB_MIB;   /* below this, waking a helper costs what it saves */
-static const uint64_t STREAM_FROM = 16 * DVB_MIB; /* below this, the next reader may still find it cached */
+static const uint64_t SHARE_FROM = 4 * DVB_MIB; /* below this, waking a helper costs what it saves */
 
 typedef struct host_job {
     uint8_t *dst;
@@ -35,6 +34,8 @@ static void write_plainly(const host_job *job, uint64_t offset, uint64_t size)
 }
 
 #if defined(__x86_64__)
+static const uint64_t STREAM_FROM = 16 * DVB_MIB; /* below this, the next reader may still find it cached */
+
 /* Streaming stores skip the read of each line that a plain store starts with. Walking several pages at once keeps
  * more reads in flight, since the hardware's prefetcher stops at a page's end. `dst` is aligned to a line. */
 __attribute__((target("avx"))) static void stream_block(uint8_t *dst, const uint8_t *src, bool src_repeats)

@@ -13,6 +13,11 @@ static devbuf_status begin(devbuf_queue *queue, dvb_step_kind kind, size_t trans
     devbuf_status status = dvb_device_check(queue->device);
     if (status == DEVBUF_OK)
         status = dvb_queue_check_stream(queue);
+    /* Memory that waits for the runtime's earlier kernels must not come to wait for a step that may take any time. */
+    if (status == DEVBUF_OK && (kind == DVB_STEP_AFTER || kind == DVB_STEP_CALL) && queue->promised > queue->tail) {
+        dvb_step *mark = dvb_step_create(DVB_STEP_MARK, 0);
+        status = mark ? dvb_queue_push(queue, mark, NULL, NULL) : DEVBUF_ERR_NO_MEMORY;
+    }
     if (status != DEVBUF_OK)
         return status;
     *step = dvb_step_create(kind, transfer_count);
@@ -113,9 +118,7 @@ static devbuf_status push_with_condition(devbuf_queue *queue, dvb_step_kind kind
 
 devbuf_status devbuf_queue_after(devbuf_queue *queue, devbuf_request request)
 {
-    /* Memory that waits for the runtime's earlier kernels must not end up behind this wait. */
-    const devbuf_status status = queue && queue->promised > queue->tail ? devbuf_queue_mark(queue, NULL) : DEVBUF_OK;
-    return status == DEVBUF_OK ? push_with_condition(queue, DVB_STEP_AFTER, request) : status;
+    return push_with_condition(queue, DVB_STEP_AFTER, request);
 }
 
 devbuf_status devbuf_queue_signal(devbuf_queue *queue, devbuf_condition *condition, uint64_t delta)

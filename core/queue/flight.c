@@ -95,26 +95,26 @@ void dvb_flight_add(devbuf_queue *queue, dvb_step *step)
     const bool needs_event = step->is_on_stream || queue->loose || queue->is_exposed;
     const bool may_share_event = step->status == DEVBUF_OK && step->kind == DVB_STEP_TRANSFER && !step->is_large &&
                                  !queue->is_exposed && queue->wanted <= queue->recorded.value;
-    dvb_step *done_with = NULL;
     pthread_mutex_lock(&queue->lock);
     leave_held(queue, step);
-    if (needs_event) {
-        done_with = queue->loose;
-        queue->loose = step;
-        if (may_share_event)
-            wake_poller(queue);
-    } else if (queue->flight.first) {
+    if (!needs_event && queue->flight.first) {
         take_off(queue, step);
-    } else {
+    } else if (!needs_event) {
         dvb_step_retire(queue, step);
         if (queue->stream && !queue->has_failed)
             dvb_condition_advance(&queue->recorded, step->number);
-        done_with = step;
-    }
-    pthread_mutex_unlock(&queue->lock);
-    dvb_step_free(queue, done_with);
-    if (!may_share_event)
+        dvb_step_free(queue, step);
+    } else {
+        dvb_step_free(queue, queue->loose);
+        queue->loose = step;
+        if (may_share_event) {
+            wake_poller(queue);
+            return;
+        }
+        pthread_mutex_unlock(&queue->lock);
         dvb_flight_fence(queue);
+        pthread_mutex_lock(&queue->lock);
+    }
 }
 
 devbuf_status dvb_flight_drain(devbuf_queue *queue, const dvb_step *next)

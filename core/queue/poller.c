@@ -28,7 +28,7 @@ static devbuf_status poll_step(devbuf_queue *queue, const dvb_step *step, bool i
         step->event ? DVB_CALL(backend, backend->streams.poll(step->event, patience)) : DEVBUF_OK;
     if (status != DEVBUF_OK && status != DEVBUF_ERR_TIMEOUT)
         return dvb_device_fail(queue->device, status, "queued work failed");
-    if (status == DEVBUF_OK && step->kind == DVB_STEP_AFTER && step->is_on_stream && !queue->has_failed)
+    if (status == DEVBUF_OK && step->kind == DVB_STEP_AFTER && step->is_on_stream)
         return devbuf_request_wait(step->request, LONGEST_NAP);
     return status;
 }
@@ -85,9 +85,7 @@ void *dvb_queue_poll(void *argument)
         record_what_is_due(queue);
         dvb_step *step = dvb_step_at(queue->flight.first);
         const bool is_idle = queue->poller_is_idle = !step && !queue->loose && !owes_a_mark(queue);
-        /* Only transfers can be left for later: a signal or a mark has somebody behind it. */
-        const bool is_urgent = queue->wanted > queue->progress.value ||
-                               (step && dvb_step_at(queue->flight.last)->kind != DVB_STEP_TRANSFER);
+        const bool is_urgent = queue->wanted > queue->progress.value;
         pthread_mutex_unlock(&queue->lock);
 
         const devbuf_status status = step ? poll_step(queue, step, is_urgent) : DEVBUF_ERR_TIMEOUT;

@@ -104,9 +104,12 @@ void dvb_queue_end_turn(devbuf_queue *queue);
 /* start.c, with the turn. False if the step needs the runner. Otherwise it has started, or failed and says so. */
 bool dvb_step_start(devbuf_queue *queue, dvb_step *step, bool may_block);
 
-/* flight.c, with the turn: sends a started step on its way; records an event for the loose step; and waits until the
- * stream is empty, giving the queue's error if it has one. */
+/* flight.c, with the turn: sends a started step on its way. It returns with the lock taken, so that the turn can end
+ * before anyone who sees the step finished enqueues again. */
 void dvb_flight_add(devbuf_queue *queue, dvb_step *step);
+
+/* flight.c, with the turn: records an event for the loose step; and waits until the stream is empty, giving the queue's
+ * error if it has one. */
 void dvb_flight_fence(devbuf_queue *queue);
 devbuf_status dvb_flight_drain(devbuf_queue *queue, const dvb_step *next);
 

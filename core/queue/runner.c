@@ -21,7 +21,8 @@ static bool start_first(devbuf_queue *queue, bool may_block)
     const bool has_started = dvb_step_start(queue, step, may_block);
     if (has_started)
         dvb_flight_add(queue, step);
-    pthread_mutex_lock(&queue->lock);
+    else
+        pthread_mutex_lock(&queue->lock);
     return has_started;
 }
 
@@ -68,8 +69,10 @@ static devbuf_status note_uses(devbuf_queue *queue, dvb_step *step, const devbuf
     devbuf_status status = DEVBUF_OK;
     uint64_t bytes = 0;
     for (size_t i = 0; i < step->transfer_count && status == DEVBUF_OK; i++) {
-        if (!step->transfers[i].width)
+        if (!step->transfers[i].width) {
+            step->transfers[i] = (dvb_transfer){0}; /* nothing keeps its memory alive */
             continue;
+        }
         bytes += dvb_min(dvb_transfer_bytes(&step->transfers[i]), LARGE_STEP);
         status = note_use(queue, step, copies[i].dst);
         if (status == DEVBUF_OK)
@@ -79,11 +82,13 @@ static devbuf_status note_uses(devbuf_queue *queue, dvb_step *step, const devbuf
     return status;
 }
 
-/* A backend that takes one call at a time could keep the caller waiting for another thread's copy. */
+/* A backend that takes one call at a time could keep the caller waiting for another thread's copy. The poller holds
+ * no reference, so a runner that it needs must start before a release can look for one. */
 static bool caller_may_start(const devbuf_queue *queue, const dvb_step *step)
 {
     return !queue->turn_is_taken && !queue->held.first && step->kind != DVB_STEP_CALL &&
-           (!queue->stream || dvb_backend_is_thread_safe(queue->device->backend));
+           (!queue->stream || dvb_backend_is_thread_safe(queue->device->backend)) &&
+           (queue->runner.started || !dvb_thread_is_current(&queue->poller));
 }
 
 /* Under the lock. */
@@ -111,6 +116,8 @@ static devbuf_status admit(devbuf_queue *queue, dvb_step *step, const devbuf_cop
     if (step->kind == DVB_STEP_CALL && queue->stream && queue->device->backend->streams.native)
         queue->is_exposed = true;
     queue->tail = step->number;
+    if (step->kind == DVB_STEP_SIGNAL && queue->stream)
+        dvb_request_demand((devbuf_request){&queue->progress, step->number}); /* its waiters cannot ask */
     return DEVBUF_OK;
 }
 
@@ -121,7 +128,6 @@ static void start_directly(devbuf_queue *queue, dvb_step *step)
         pthread_mutex_unlock(&queue->lock);
         dvb_queue_fail(queue, step->status);
         dvb_flight_add(queue, step);
-        pthread_mutex_lock(&queue->lock);
     }
     dvb_queue_end_turn(queue);
 }

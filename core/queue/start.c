@@ -32,11 +32,13 @@ static devbuf_status make_room(devbuf_queue *queue, const dvb_step *step, size_t
 static devbuf_status await_other_queues(devbuf_queue *queue, const dvb_step *step, bool may_block)
 {
     for (size_t i = 0; i < step->wait_count; i++) {
-        if (dvb_request_is_over(step->waits[i]))
-            continue;
-        if (prepare_to_block(queue, may_block) != DEVBUF_OK)
-            return DEVBUF_ERR_TIMEOUT;
-        devbuf_request_wait(step->waits[i], DEVBUF_FOREVER); /* their failure is not ours */
+        while (!dvb_request_is_over(step->waits[i])) { /* their failure is not ours */
+            if (prepare_to_block(queue, may_block) != DEVBUF_OK)
+                return DEVBUF_ERR_TIMEOUT;
+            if (queue->has_failed)
+                return queue_error(queue);
+            dvb_requests_await(&step->waits[i], 1, &queue->runner_bell, DEVBUF_FOREVER);
+        }
     }
     return DEVBUF_OK;
 }

@@ -29,7 +29,7 @@ typedef struct devbuf_copy {
  * devbuf_fail gives that a text. It may enqueue and release, but must not wait for its own queue. */
 typedef devbuf_status devbuf_queue_fn(void *user, void *native_stream, devbuf_status so_far);
 
-/* The queue's thread starts on first need, and sleeps while the queue is idle. */
+/* The queue's threads start on first need, and sleep while the queue is idle. */
 DEVBUF_API devbuf_status devbuf_queue_create(devbuf_device *device, const devbuf_queue_options *options,
                                              devbuf_queue **out);
 
