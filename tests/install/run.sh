@@ -12,6 +12,8 @@ mv "$(dirname "$(find "$work/staged" -type d -name include)")" "$work/moved"
 prefix=$work/moved
 lib_dir=$(dirname "$(find "$prefix" -name libdevbuf.so)")
 mapfile -t libraries < <(basename -s .pc "$lib_dir"/pkgconfig/*.pc)
+# The allocator hooks are only ever loaded by name, so they are shared only.
+mapfile -t archives < <(printf '%s\n' "${libraries[@]}" | grep -vx devbuf-allocator)
 export PKG_CONFIG_PATH=$lib_dir/pkgconfig
 unset LD_LIBRARY_PATH DEVBUF_PLUGIN_PATH
 
@@ -40,7 +42,10 @@ libraries_are_shared_and_static_with_a_soname() {
     [[ ${libraries[*]} == *devbuf-weights* ]]
     for name in "${libraries[@]}"; do
         [[ $(dynamic_entries "$lib_dir/lib$name.so" SONAME) == "lib$name.so.0" ]]
-        [[ -e $lib_dir/lib$name.so.0 && -f $lib_dir/lib$name.a ]]
+        [[ -e $lib_dir/lib$name.so.0 ]]
+    done
+    for name in "${archives[@]}"; do
+        [[ -f $lib_dir/lib$name.a ]]
     done
 }
 
@@ -62,7 +67,7 @@ libraries_export_only_what_the_headers_declare() {
 # Visibility does not reach into an archive: any other global name could clash with the program's own.
 archives_define_only_prefixed_names() {
     nm --extern-only --defined-only --format=just-symbols "$lib_dir"/*.a >"$work/defined"
-    refute grep -vE '^(devbuf_|dvb_|$)|:$' "$work/defined"
+    refute grep -vE '^(devbuf_|dv[a-z]_|$)|:$' "$work/defined"
 }
 
 plugins_export_one_symbol_and_link_nothing_of_the_core() {
@@ -141,7 +146,7 @@ pkg_config_links_the_shared_library() {
 # Every member of each archive is linked, so the .pc file must name all that any of them needs.
 pkg_config_links_the_static_libraries() {
     local name flags
-    for name in "${libraries[@]}"; do
+    for name in "${archives[@]}"; do
         flags=$(pkg-config --cflags --libs --static "$name" | sed -E 's/-l(devbuf[a-z-]*)/-l:lib\1.a/g')
         xargs cc docs/examples/quickstart.c -o "$work/static" -Wl,--whole-archive "$lib_dir/lib$name.a" \
             -Wl,--no-whole-archive <<<"$flags"

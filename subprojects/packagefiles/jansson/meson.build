@@ -2,6 +2,7 @@ project('jansson', 'c', version: '2.14', license: 'MIT', default_options: ['warn
 
 # What Jansson's own configure step finds on Linux with gcc or clang.
 configure_file(input: 'src/jansson_config.h.in', output: 'jansson_config.h', configuration: {
+  'var': 'var', # only in a comment
   'json_inline': 'inline',
   'json_have_long_long': 1,
   'json_have_localeconv': 1,
