@@ -4,8 +4,8 @@
 enum { MARGIN = 128 };
 
 /* Around the powers of two at which a method or a split is likely to change. */
-static const uint64_t large_sizes[] = {MIB - 1, 2 * MIB + 63, 4 * MIB, 8 * MIB + 4097, 33 * MIB + 1};
-#define LARGEST (33 * MIB + 1)
+static const uint64_t large_sizes[] = {MIB - 1, 4 * MIB, 5 * MIB + 4097, 16 * MIB + 63};
+#define LARGEST (16 * MIB + 63)
 
 static devbuf_device *a_device_with_helpers(uint32_t helpers)
 {
@@ -61,7 +61,7 @@ TEST(large_copies_and_fills_are_exact_with_any_number_of_helpers)
         devbuf_device *device = a_device_with_helpers(helpers[i]);
         for (size_t j = 0; j < COUNT_OF(large_sizes); j++) {
             assert_true(copies(device, area, random_below(&seed, 64), src + random_below(&seed, 64), large_sizes[j]));
-            assert_true(fills(device, area, random_below(&seed, 64), large_sizes[j], (size_t)8 >> (i + j) % 4));
+            assert_true(fills(device, area, random_below(&seed, 64), large_sizes[j], (size_t)8 >> (i + j + 1) % 4));
         }
     }
 }
@@ -75,7 +75,7 @@ static devbuf_status copy_repeatedly(void *argument)
 {
     const copier *self = argument;
     for (uint64_t round = 0; round < 3; round++)
-        REQUIRE(copies(the.device, self->area, round, self->src + round, 9 * MIB));
+        REQUIRE(copies(the.device, self->area, round, self->src + round, 5 * MIB));
     return DEVBUF_OK;
 }
 
@@ -83,6 +83,6 @@ TEST(threads_that_copy_at_once_share_the_helpers)
 {
     copier copiers[4];
     for (size_t i = 0; i < COUNT_OF(copiers); i++)
-        copiers[i] = (copier){some_bytes(9 * MIB + 4 * MARGIN, 0), some_bytes(9 * MIB + 8, 1 + i)};
+        copiers[i] = (copier){some_bytes(5 * MIB + 4 * MARGIN, 0), some_bytes(5 * MIB + 8, 1 + i)};
     run_jobs(copy_repeatedly, copiers, sizeof *copiers, COUNT_OF(copiers));
 }

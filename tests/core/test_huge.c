@@ -67,6 +67,7 @@ TEST(a_staged_copy_moves_more_than_4_gib)
     assert_ok(devbuf_queue_finish(queue, DEVBUF_FOREVER));
     assert_int_equal(uploaded_bytes, HUGE_SIZE);
     assert_int_equal(counters_of(devbuf_buffer_device(src)).bytes_read, HUGE_SIZE);
+    assert_in_range(staging_of(src) + staging_of(dst), 1, STAGING_LIMIT - 1);
 }
 
 TEST(a_fill_by_uploads_covers_more_than_4_gib)
@@ -93,6 +94,7 @@ TEST(a_load_reads_more_than_4_gib_and_from_past_it)
     assert_ok(devbuf_load(ranges, COUNT_OF(ranges), NULL));
     close(fd);
     assert_int_equal(uploaded_bytes, HUGE_SIZE);
+    assert_in_range(staging_of(ranges[0].dst), 1, STAGING_LIMIT - 1);
     assert_buffer_equals(ranges[1].dst, 0, "12345678", 8);
 }
 

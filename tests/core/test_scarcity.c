@@ -1,5 +1,6 @@
-/* Fails every host allocation and thread start once, in turn. Each run must give NO_MEMORY or the right bytes, and
- * give everything back. The core and the cpu plugin are linked into this program, so that both are covered. */
+/* Fails everything once: each host allocation, each thread start and each call of a backend, in turn. A run must give
+ * that failure or the right bytes, and give everything back. The core and the cpu plugin are linked into this program,
+ * so that the allocations of both are covered. */
 #include "harness/jobs.h"
 #include "harness/scarcity.h"
 #include "support/six.h"
@@ -9,7 +10,7 @@
 devbuf_status devbuf_plugin_v1(devbuf_env *env);
 
 #define SMALL (4 * KIB)
-#define LARGE (4 * MIB + 8)
+#define LARGE (4 * MIB) /* enough to be shared with a helper thread */
 
 /* All that a run makes, so that it can stop anywhere. */
 typedef struct run {
@@ -175,11 +176,28 @@ static void release_everything(run *r)
     devbuf_condition_release(r->done);
 }
 
-/* Tells whether there was an nth request to refuse. */
-static bool survives(scenario *play, run r, uint64_t nth, uint64_t *failures)
+/* The nth call of a mock's slot fails with `status`; or, for HOST_REQUESTS, the nth allocation or thread start. */
+#define HOST_REQUESTS MOCK_SLOT_COUNT
+typedef struct fault {
+    mock_slot slot;
+    devbuf_status status;
+    uint64_t nth;
+} fault;
+
+static bool has_leaked(void)
+{
+    for (uint64_t since = now_ns(); scarcity_outstanding() > 0 && now_ns() - since < PATIENCE_NS;)
+        pause_ns(MILLISECOND / 10);
+    return scarcity_outstanding() > 0;
+}
+
+/* Tells whether the run got as far as the fault. */
+static bool survives(scenario *play, run r, fault due, uint64_t *failures)
 {
     mock *m = mock_create();
-    scarcity_begin(nth);
+    if (due.slot != HOST_REQUESTS)
+        mock_fail(m, due.slot, due.nth, due.status);
+    scarcity_begin(due.slot == HOST_REQUESTS ? due.nth : UINT64_MAX);
     devbuf_status status = open_devices(&r, m);
     if (status == DEVBUF_OK)
         status = play(&r);
@@ -187,57 +205,95 @@ static bool survives(scenario *play, run r, uint64_t nth, uint64_t *failures)
     snprintf(error, sizeof error, "%s", devbuf_last_error());
     release_everything(&r);
 
-    const char *broken_promise = mock_finish(m);
-    for (uint64_t since = now_ns(); scarcity_outstanding() > 0 && now_ns() - since < PATIENCE_NS;)
-        pause_ns(MILLISECOND / 10);
-    bool has_leaked = scarcity_outstanding() > 0, was_refused = scarcity_end();
-    bool is_explained = status == DEVBUF_OK || (was_refused && status == DEVBUF_ERR_NO_MEMORY && error[0]);
-    if (!is_explained || broken_promise || has_leaked || r.calls_run != r.calls_queued)
-        fail_msg("%s, request %llu refused: %s (%s); %s; leaked: %d; calls run: %d of %d", r.spec,
-                 (unsigned long long)nth, devbuf_status_string(status), error,
-                 broken_promise ? broken_promise : "promises kept", has_leaked, r.calls_run, r.calls_queued);
+    bool has_struck = due.slot != HOST_REQUESTS && mock_calls(m, due.slot) >= due.nth;
+    const char *harm = mock_finish(m);
+    if (!harm && has_leaked())
+        harm = "memory or a thread was left";
+    has_struck |= scarcity_end();
+    if (r.calls_run != r.calls_queued)
+        harm = "a queued call did not run exactly once";
+    if (status != DEVBUF_OK &&
+        !(has_struck && status == due.status && strstr(error, due.slot == HOST_REQUESTS ? " " : MOCK_FAILURE_TEXT)))
+        harm = "the failure is not the one that was injected";
+    if (harm)
+        fail_msg("%s, call %llu of slot %d: %s; %s: %s", r.spec, (unsigned long long)due.nth, due.slot, harm,
+                 devbuf_status_string(status), error);
     *failures += status != DEVBUF_OK;
-    return was_refused;
+    return has_struck;
+}
+
+static run a_run(const char *spec)
+{
+    run r = {spec, some_bytes(LARGE, 1), some_bytes(LARGE, 0)};
+    r.fd = a_descriptor(a_file("bytes", r.bytes, LARGE), O_RDONLY);
+    return r;
+}
+
+/* Gives the number of runs that failed. */
+static uint64_t fail_each_call(scenario *play, run r, mock_slot slot, devbuf_status status)
+{
+    uint64_t failures = 0;
+    for (fault due = {slot, status, 1}; survives(play, r, due, &failures); due.nth++)
+        continue;
+    return failures;
 }
 
 static void refuse_each_request(scenario *play, const char *specs)
 {
-    run r = {.bytes = some_bytes(LARGE, 1), .got = some_bytes(LARGE, 0)};
-    r.fd = a_descriptor(a_file("bytes", r.bytes, LARGE), O_RDONLY);
-    for (char *rest = (char *)some_text("%s", specs); (r.spec = strsep(&rest, " "));) {
-        uint64_t failures = 0;
-        for (uint64_t nth = 1; survives(play, r, nth, &failures); nth++)
-            continue;
-        assert_true(failures > 5);
-    }
+    run r = a_run(NULL);
+    for (char *rest = (char *)some_text("%s", specs); (r.spec = strsep(&rest, " "));)
+        assert_true(fail_each_call(play, r, HOST_REQUESTS, DEVBUF_ERR_NO_MEMORY) > 5);
 }
 
-TEST(loading_plugins_survives)
+static void fail_each_backend_call(scenario *play, devbuf_status status)
+{
+    run r = a_run("mock");
+    uint64_t failures = 0;
+    for (mock_slot slot = 0; slot < MOCK_SLOT_COUNT; slot++)
+        failures += fail_each_call(play, r, slot, status);
+    assert_true(failures > 2);
+}
+
+TEST(loading_plugins_survives_scarcity)
 {
     refuse_each_request(loading_plugins, "six");
 }
 
-TEST(blocking_transfers_survive)
+TEST(blocking_transfers_survive_scarcity)
 {
     refuse_each_request(blocking_transfers, "cpu mock");
 }
 
-TEST(queued_work_survives)
+TEST(queued_work_survives_scarcity)
 {
     refuse_each_request(queued_work, "cpu?strict=on mock six");
 }
 
-TEST(a_device_pool_survives)
+TEST(a_device_pool_survives_scarcity)
 {
     refuse_each_request(a_device_pool, "cpu mock six");
 }
 
-TEST(a_host_pool_survives)
+TEST(a_host_pool_survives_scarcity)
 {
     refuse_each_request(a_host_pool, "mock");
 }
 
-TEST(a_debug_pool_survives)
+TEST(a_debug_pool_survives_scarcity)
 {
     refuse_each_request(a_debug_pool, "cpu");
+}
+
+TEST(every_scenario_survives_a_failing_driver)
+{
+    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool, a_host_pool};
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
+        fail_each_backend_call(scenarios[i], DEVBUF_ERR_DRIVER);
+}
+
+TEST(every_scenario_survives_the_loss_of_its_device)
+{
+    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool, a_debug_pool};
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
+        fail_each_backend_call(scenarios[i], DEVBUF_ERR_DEVICE_LOST);
 }

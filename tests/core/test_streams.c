@@ -332,3 +332,56 @@ TEST(a_queue_whose_stream_the_runtime_has_never_runs_work_inline)
         assert_int_equal(*byte, 'k');
     }
 }
+
+static devbuf_status write_a_byte(void *buffer)
+{
+    return devbuf_buffer_write(buffer, 0, "w", 1);
+}
+
+/* Enqueueing calls `check`, which in a backend that takes one call at a time has to wait its turn. */
+TEST(without_a_check_enqueueing_on_an_adopted_stream_does_not_wait_for_another_threads_copy)
+{
+    mock *m = a_mock();
+    m->table.flags = 0;
+    m->streams.check = NULL;
+    rig r = a_rig(m);
+    assert_ok(devbuf_queue_adopt(r.device, mock_native_stream(m), &r.queue));
+    keep(KEPT_QUEUE, r.queue);
+    mock_hold(m, MOCK_UPLOAD);
+    job *writer = start_job(write_a_byte, a_blank_buffer(r.device, 1));
+    assert_eventually(mock_calls(m, MOCK_UPLOAD) == 2);
+    devbuf_request request = fill(r, 'a');
+    mock_resume(m, MOCK_UPLOAD);
+    assert_ok(join_job(writer));
+    assert_completes(request);
+    assert_buffer_is_all(r.buffer, 'a');
+}
+
+TEST(a_lost_device_wakes_a_queue_that_waits_for_a_stream_to_drain)
+{
+    rig r = a_rig(a_mock());
+    devbuf_request request = {0};
+    mock_hold(r.mock, MOCK_WORK);
+    mock_fail(r.mock, MOCK_WORK, 1, DEVBUF_ERR_DEVICE_LOST);
+    fill(r, 'a');
+    assert_ok(devbuf_queue_copy(r.queue, a_blank_buffer(a_device("six"), SIZE), 0, r.buffer, 0, SIZE, &request));
+    mock_resume(r.mock, MOCK_WORK);
+    assert_fails(devbuf_request_wait(request, PATIENCE_NS), DEVBUF_ERR_DEVICE_LOST, MOCK_FAILURE_TEXT);
+    assert_int_equal(mock_calls(r.mock, MOCK_DOWNLOAD), 0);
+}
+
+TEST(memory_is_not_freed_under_a_kernel_while_the_stream_takes_no_event)
+{
+    rig r = a_rig(a_mock());
+    assert_ok(devbuf_queue_uses(r.queue, r.buffer));
+    mock_launch_memset(stream_of(r.queue), native_of(r.buffer).handle, 'k', SIZE);
+    mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);
+    mock before = mock_snapshot(r.mock);
+    release_now(r.buffer);
+    assert_eventually(mock_calls(r.mock, MOCK_CHECK) > before.slots[MOCK_CHECK].calls + 1);
+    assert_int_equal(mock_calls(r.mock, MOCK_RECORD), before.slots[MOCK_RECORD].calls);
+    assert_int_equal(mock_calls(r.mock, MOCK_FREE), 0);
+    mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_OK);
+    assert_eventually(mock_calls(r.mock, MOCK_FREE) == 1);
+    assert_int_equal(mock_calls(r.mock, MOCK_WORK), 1);
+}

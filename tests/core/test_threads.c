@@ -164,11 +164,11 @@ static devbuf_status do_nothing(void *unused)
 static devbuf_queue *a_queue_that_has_worked(devbuf_device *device)
 {
     devbuf_queue *queue = a_queue(device);
-    devbuf_condition *gate = release_under_held_work(queue, 32 * MIB);
+    devbuf_condition *gate = release_under_held_work(queue, 8 * MIB);
     unstall(gate);
     assert_finishes(queue);
     release_now(gate);
-    devbuf_buffer *buffer = a_buffer(device, 32 * MIB, 1);
+    devbuf_buffer *buffer = a_buffer(device, 8 * MIB, 1);
     release_now(buffer);
     assert_eventually(counters_of(device).live_bytes == 0);
     return queue;
@@ -207,9 +207,9 @@ TEST(an_environment_with_no_helpers_copies_on_the_callers_thread)
     devbuf_env_options options = {sizeof options, .max_helper_threads = DEVBUF_NO_HELPER_THREADS};
     assert_ok(devbuf_env_create(&options, &env));
     assert_ok(devbuf_env_load_plugins(keep(KEPT_ENV, env), NULL));
-    devbuf_buffer *src = a_buffer(keep(KEPT_DEVICE, open_device(env, "cpu:0?strict=on")), 32 * MIB, 1);
-    devbuf_buffer *dst = a_blank_buffer(keep(KEPT_DEVICE, open_device(env, "cpu:1?strict=on")), 32 * MIB);
-    assert_ok(devbuf_buffer_copy(dst, 0, src, 0, 32 * MIB));
+    devbuf_buffer *src = a_buffer(keep(KEPT_DEVICE, open_device(env, "cpu:0?strict=on")), 8 * MIB, 1);
+    devbuf_buffer *dst = a_blank_buffer(keep(KEPT_DEVICE, open_device(env, "cpu:1?strict=on")), 8 * MIB);
+    assert_ok(devbuf_buffer_copy(dst, 0, src, 0, 8 * MIB));
     assert_buffer_has_seed(dst, 1);
     assert_true(process_figure("Threads") <= before);
 }

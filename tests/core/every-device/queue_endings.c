@@ -259,3 +259,30 @@ TEST(a_buffer_outlives_the_queues_that_used_it)
     release_now(buffer);
     assert_int_equal(counters_of(the.device).live_bytes, 0);
 }
+
+typedef struct last_owner {
+    devbuf_queue *queue;
+    devbuf_condition *ended;
+} last_owner;
+
+static void release_the_queue(void *user)
+{
+    const last_owner *owner = user;
+    devbuf_condition *ended = devbuf_condition_retain(owner->ended);
+    devbuf_queue_release(owner->queue);
+    devbuf_condition_signal(ended, 1);
+    devbuf_condition_release(ended);
+}
+
+TEST(an_on_release_that_was_put_off_may_release_the_queue_that_it_waited_for)
+{
+    last_owner owner = {make_queue(the.device), a_condition()};
+    devbuf_buffer *host = NULL, *dst = a_blank_buffer(the.device, 64);
+    devbuf_condition *gate = stall(owner.queue);
+    assert_ok(devbuf_buffer_register_host(the.device, some_bytes(64, 1), 64, 0, release_the_queue, &owner, &host));
+    assert_ok(devbuf_queue_copy(owner.queue, dst, 0, host, 0, 64, NULL));
+    devbuf_buffer_release(host);
+    unstall(gate);
+    assert_ok(devbuf_condition_wait(owner.ended, 1, PATIENCE_NS));
+    assert_buffer_has_seed(dst, 1);
+}

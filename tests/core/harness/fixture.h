@@ -10,6 +10,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MILLISECOND UINT64_C(1000000)
+#define STAGING_LIMIT (64 * MIB) /* for each device */
 
 /* Defines a test, and adds it to the program. */
 #define TEST(name)                                                                                                     \
@@ -73,6 +74,7 @@ void unstall(devbuf_condition *gate);
 devbuf_request mark_of(devbuf_queue *queue);
 bool is_done(devbuf_request request);
 bool can(devbuf_device *device, uint64_t ability);
+uint64_t staging_of(devbuf_buffer *buffer); /* the staging bytes of its device */
 devbuf_native native_of(const devbuf_buffer *buffer);
 
 /* A devbuf_release_fn that signals the condition which is its `user`. */

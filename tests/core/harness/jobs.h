@@ -4,6 +4,8 @@
 
 #include "fixture.h"
 
+#include <pthread.h>
+
 typedef struct job job;
 typedef devbuf_status job_fn(void *argument);
 

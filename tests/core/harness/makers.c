@@ -124,6 +124,11 @@ bool can(devbuf_device *device, uint64_t ability)
     return (info_of(device).abilities & ability) == ability;
 }
 
+uint64_t staging_of(devbuf_buffer *buffer)
+{
+    return counters_of(devbuf_buffer_device(buffer)).staging_bytes;
+}
+
 devbuf_native native_of(const devbuf_buffer *buffer)
 {
     devbuf_native native = {sizeof native};

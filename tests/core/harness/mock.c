@@ -1,6 +1,7 @@
 /* The mock's controls, and its devices. */
 #include "mock_internal.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,6 @@ devbuf_status mock_count_call(mock *m, mock_slot slot)
 {
     uint64_t call = ++m->slots[slot].calls;
     uint64_t fail_at = m->slots[slot].fail_at;
-    m->slots[slot].last_thread = pthread_self();
     return fail_at == MOCK_EVERY_CALL || fail_at == call ? m->slots[slot].failure : DEVBUF_OK;
 }
 

@@ -4,7 +4,6 @@
 #define TESTS_CORE_MOCK_H
 
 #include <devbuf/backend.h>
-#include <pthread.h>
 
 typedef enum mock_slot {
     MOCK_OPEN,
@@ -54,7 +53,6 @@ typedef struct mock {
         uint64_t calls, fail_at;
         devbuf_status failure;
         bool held;
-        pthread_t last_thread;
     } slots[MOCK_SLOT_COUNT];
     devbuf_env *env;
     mock_object *objects;
