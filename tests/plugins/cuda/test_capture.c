@@ -155,6 +155,25 @@ static void a_block_freed_on_a_capturing_stream_is_not_handed_to_others(void **s
     end_scene(&s);
 }
 
+static void a_full_pool_does_not_wait_for_the_end_of_a_capture(void **state)
+{
+    (void)state;
+    scene s = make_scene(CU_STREAM_NON_BLOCKING);
+    devbuf_pool_options options = {sizeof options, .limit = 2 * MIB};
+    devbuf_pool *pool = NULL;
+    devbuf_buffer *block = NULL;
+    assert_ok(devbuf_pool_create(s.device, &options, &pool));
+    assert_ok(devbuf_pool_alloc(pool, 2 * MIB, s.queue, &block));
+    begin_capture(&s);
+    devbuf_buffer_release(block);
+    assert_fails(devbuf_pool_alloc(pool, 2 * MIB, NULL, &block), DEVBUF_ERR_NO_MEMORY, "");
+    assert_int_equal(end_capture(s.stream), 1);
+    assert_ok(devbuf_pool_alloc(pool, 2 * MIB, NULL, &block));
+    devbuf_buffer_release(block);
+    devbuf_pool_release(pool);
+    end_scene(&s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +183,7 @@ int main(void)
         cuda_test(work_from_before_a_capture_finishes_without_joining_it),
         cuda_test(held_work_that_comes_due_in_a_capture_stays_out_of_the_graph),
         cuda_test(a_block_freed_on_a_capturing_stream_is_not_handed_to_others),
+        cuda_test(a_full_pool_does_not_wait_for_the_end_of_a_capture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
