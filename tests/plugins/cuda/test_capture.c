@@ -113,22 +113,30 @@ static void work_from_before_a_capture_finishes_without_joining_it(void **state)
     end_scene(&s);
 }
 
+static void assert_held_work_stays_out(const scene *s, devbuf_queue *queue, unsigned char value)
+{
+    devbuf_condition *go = make_condition(devbuf_device_env(s->device));
+    devbuf_request request;
+    assert_ok(devbuf_queue_after(queue, (devbuf_request){go, 1}));
+    assert_ok(devbuf_queue_fill(queue, s->buffer, 0, SIZE, &value, 1, &request));
+    begin_capture(s);
+    assert_ok(devbuf_condition_signal(go, 1));
+    assert_fails(devbuf_request_wait(request, 50000000), DEVBUF_ERR_TIMEOUT, "");
+    assert_int_equal(end_capture(s->stream), 1);
+    assert_ok(devbuf_request_wait(request, PATIENCE_NS));
+    assert_all_bytes(s->buffer, value);
+    devbuf_condition_release(go);
+}
+
 static void held_work_that_comes_due_in_a_capture_stays_out_of_the_graph(void **state)
 {
     (void)state;
-    scene s = make_scene(CU_STREAM_NON_BLOCKING);
-    devbuf_condition *go = make_condition(devbuf_device_env(s.device));
-    devbuf_request request;
-    assert_ok(devbuf_queue_after(s.queue, (devbuf_request){go, 1}));
-    assert_ok(devbuf_queue_fill(s.queue, s.buffer, 0, SIZE, "h", 1, &request));
-    begin_capture(&s);
-    assert_ok(devbuf_condition_signal(go, 1));
-    devbuf_status early = devbuf_request_wait(request, 20000000);
-    assert_true(early == DEVBUF_OK || early == DEVBUF_ERR_TIMEOUT);
-    assert_int_equal(end_capture(s.stream), 1);
-    assert_ok(devbuf_request_wait(request, PATIENCE_NS));
-    assert_all_bytes(s.buffer, 'h');
-    devbuf_condition_release(go);
+    scene s = make_scene(CU_STREAM_DEFAULT);
+    devbuf_queue *legacy = NULL;
+    assert_ok(devbuf_queue_adopt(s.device, NULL, &legacy));
+    assert_held_work_stays_out(&s, s.queue, 'h');
+    assert_held_work_stays_out(&s, legacy, 'l');
+    devbuf_queue_release(legacy);
     end_scene(&s);
 }
 

@@ -62,16 +62,14 @@ static void enqueueing_and_releasing_never_wait_for_a_busy_stream(void **state)
     need_simulator();
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
-    devbuf_buffer *buffer = make_buffer(device, 4 * MIB, 0), *scratch = make_buffer(device, 4 * MIB, 0);
+    devbuf_buffer *buffer = make_buffer(device, 4 * MIB, 0);
     unsigned char *sent = make_bytes(4 * MIB, 1), *got = make_bytes(4 * MIB, 2);
     devbuf_request request;
     fake_cuda_hold(stream_of(queue));
-    assert_ok(devbuf_queue_copy_rows(queue, scratch, 0, buffer, 0, &(devbuf_rows){3, 2000, 5, 7}, NULL));
     assert_ok(devbuf_queue_write(queue, buffer, 0, sent, 100, NULL));
     assert_ok(devbuf_queue_write(queue, buffer, 100, sent + 100, 4 * MIB - 100, NULL));
     assert_ok(devbuf_queue_read(queue, got, buffer, 0, 4 * MIB, &request));
     devbuf_buffer_release(buffer);
-    devbuf_buffer_release(scratch);
     assert_fails(devbuf_request_wait(request, 1000000), DEVBUF_ERR_TIMEOUT, "");
 
     fake_cuda_resume();
@@ -89,7 +87,13 @@ static void many_commands_behind_a_kernel_do_not_fill_the_stream(void **state)
     need_simulator();
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
-    devbuf_buffer *buffer = make_buffer(device, 64, 0);
+    devbuf_buffer *buffer = make_buffer(device, 64, 0), *rows = make_buffer(device, SIZE, 0);
+    fake_cuda_hold(stream_of(queue));
+    assert_ok(devbuf_queue_copy_rows(queue, rows, 0, rows, SIZE / 2, &(devbuf_rows){3, 2000, 5, 7}, NULL));
+    fake_cuda_resume();
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    devbuf_buffer_release(rows);
+
     fake_cuda_hold(stream_of(queue));
     for (int i = 0; i < 3000; i++)
         assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "abcdefgh", 8, NULL));
