@@ -53,7 +53,6 @@ struct devbuf_comm {
 
 struct devbuf_message {
     devbuf_comm *comm;
-    devbuf_request request;
     atomic_uint references;
     atomic_uint data_users; /* the transport, and the gate of a held send */
     atomic_bool settled;    /* the request has its result */
@@ -75,6 +74,8 @@ struct devbuf_message {
 
     devbuf_request after;
     dvm_link gate_link;
+
+    devbuf_request request; /* last, to share a cache line with what the transport matches by */
 };
 
 static inline uint64_t dvm_min(uint64_t a, uint64_t b)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Each other key in a bucket costs a cache miss, so tables stay sparse. */
-enum { FIRST_BITS = 4, BUCKETS_PER_KEY = 4 };
+enum { FIRST_BITS = 4, BUCKETS_PER_KEY = 2 };
 
 static uint64_t key_of(int32_t source, int32_t tag)
 {

@@ -33,7 +33,8 @@ devbuf_status dvm_message_create(devbuf_comm *comm, dvm_kind kind, bool blocking
     if (status != DEVBUF_OK)
         return status;
     devbuf_request request = {message->request.condition, message->request.value + 1};
-    *message = (devbuf_message){comm, request, .references = 2, .data_users = 1, .blocking = blocking, .kind = kind};
+    *message = (devbuf_message){comm,        .request = request, .references = 2, .data_users = 1, .blocking = blocking,
+                                .kind = kind};
     dvm_comm_hold(comm);
     *out = message;
     return DEVBUF_OK;

@@ -47,6 +47,7 @@ devbuf_status dvm_thread_ensure(dvm_thread *thread)
     if (error)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "rank %d: cannot start a thread: %s", thread->comm->rank,
                            strerror(error));
+    pthread_setname_np(thread->id, "devbuf-message");
     /* A buffer's release callback may release the communicator on this very thread. */
     dvm_comm_hold(thread->comm);
     thread->started = true;

@@ -1,5 +1,8 @@
 #include "helpers.h"
 
+#include <glob.h>
+#include <stdio.h>
+
 const devbuf_send_options *in_mode(uint32_t mode)
 {
     static const devbuf_send_options options[] = {
@@ -65,4 +68,34 @@ uint64_t buffered_bytes(devbuf_comm *comm)
     devbuf_comm_info info = {sizeof info};
     assert_ok(devbuf_comm_get_info(comm, &info));
     return info.buffered_bytes;
+}
+
+/* Gives an empty line if the thread has ended. */
+static void read_line(const char *task, const char *name, char *line, int size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%s/%s", task, name);
+    FILE *file = fopen(path, "r");
+    if (!file || !fgets(line, size, file))
+        *line = 0;
+    if (file)
+        fclose(file);
+}
+
+helper_threads observe_helpers(void)
+{
+    helper_threads seen = {0};
+    glob_t tasks;
+    assert_int_equal(glob("/proc/self/task/*", 0, NULL, &tasks), 0);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        char line[64];
+        read_line(tasks.gl_pathv[i], "comm", line, sizeof line);
+        if (strcmp(line, "devbuf-message\n") != 0)
+            continue;
+        read_line(tasks.gl_pathv[i], "schedstat", line, sizeof line);
+        seen.count++;
+        seen.run_ns += strtoull(line, NULL, 10);
+    }
+    globfree(&tasks);
+    return seen;
 }

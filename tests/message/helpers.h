@@ -30,6 +30,14 @@ devbuf_message_status expect_message(devbuf_comm *comm, devbuf_device *device, i
 
 uint64_t buffered_bytes(devbuf_comm *comm);
 
+/* The library's own threads in this process, and how long they have run in all. */
+typedef struct helper_threads {
+    size_t count;
+    unsigned long long run_ns;
+} helper_threads;
+
+helper_threads observe_helpers(void);
+
 /* Seeded sends from `senders` to the first of them, with receives, probes and cancels, against a plain model. */
 void check_matching_against_model(devbuf_comm **senders, int count, devbuf_device *device, uint64_t seed);
 

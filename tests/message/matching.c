@@ -2,6 +2,7 @@
 #include "ranks.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 static void receive_picks_by_source_and_tag(party *me)
 {
@@ -156,6 +157,27 @@ static void threads_share_a_rank(party *me)
         pthread_join(talkers[i].thread, NULL);
 }
 
+static void helper_threads_sleep_when_idle(party *me)
+{
+    devbuf_condition *go = make_condition(me->env);
+    devbuf_send_options options = {sizeof options, {go, 1}};
+    devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, MIB, 1, &options);
+    assert_ok(devbuf_condition_signal(go, 1));
+    expect_message(me->comm, me->device, me->rank, 0, MIB, 1);
+    assert_ok(finish(send));
+    devbuf_condition_release(go);
+    barrier(me);
+    helper_threads before, after = observe_helpers();
+    int looks = 0;
+    do {
+        before = after;
+        usleep(20000);
+        after = observe_helpers();
+    } while (after.run_ns != before.run_ns && ++looks < 500);
+    assert_true(after.count > 0);
+    assert_int_equal(after.run_ns, before.run_ns);
+}
+
 const scenario matching_scenarios[] = {
     SCENARIO(receive_picks_by_source_and_tag),
     SCENARIO(no_size_or_mode_overtakes_another),
@@ -166,5 +188,6 @@ const scenario matching_scenarios[] = {
     SCENARIO(barrier_waits_for_the_last_rank),
     SCENARIO(largest_tag_is_a_tag),
     SCENARIO(threads_share_a_rank),
+    SCENARIO(helper_threads_sleep_when_idle),
     {0},
 };

@@ -43,6 +43,9 @@ int run_scenarios(int argc, char **argv)
     env = make_env();
     specs = argv + 1;
     assert_true(argc >= 3);
+    /* PoCL's LLVM gives the thread that starts it a signal stack, which trips AddressSanitizer if that thread ends. */
+    for (int i = 1; i < argc; i++)
+        devbuf_device_release(open_device(env, argv[i]));
     int failures = run_list(matching_scenarios) + run_list(failure_scenarios) + run_list(transport_scenarios);
     for (; specs + 1 < argv + argc; specs += 2) {
         printf("From %s to %s\n", specs[0], specs[1]);

@@ -1,8 +1,6 @@
 /* What is particular to ranks in one process. One thread plays them all, so the order of events is exact. */
 #include "helpers.h"
 
-#include <dirent.h>
-
 static devbuf_env *env;
 static devbuf_device *device;
 static devbuf_comm *comms[3];
@@ -139,26 +137,32 @@ static void status_of_an_older_size_is_filled_only_so_far(void **state)
     assert_int_equal(status.size, 77);
 }
 
-static int thread_count(void)
-{
-    DIR *tasks = opendir("/proc/self/task");
-    int count = 0;
-    assert_non_null(tasks);
-    while (tasks && readdir(tasks))
-        count++;
-    if (tasks)
-        closedir(tasks);
-    return count;
-}
-
 static void small_messages_start_no_thread(void **state)
 {
     (void)state;
-    int before = thread_count();
+    size_t before = observe_helpers().count; /* an earlier test's may still be on their way out */
     devbuf_message *send = start_send(comms[0], device, 1, 0, SMALL, 1, NULL);
+    assert_ok(finish(start_send(comms[0], device, 1, 1, SMALL, 2, in_mode(DEVBUF_SEND_BUFFERED))));
     expect_message(comms[1], device, 0, 0, SMALL, 1);
     assert_ok(finish(send));
-    assert_true(thread_count() <= before);
+    assert_true(observe_helpers().count <= before);
+}
+
+static void empty_message_after_a_put_says_that_it_has_landed(void **state)
+{
+    (void)state;
+    devbuf_device *other = open_device(env, "cpu:1?strict=on&latency=2ms");
+    devbuf_buffer *mine = make_buffer(device, MIB, 1), *theirs = make_buffer(other, MIB, BLANK);
+    devbuf_queue *queue = make_queue(device);
+    devbuf_send_options options = {sizeof options};
+    assert_ok(devbuf_queue_copy(queue, theirs, 0, mine, 0, MIB, &options.after));
+    assert_ok(devbuf_comm_start_send(comms[0], 1, 0, NULL, 0, 0, &options, NULL));
+    assert_ok(devbuf_comm_receive(comms[1], NULL, 0, 0, 0, 0, NULL));
+    assert_buffer_has_seed(theirs, 1);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(mine);
+    devbuf_buffer_release(theirs);
+    devbuf_device_release(other);
 }
 
 static void null_and_nonsense_are_refused(void **state)
@@ -196,6 +200,7 @@ int main(void)
         TEST(only_the_last_release_leaves),
         TEST(status_of_an_older_size_is_filled_only_so_far),
         TEST(small_messages_start_no_thread),
+        TEST(empty_message_after_a_put_says_that_it_has_landed),
         TEST(null_and_nonsense_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

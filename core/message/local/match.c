@@ -4,6 +4,8 @@
 /* Up to this size, copying between host pointers is quicker than waking a thread to do it. */
 enum { COPY_AT_ONCE_SIZE = 64 << 10 };
 
+enum { CACHE_LINE = 64 };
+
 typedef struct local_message {
     devbuf_message base;
     dvm_ticket ticket;
@@ -162,11 +164,23 @@ static void start_send(local_group *group, local_message *send, aftermath *after
     }
 }
 
+/* One of many waiting messages is out of the cache, and its delivery would otherwise miss a line at a time. */
+static void prefetch(const local_message *send)
+{
+    for (size_t offset = 0; offset < sizeof *send + CACHE_LINE - 1; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)send + dvm_min(offset, sizeof *send - 1));
+    __builtin_prefetch(send->ticket.any_tag.same_key.next);
+    __builtin_prefetch(send->ticket.any_tag.same_key.previous);
+    __builtin_prefetch(send->base.request.condition);
+    __builtin_prefetch((const char *)send->base.request.condition + CACHE_LINE);
+}
+
 static void start_receive(local_group *group, local_message *receive, aftermath *after)
 {
     local_rank *rank = &group->ranks[receive->base.comm->rank];
     local_message *send = ticketed(dvm_mailbox_find_message(&rank->mailbox, receive->base.peer, receive->base.tag));
     if (send) {
+        prefetch(send);
         unlist(rank, send);
         pair_up(receive, send, after);
     } else if (waits_in_vain(group, receive)) {
