@@ -11,7 +11,7 @@ static int start(void **state)
     return 0;
 }
 
-/* Oclgrind interprets its kernels and runs one group at a time, so work that is meant to race only takes time there. */
+/* Oclgrind interprets its kernels, here one group at a time, so work that is meant to race would only take time. */
 static uint32_t racing(const runtime *rt, uint32_t amount)
 {
     return strstr(info_of(rt->device).name, "Oclgrind") ? 16 : amount;

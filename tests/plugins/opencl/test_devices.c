@@ -4,6 +4,13 @@
 #include <pthread.h>
 #include <stdio.h>
 
+/* PoCL's LLVM replaces the signal stack of the thread that starts it, and AddressSanitizer dies freeing that one. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "use_sigaltstack=0";
+}
+
 static int start(void **state)
 {
     *state = make_env();

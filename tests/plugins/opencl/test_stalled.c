@@ -7,6 +7,13 @@ enum { SIZE = 4096 };
 /* Long enough for work that nothing holds back to finish, on most runs. */
 #define A_MOMENT_NS UINT64_C(20000000)
 
+/* PoCL takes its locks in another order when it fails a command. Nothing is enqueued here at that moment. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "deadlock:libpocl.so";
+}
+
 typedef struct stall {
     cl_event gate, barrier;
 } stall;

@@ -29,7 +29,7 @@ export ASAN_OPTIONS="verify_asan_link_order=0:${ASAN_OPTIONS-}"
 errors=$(mktemp)
 trap 'rm -f "$errors"' EXIT
 status=0
-{ reports=$(oclgrind --check-api --log /dev/fd/3 "$@" 3>&1 >&4 2>"$errors") || status=$?; } 4>&1
+{ reports=$(oclgrind --check-api --num-threads 1 --log /dev/fd/3 "$@" 3>&1 >&4 2>"$errors") || status=$?; } 4>&1
 cat "$errors" - <<<"$reports" >&2
 if [[ -n $reports ]] || grep -qE 'Oclgrind[: ]|OCLGRIND' "$errors"; then
     exit 1
