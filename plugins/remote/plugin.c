@@ -39,12 +39,10 @@ static devbuf_status report(const devbuf_device *device, const remote_error *err
     return devbuf_backend_fail(device, error->status, "%s", error->text);
 }
 
-/* Runs the call on its own lane unless it has one. */
-static devbuf_status run_call(remote_device *self, call blocking, uint64_t *result)
+static devbuf_status run_call(remote_device *self, lane *in, call blocking, uint64_t *result)
 {
-    lane alone = {0};
     tally outcome = {0};
-    blocking.lane = blocking.lane ? blocking.lane : &alone;
+    blocking.lane = in;
     blocking.tally = &outcome;
     if (connection_run(self->connection, &blocking) != DEVBUF_OK)
         return report(self->device, &outcome.error);
@@ -118,7 +116,7 @@ static devbuf_status run(const devbuf_device *device, const devbuf_op *op)
 {
     remote_device *self = devbuf_backend_state(device);
     call made;
-    return call_of_op(self, op, &made) ? run_call(self, made, NULL) : DEVBUF_ERR_UNSUPPORTED;
+    return call_of_op(self, op, &made) ? run_call(self, &(lane){0}, made, NULL) : DEVBUF_ERR_UNSUPPORTED;
 }
 
 static void *create_object(devbuf_env *env)
@@ -135,8 +133,8 @@ static devbuf_status allocate(void *obj, const devbuf_device *device, uint64_t s
     if (!device || object->owner)
         return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID, "malloc needs a device and an empty object");
     remote_device *self = devbuf_backend_state(device);
-    call made = {.lane = &self->memory, .request = {0, WIRE_ALLOC, ALLOC_FIELDS, .fields = {size}}};
-    devbuf_status status = run_call(self, made, &object->handle);
+    call made = {.request = {0, WIRE_ALLOC, ALLOC_FIELDS, .fields = {size}}};
+    devbuf_status status = run_call(self, &self->memory, made, &object->handle);
     if (status == DEVBUF_OK) {
         object->owner = self;
         object->size = size;
@@ -154,7 +152,7 @@ static devbuf_status free_memory(void *obj)
     call made = {.lane = &self->memory, .tally = &self->frees};
     made.request = (wire_frame){0, WIRE_FREE, FREE_FIELDS, .fields = {object->handle}};
     if (!connection_post(self->connection, &made))
-        run_call(self, made, NULL);
+        run_call(self, &self->memory, made, NULL);
     *object = (remote_object){object->env};
     return DEVBUF_OK;
 }
@@ -177,7 +175,7 @@ static devbuf_status move(enum wire_kind kind, const remote_object *object, void
     if (!host)
         return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID, "the host pointer is NULL");
     call made = transfer_call(kind, object, offset, (transfer){host, size, 1});
-    return run_call(object->owner, made, NULL);
+    return run_call(object->owner, &(lane){0}, made, NULL);
 }
 
 static devbuf_status upload(void *obj, const void *src, uint64_t offset, uint64_t size)

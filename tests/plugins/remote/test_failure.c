@@ -17,12 +17,12 @@ enum { TRANSFER_SIZE = 8 << 20, KINDS_OF_USER = 4 };
 /* Moves data until that fails: by blocking writes or reads, or by queued ones. */
 typedef struct user {
     pthread_t thread;
-    bool reads;
     devbuf_queue *queue;
     devbuf_buffer *buffer;
     unsigned char *bytes;
     sem_t *under_way;
     devbuf_status status;
+    bool reads;
 } user;
 
 static devbuf_status move_once(const user *self)
