@@ -88,13 +88,15 @@ static devbuf_status read_member(dvb_json *json, const char *key, void *user)
     return status;
 }
 
-/* Counts records a hundred times faster than parsing them, so that too many are refused at once. A string cannot
+/* Counting records is far quicker than parsing them, so too many are refused at once. A string cannot
  * hold this text, since its quotes would be escaped. */
 static uint64_t count_records(const char *text)
 {
+    static const char key[] = "\"data_offsets\":";
     uint64_t count = 0;
-    for (; (text = strstr(text, "\"data_offsets\":")); text++)
-        count++;
+    /* Not strstr: under a sanitizer, each call of it measures all the rest. */
+    for (; *text; text++)
+        count += text[0] == key[0] && text[1] == key[1] && strncmp(text, key, sizeof key - 1) == 0;
     return count;
 }
 
