@@ -91,7 +91,10 @@ static void replay_reports_its_figures(void **state)
         assert_int_equal(json_is_true(json_object_get(figures, "slabs")), slabs);
     }
     assert_contains(devbuf(0, "replay", "--device=cpu", "--", path)->out, "peak live            1.3 KiB");
-    assert_int_equal(number_of(devbuf(0, "replay", FILE_OF(""), "--device=cpu", "--json")->json, "events"), 0);
+
+    const outcome *empty = devbuf(0, "replay", FILE_OF(""), "--device=cpu", "--json");
+    assert_int_equal(number_of(empty->json, "events"), 0);
+    assert_contains(empty->err, "has no events");
 }
 
 static void replay_runs_a_trace_from_pytorch(void **state)

@@ -182,6 +182,8 @@ int cli_replay(int argc, char **argv)
         return cli_usage_error("replay", "--svg %s would overwrite the trace", r.svg_path);
     if (trace_read(r.path, &r.trace) != DEVBUF_OK)
         return cli_fail_last_error();
+    if (r.trace.event_count == 0)
+        cli_fail("warning: %s has no events", r.path);
 
     devbuf_device *device = cli_open(&common, r.spec);
     int status = CLI_FAILED;

@@ -57,7 +57,7 @@ static void objects_do_not_leak(rig *r)
 /* Shows a leak in memory that this process cannot see, by allocating more in all than the device holds. */
 static void freed_memory_comes_back(rig *r)
 {
-    uint64_t size = r->room < AMPLE_ROOM ? r->room / 2 + 1 : AMPLE_ROOM;
+    uint64_t size = r->room / 2 + 1;
     uint64_t enough = r->info.total_bytes ? r->info.total_bytes : 256 * GIB;
     double deadline = cli_seconds() + (r->plan->quick ? 0.05 : 1);
     for (uint64_t count = 0; count < 4 || (count * size / 2 < enough && cli_seconds() < deadline); count++) {
