@@ -45,6 +45,8 @@ typedef struct opencl_stream {
     cl_command_queue queue;
     opencl_batch *batch; /* the commands since the last record; may be NULL */
     cl_mem scratch;      /* made on first need, for rows that move within one cl_mem */
+    devbuf_op held;      /* a write that the next may extend; its size is 0 if there is none */
+    bool has_lost_write; /* the driver refused a held write, which had been reported as started */
     bool is_exposed;     /* the runtime can put its own commands on the queue */
 } opencl_stream;
 

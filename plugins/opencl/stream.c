@@ -1,7 +1,7 @@
 /* Command queues and their events: the streams behind devbuf's queues, and the lanes that blocking calls borrow. */
 #include "opencl.h"
 
-enum { FIRST_BATCH_CAPACITY = 8 };
+enum { FIRST_BATCH_CAPACITY = 8, MAX_HELD_BYTES = 256 * 1024 };
 
 static void release_events(opencl_batch *batch)
 {
@@ -162,9 +162,22 @@ static void destroy_stream(void *stream)
     free(stream);
 }
 
+static devbuf_status enqueue_held(opencl_stream *stream)
+{
+    if (stream->has_lost_write)
+        return devbuf_backend_fail(stream->device->env, DEVBUF_ERR_DRIVER, "the driver refused an earlier write");
+    if (stream->held.size == 0)
+        return DEVBUF_OK;
+    devbuf_status status = opencl_enqueue(stream, &stream->held, CL_FALSE);
+    stream->held.size = 0;
+    stream->has_lost_write = status != DEVBUF_OK;
+    return status;
+}
+
 static void *native_stream(void *state)
 {
     opencl_stream *stream = state;
+    enqueue_held(stream); /* the next record reports a failure */
     stream->is_exposed = true;
     return stream->queue;
 }
@@ -176,12 +189,33 @@ static bool could_block(const opencl_device *device, const devbuf_op *op)
     return device->traits.is_cpu ? device->traits.compute_units == 1 : op->host != NULL;
 }
 
+static bool extends(const devbuf_op *held, const devbuf_op *op)
+{
+    return held->size > 0 && held->size + op->size <= MAX_HELD_BYTES && op->kind == DEVBUF_OP_WRITE &&
+           op->dst == held->dst && op->dst_offset == held->dst_offset + held->size &&
+           op->host == (const char *)held->host + held->size;
+}
+
+/* A command costs more than a small write does, so such a write waits for the next call on the stream, and writes
+ * that continue it on both sides join it. */
 static devbuf_status submit(void *state, const devbuf_op *op, bool may_block)
 {
     opencl_stream *stream = state;
-    if (!may_block && could_block(stream->device, op))
+    bool is_slow = could_block(stream->device, op);
+    if (is_slow && !may_block)
         return DEVBUF_ERR_TIMEOUT;
-    return opencl_enqueue(stream, op, CL_FALSE);
+    if (extends(&stream->held, op)) {
+        stream->held.size += op->size;
+        return DEVBUF_OK;
+    }
+    devbuf_status status = enqueue_held(stream);
+    if (status != DEVBUF_OK)
+        return status;
+    if (op->kind != DEVBUF_OP_WRITE || op->size >= MAX_HELD_BYTES || is_slow || stream->is_exposed)
+        return opencl_enqueue(stream, op, CL_FALSE);
+    stream->held = (devbuf_op){sizeof *op,       DEVBUF_OP_WRITE, .dst = op->dst, .dst_offset = op->dst_offset,
+                               .host = op->host, .size = op->size};
+    return DEVBUF_OK;
 }
 
 static devbuf_status enqueue_marker(opencl_stream *stream)
@@ -197,8 +231,10 @@ static devbuf_status enqueue_marker(opencl_stream *stream)
 static devbuf_status record(void *state, void **event)
 {
     opencl_stream *stream = state;
+    devbuf_status status = enqueue_held(stream);
     bool batch_ends_the_queue = !stream->is_exposed && stream->batch && stream->batch->count > 0;
-    devbuf_status status = batch_ends_the_queue ? DEVBUF_OK : enqueue_marker(stream);
+    if (status == DEVBUF_OK && !batch_ends_the_queue)
+        status = enqueue_marker(stream);
     if (status == DEVBUF_OK)
         status = opencl_check(stream->device->env, clFlush(stream->queue), "clFlush");
     if (status != DEVBUF_OK) {
@@ -233,7 +269,9 @@ static devbuf_status follow(void *state, void *event)
         return DEVBUF_ERR_UNSUPPORTED;
 
     cl_event *barrier;
-    devbuf_status status = opencl_stream_reserve(stream, &barrier);
+    devbuf_status status = enqueue_held(stream);
+    if (status == DEVBUF_OK)
+        status = opencl_stream_reserve(stream, &barrier);
     if (status != DEVBUF_OK)
         return status;
     cl_int code = clEnqueueBarrierWithWaitList(stream->queue, 1, last, barrier);

@@ -20,6 +20,7 @@ typedef struct rig {
     cl_mem mem, other_mem;
     unsigned char *source, *sink, *scratch;
     uint64_t size, repeats;
+    uint64_t stride; /* from one queued write to the next, in writes */
 } rig;
 
 static cl_mem mem_of(devbuf_buffer *buffer)
@@ -131,19 +132,28 @@ static void read_all_then_write_all(void *context)
     must(devbuf_buffer_write(r->other, 0, r->scratch, r->size));
 }
 
+static uint64_t offset_of_write(const rig *r, uint64_t i)
+{
+    return i * r->stride % QUEUED_WRITES * QUEUED_SIZE;
+}
+
 static void our_queued_writes(void *context)
 {
     rig *r = context;
-    for (uint64_t at = 0; at < r->size; at += QUEUED_SIZE)
+    for (uint64_t i = 0; i < QUEUED_WRITES; i++) {
+        uint64_t at = offset_of_write(r, i);
         must(devbuf_queue_write(r->queue, r->buffer, at, r->source + at, QUEUED_SIZE, NULL));
+    }
     must(devbuf_queue_finish(r->queue, DEVBUF_FOREVER));
 }
 
 static void raw_queued_writes(void *context)
 {
     rig *r = context;
-    for (uint64_t at = 0; at < r->size; at += QUEUED_SIZE)
+    for (uint64_t i = 0; i < QUEUED_WRITES; i++) {
+        uint64_t at = offset_of_write(r, i);
         must_cl(clEnqueueWriteBuffer(r->raw_queue, r->mem, CL_FALSE, at, QUEUED_SIZE, r->source + at, 0, NULL, NULL));
+    }
     must_cl(clFinish(r->raw_queue));
 }
 
@@ -224,9 +234,19 @@ static void bench_queued(devbuf_env *env, const char *spec)
 {
     rig r = make_rig(env, spec, (uint64_t)QUEUED_WRITES * QUEUED_SIZE, QUEUED_WRITES);
     must(devbuf_queue_create(r.device, NULL, &r.queue));
-    compare(&r, spec, "10,000 queued 4 KiB writes / raw",
-            (bench_case){NULL, our_queued_writes, raw_queued_writes, spoil_destination, verify_destination,
-                         .goal = TIMES_AS_FAST, .target = 0.9, .rounds = 31});
+    const bench_case test = {NULL,
+                             our_queued_writes,
+                             raw_queued_writes,
+                             spoil_destination,
+                             verify_destination,
+                             .goal = TIMES_AS_FAST,
+                             .target = 0.9,
+                             .rounds = 31};
+    /* The plugin joins adjacent writes, so only the second case shows the cost of each. */
+    r.stride = 1;
+    compare(&r, spec, "10,000 queued 4 KiB writes, adjacent / raw", test);
+    r.stride = 7;
+    compare(&r, spec, "10,000 queued 4 KiB writes, scattered / raw", test);
     release_rig(&r);
 }
 

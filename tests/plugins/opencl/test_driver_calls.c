@@ -189,6 +189,61 @@ static void queued_writes_cost_one_command_each(void **state)
     devbuf_device_release(device);
 }
 
+/* Drives the table's own stream, since a queue's thread may record an event between any two writes. */
+static void only_writes_that_continue_on_both_sides_become_one_command(void **state)
+{
+    const devbuf_callbacks *table = devbuf_find_callbacks(*state, "opencl");
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    void *objects[] = {table->create(*state), table->create(*state)}, *stream, *event;
+    for (int i = 0; i < 2; i++)
+        assert_ok(table->malloc(objects[i], device, 16));
+    assert_ok(table->streams->create(device, 0, &stream));
+
+    char letters[] = "abcdefghijklmnop", got[10];
+    const struct {
+        int object, to, from;
+    } writes[] = {{0, 0, 0}, {0, 2, 2}, {0, 4, 4}, {0, 6, 8}, {0, 0, 10}, {1, 2, 12}, {0, 8, 14}};
+    for (size_t i = 0; i < sizeof writes / sizeof *writes; i++) {
+        devbuf_op op = {sizeof op,
+                        DEVBUF_OP_WRITE,
+                        .dst = objects[writes[i].object],
+                        .dst_offset = writes[i].to,
+                        .host = letters + writes[i].from,
+                        .size = 2};
+        assert_ok(table->streams->submit(stream, &op, false));
+    }
+    devbuf_op read = {sizeof read, DEVBUF_OP_READ, .src = objects[0], .host = got, .size = sizeof got};
+    assert_ok(table->streams->submit(stream, &read, false));
+    assert_ok(table->streams->record(stream, &event));
+    assert_ok(table->streams->poll(event, DEVBUF_FOREVER));
+    assert_memory_equal(got, "klcdefijop", sizeof got);
+    assert_int_equal(spy.writes, 5);
+
+    table->streams->release_event(event);
+    table->streams->destroy(stream);
+    for (int i = 0; i < 2; i++)
+        assert_ok(table->destroy(*state, objects[i]));
+    devbuf_device_release(device);
+}
+
+static void a_refused_write_fails_its_own_request(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    for (int round = 0; round < 20; round++) {
+        devbuf_queue *queue = make_queue(device);
+        devbuf_request written;
+        fail_next("clEnqueueWriteBuffer", CL_OUT_OF_RESOURCES);
+        assert_ok(devbuf_queue_write(queue, buffer, 0, "x", 1, &written));
+        if (round % 2)
+            devbuf_queue_fill(queue, buffer, 8, 1, "y", 1, NULL); /* refused or not, it meets the held write */
+        assert_fails(devbuf_request_wait(written, PATIENCE_NS), DEVBUF_ERR_DRIVER, "CL_OUT_OF_RESOURCES");
+        devbuf_queue_release(queue);
+    }
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
 static void a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer(void **state)
 {
     spy.type = CL_DEVICE_TYPE_GPU;
@@ -258,6 +313,8 @@ int main(void)
         SPIED(a_failed_command_is_not_hidden_by_the_success_of_later_ones),
         SPIED(small_writes_skip_the_driver_only_where_memory_is_shared),
         SPIED(queued_writes_cost_one_command_each),
+        SPIED(only_writes_that_continue_on_both_sides_become_one_command),
+        SPIED(a_refused_write_fails_its_own_request),
         SPIED(a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer),
         SPIED(a_device_from_before_1_2_is_listed_but_not_opened),
         SPIED(a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang),
