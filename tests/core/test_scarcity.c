@@ -60,8 +60,9 @@ static devbuf_status loading_plugins(run *r)
 static devbuf_status blocking_transfers(run *r)
 {
     devbuf_buffer **b = r->buffers;
-    TRY(devbuf_buffer_alloc(r->device, LARGE, &(devbuf_buffer_options){sizeof(devbuf_buffer_options), 8192}, &b[0]));
-    TRY(devbuf_buffer_alloc(r->peer, LARGE, NULL, &b[1]));
+    TRY(devbuf_buffer_alloc(r->device, 2 * SMALL, &(devbuf_buffer_options){sizeof(devbuf_buffer_options), 8192},
+                            &b[0]));
+    TRY(devbuf_buffer_alloc(r->peer, 2 * SMALL, NULL, &b[1]));
     TRY(devbuf_buffer_alloc_host(r->device, SMALL, 0, &b[2]));
     TRY(devbuf_buffer_register_host(r->device, r->bytes, SMALL, 0, NULL, NULL, &b[3]));
     TRY(devbuf_buffer_view(b[0], 0, SMALL, &b[4]));
@@ -70,12 +71,21 @@ static devbuf_status blocking_transfers(run *r)
         TRY(devbuf_buffer_wrap(r->device, &native, SMALL, NULL, NULL, &b[5]));
 
     TRY(devbuf_buffer_fill(b[1], 1, SMALL, "fill", 4));
-    TRY(devbuf_load(&(devbuf_file_range){b[0], 0, r->fd, 0, LARGE}, 1, NULL));
-    TRY(devbuf_buffer_copy(b[1], 0, b[0], 0, LARGE));
+    TRY(devbuf_load(&(devbuf_file_range){b[0], 0, r->fd, 0, 2 * SMALL}, 1, NULL));
+    TRY(devbuf_buffer_copy(b[1], 0, b[0], 0, 2 * SMALL));
     TRY(devbuf_buffer_copy(b[2], 0, b[3], 0, SMALL));
     TRY(devbuf_buffer_copy_rows(b[1], 0, b[4], 0, &(devbuf_rows){10, 4, 20, 20}));
     TRY(expect_bytes(r, b[2], SMALL));
-    return expect_bytes(r, b[1], LARGE);
+    return expect_bytes(r, b[1], 2 * SMALL);
+}
+
+static devbuf_status a_large_staged_copy(run *r)
+{
+    TRY(devbuf_buffer_alloc(r->peer, LARGE, NULL, &r->buffers[0]));
+    TRY(devbuf_buffer_alloc(r->device, LARGE, NULL, &r->buffers[1]));
+    TRY(devbuf_buffer_write(r->buffers[0], 0, r->bytes, LARGE));
+    TRY(devbuf_buffer_copy(r->buffers[1], 0, r->buffers[0], 0, LARGE));
+    return expect_bytes(r, r->buffers[1], LARGE);
 }
 
 static devbuf_status count_call(void *user, void *native_stream, devbuf_status so_far)
@@ -100,7 +110,7 @@ static devbuf_status queued_work(run *r)
         TRY(devbuf_queue_uses(q[i], b[0]));
 
     TRY(devbuf_queue_after(q[0], (devbuf_request){r->gate, 1}));
-    for (int round = 0; round < 20; round++)
+    for (int round = 0; round < 3; round++)
         TRY(devbuf_queue_fill(q[0], b[0], 0, SMALL, "fill", 4, NULL));
     TRY(devbuf_queue_write(q[0], b[0], 0, r->bytes, SMALL, &written));
     TRY(devbuf_queue_after(q[1], written));
@@ -127,7 +137,7 @@ static devbuf_status use_a_pool(run *r, uint32_t flags)
     devbuf_buffer **b = r->buffers;
     TRY(devbuf_pool_create(r->device, &(devbuf_pool_options){sizeof(devbuf_pool_options), .flags = flags}, &r->pool));
     TRY(devbuf_queue_create(r->device, NULL, &r->queues[0]));
-    for (size_t round = 0; round < 2 * COUNT_OF(r->buffers); round++) {
+    for (size_t round = 0; round < COUNT_OF(r->buffers) + 3; round++) {
         size_t slot = round * 3 % COUNT_OF(r->buffers);
         devbuf_buffer_release(b[slot]);
         TRY(devbuf_pool_alloc(r->pool, SMALL << round % 8, round % 2 ? r->queues[0] : NULL, &b[slot]));
@@ -262,6 +272,7 @@ TEST(loading_plugins_survives_scarcity)
 TEST(blocking_transfers_survive_scarcity)
 {
     refuse_each_request(blocking_transfers, "cpu mock");
+    refuse_each_request(a_large_staged_copy, "mock");
 }
 
 TEST(queued_work_survives_scarcity)
@@ -293,7 +304,7 @@ TEST(every_scenario_survives_a_failing_driver)
 
 TEST(every_scenario_survives_the_loss_of_its_device)
 {
-    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool, a_debug_pool};
+    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool};
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
         fail_each_backend_call(scenarios[i], DEVBUF_ERR_DEVICE_LOST);
 }

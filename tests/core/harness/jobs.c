@@ -1,6 +1,7 @@
 #include "jobs.h"
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -62,7 +63,7 @@ void run_jobs(job_fn *function, void *arguments, size_t argument_size, size_t co
 {
     job *started[MAX_JOBS];
     for (size_t i = 0; i < count; i++)
-        started[i] = start_job(function, (char *)arguments + i * argument_size);
+        started[i] = start_job(function, argument_size ? (char *)arguments + i * argument_size : arguments);
     /* The arguments may be on the caller's stack, so no assertion may leave while a job runs. */
     for (size_t i = 0; i < count; i++)
         await_end(started[i]);
@@ -104,9 +105,32 @@ devbuf_status wait_for_request(void *request)
     return devbuf_request_wait(*(devbuf_request *)request, PATIENCE_NS);
 }
 
+static int result_of(pid_t child)
+{
+    int result = -1;
+    assert_int_equal(waitpid(child, &result, 0), child);
+    return result;
+}
+
+/* The core learns of a fork from such a page. qemu-user accepts the advice and ignores it. */
+static bool forks_wipe_pages(void)
+{
+    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(page != MAP_FAILED);
+    madvise(page, 1, MADV_WIPEONFORK);
+    *page = 1;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(*page);
+    munmap(page, 1);
+    return result_of(child) == 0;
+}
+
 void run_in_child(job_fn *function, void *argument)
 {
     fflush(NULL);
+    if (!forks_wipe_pages())
+        skip();
     pid_t child = fork();
     if (child == 0) {
         alarm(PATIENCE_NS / 1000000000);
@@ -117,9 +141,7 @@ void run_in_child(job_fn *function, void *argument)
             fprintf(stderr, "in the child: %s\n", devbuf_last_error());
         _exit(status);
     }
-    int result = -1;
-    assert_int_equal(waitpid(child, &result, 0), child);
-    assert_int_equal(result, 0);
+    assert_int_equal(result_of(child), 0);
 }
 
 uint64_t process_figure(const char *name)

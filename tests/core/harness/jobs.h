@@ -34,7 +34,8 @@ void await_end(job *started);
 /* A job that waits for the devbuf_request that it is given. */
 devbuf_status wait_for_request(void *request);
 
-/* Runs the function in a forked child, and asserts that it succeeds there. */
+/* Runs the function in a forked child, and asserts that it succeeds there. Skips the test under an emulator that
+ * hides forks from the core. */
 void run_in_child(job_fn *function, void *argument);
 
 /* A figure of /proc/self/status, such as "Threads" or "VmRSS" (in KiB). */

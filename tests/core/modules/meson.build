@@ -27,6 +27,8 @@ pedantic = ['-Wpedantic', '-Wconversion', '-Wcast-qual']
 test_modules += shared_module('morapi-c', morapi_backend, c_args: pedantic, kwargs: test_module_kwargs)
 if add_languages('cpp', required: false, native: false)
   test_module_args += '-DHAVE_CPP'
-  test_modules += shared_module('morapi-cpp', 'morapi_backend.cpp', cpp_args: pedantic,
+  # The C++ compiler need not be of the C compiler's family, and two sanitizer runtimes do not mix.
+  test_modules += shared_module('morapi-cpp', 'morapi_backend.cpp',
+    cpp_args: pedantic + '-fno-sanitize=all', link_args: '-fno-sanitize=all',
     override_options: ['cpp_std=c++17'], kwargs: test_module_kwargs)
 endif
