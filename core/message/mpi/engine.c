@@ -5,8 +5,9 @@
 #include <string.h>
 #include <time.h>
 
-/* MPI has no call that sleeps until there is news, so an idle engine spins, then yields, then naps. */
-enum { CALLER_SPINS = 200, CALLER_YIELD_NS = 1000000, THREAD_YIELD_NS = 100000 };
+/* MPI has no call that sleeps until there is news, so an idle engine spins, then yields, then naps. A
+ * quick answer comes before the clock is read at all. */
+enum { UNTIMED_TURNS = 50, CALLER_SPIN_NS = 250000, CALLER_YIELD_NS = 1000000, THREAD_YIELD_NS = 100000 };
 
 enum { FIRST_CAPACITY = 16 };
 
@@ -133,9 +134,9 @@ static void retire(operation *op)
     op->stage = NULL;
     comm->background -= op->background;
     comm->table.ids[--comm->table.live] = op->id;
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
     dvm_message_finish(&op->base);
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
 }
 
 static void run(operation *op)
@@ -214,35 +215,36 @@ static bool turn(mpi_comm *comm)
 /* Lets other threads at the lock. With no nap it gives up the CPU only if another thread wants it. */
 static void pause_for(mpi_comm *comm, uint64_t nap_ns)
 {
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
     if (nap_ns)
         nanosleep(&(struct timespec){0, (long)nap_ns}, NULL);
     else
         sched_yield();
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
+}
+
+static void wait_for_news(mpi_comm *comm, uint64_t idle_ns, uint64_t time_left)
+{
+    if (idle_ns >= CALLER_YIELD_NS && !comm->moving)
+        pause_for(comm, dvm_min(dvm_nap_ns(idle_ns), time_left));
+    else if (idle_ns >= CALLER_SPIN_NS || atomic_load_explicit(&comm->lock_waiters, memory_order_relaxed))
+        pause_for(comm, 0);
 }
 
 static bool drive(mpi_comm *comm, dvm_mpi_goal *until, void *context, uint64_t timeout_ns)
 {
-    uint64_t deadline = dvm_deadline(timeout_ns), idle_since = 0;
-    for (int idle_turns = 0;;) {
-        bool news = turn(comm);
+    uint64_t deadline = dvm_deadline(timeout_ns), idle_since = 0, idle_turns = 0;
+    for (;;) {
+        idle_turns = turn(comm) ? 0 : idle_turns + 1;
         if (until(comm, context))
             return true;
         uint64_t left = dvm_time_left(deadline);
         if (left == 0)
             return false;
-        if (news) {
-            idle_turns = 0;
-            idle_since = 0;
-        } else if (idle_turns < CALLER_SPINS && comm->table.count <= SLOTS) {
-            idle_turns++;
-        } else {
-            uint64_t now = dvm_now_ns();
-            if (idle_since == 0 || comm->moving)
-                idle_since = now;
-            pause_for(comm, now - idle_since < CALLER_YIELD_NS ? 0 : dvm_min(dvm_nap_ns(now - idle_since), left));
-        }
+        if (idle_turns == UNTIMED_TURNS)
+            idle_since = dvm_now_ns();
+        if (idle_turns >= UNTIMED_TURNS)
+            wait_for_news(comm, dvm_now_ns() - idle_since, left);
     }
 }
 

@@ -80,6 +80,7 @@ typedef struct mpi_comm {
     devbuf_comm base;
     MPI_Comm envelopes, payloads;
     pthread_mutex_t lock;
+    atomic_int lock_waiters; /* a caller that spins makes way for them */
     request_table table;
     dvm_link ready;
     int background, moving; /* operations with these flags */
@@ -94,6 +95,20 @@ typedef struct mpi_comm {
 static inline mpi_comm *comm_of(const operation *op)
 {
     return (mpi_comm *)op->base.comm;
+}
+
+static inline void lock_engine(mpi_comm *comm)
+{
+    if (pthread_mutex_trylock(&comm->lock) == 0)
+        return;
+    atomic_fetch_add(&comm->lock_waiters, 1);
+    pthread_mutex_lock(&comm->lock);
+    atomic_fetch_sub(&comm->lock_waiters, 1);
+}
+
+static inline void unlock_engine(mpi_comm *comm)
+{
+    pthread_mutex_unlock(&comm->lock);
 }
 
 static inline step go_to(operation *op, stage_fn *stage)

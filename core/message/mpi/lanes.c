@@ -38,10 +38,10 @@ static bool take_lane(operation *op)
     op->stream.lane = lane;
     if (is_for(lane, device))
         return true;
-    pthread_mutex_unlock(&comm_of(op)->lock);
+    unlock_engine(comm_of(op));
     devbuf_buffer_release(lane->memory);
     devbuf_status status = devbuf_buffer_alloc_host(device, SLOTS * WIRE_STAGED_PIECE_SIZE, 0, &lane->memory);
-    pthread_mutex_lock(&comm_of(op)->lock);
+    lock_engine(comm_of(op));
     dvm_message_check(&op->base, status, "cannot stage a message");
     return true;
 }
@@ -105,9 +105,9 @@ void dvm_mpi_stage_piece(operation *op, uint64_t piece)
     devbuf_buffer *buffer = op->base.buffer, *staging = op->stream.lane->memory;
     uint64_t offset = op->base.offset + piece * op->stream.piece_size, size = dvm_mpi_piece_size(op, piece);
     bool sending = op->base.kind == DVM_SEND;
-    pthread_mutex_unlock(&comm_of(op)->lock);
+    unlock_engine(comm_of(op));
     devbuf_status status = sending ? devbuf_buffer_copy(staging, lane_offset(op, piece), buffer, offset, size)
                                    : devbuf_buffer_copy(buffer, offset, staging, lane_offset(op, piece), size);
-    pthread_mutex_lock(&comm_of(op)->lock);
+    lock_engine(comm_of(op));
     dvm_message_check(&op->base, status, sending ? "cannot send" : "cannot receive");
 }

@@ -113,9 +113,9 @@ static void unpack_bytes(operation *receive)
     if (base->host) {
         memcpy(base->host, receive->wire.bytes, size);
     } else if (size) {
-        pthread_mutex_unlock(&comm_of(receive)->lock);
+        unlock_engine(comm_of(receive));
         devbuf_status status = devbuf_buffer_write(base->buffer, base->offset, receive->wire.bytes, size);
-        pthread_mutex_lock(&comm_of(receive)->lock);
+        lock_engine(comm_of(receive));
         dvm_message_check(base, status, "cannot receive");
     }
 }

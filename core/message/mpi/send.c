@@ -108,12 +108,12 @@ void dvm_mpi_unblock(devbuf_message *base, devbuf_status status, const char *why
 {
     operation *send = (operation *)base;
     mpi_comm *comm = comm_of(send);
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
     base->held = false;
     if (send->stage == await_gate) {
         dvm_message_fail(base, status, "%s", why);
         dvm_mpi_wake(send);
         dvm_thread_wake(&comm->progress);
     }
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
 }

@@ -21,7 +21,7 @@ static devbuf_status start(devbuf_message *message)
     bool background = !message->blocking || message->held;
     if (message->kind == DVM_SEND)
         dvm_mpi_pack(op);
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
     devbuf_status status = background ? dvm_thread_ensure(&comm->progress) : DEVBUF_OK;
     if (status == DEVBUF_OK)
         status = dvm_mpi_admit(op);
@@ -32,25 +32,25 @@ static devbuf_status start(devbuf_message *message)
         comm->background++;
         dvm_thread_wake(&comm->progress);
     }
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
     return status;
 }
 
 static void cancel(devbuf_message *message)
 {
     mpi_comm *comm = (mpi_comm *)message->comm;
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
     dvm_mpi_cancel_receive((operation *)message);
     dvm_thread_wake(&comm->progress);
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
 }
 
 static bool lock_and_drive(devbuf_comm *base, dvm_mpi_goal *until, void *context, uint64_t timeout_ns)
 {
     mpi_comm *comm = (mpi_comm *)base;
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
     bool reached = dvm_mpi_drive(comm, until, context, timeout_ns);
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
     return reached;
 }
 
@@ -135,14 +135,14 @@ static bool has_nothing_left(mpi_comm *comm, void *context)
 static void say_farewell(mpi_comm *comm)
 {
     farewell state = {MPI_REQUEST_NULL};
-    pthread_mutex_lock(&comm->lock);
+    lock_engine(comm);
     for (int i = 0; i < comm->table.count; i++)
         dvm_mpi_cancel_receive(comm->table.owners[i].op);
     if (MPI_Ireduce_scatter_block(comm->sent, &state.expected, 1, MPI_UINT64_T, MPI_SUM, comm->payloads,
                                   &state.count) != MPI_SUCCESS)
         state = (farewell){MPI_REQUEST_NULL};
     dvm_mpi_drive(comm, has_nothing_left, &state, DEVBUF_FOREVER);
-    pthread_mutex_unlock(&comm->lock);
+    unlock_engine(comm);
     MPI_Comm_free(&comm->envelopes);
     MPI_Comm_free(&comm->payloads);
 }
