@@ -104,6 +104,10 @@ static uint64_t measure_room(const rig *r, devbuf_device *device)
             continue;
         check_status(status, DEVBUF_OK);
         devbuf_buffer_release(buffer);
+
+        /* A remote device may put a free off until the next allocation, and the cases need that room. */
+        devbuf_buffer_alloc(device, 1, NULL, &buffer);
+        devbuf_buffer_release(buffer);
         return size;
     }
 }
