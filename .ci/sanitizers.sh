@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Sanitizer options for the tests; source it from the project's root. Any report fails its test, and an allocation
 # that is too large returns NULL, as it does in a plain build. Options that are already set come last, and so win.
-export ASAN_OPTIONS="allocator_may_return_null=1:${ASAN_OPTIONS-}"
+# LLVM, under PoCL, replaces the alternate signal stack, and ASan would then unmap memory that is not its own.
+export ASAN_OPTIONS="allocator_may_return_null=1:use_sigaltstack=0:${ASAN_OPTIONS-}"
 export LSAN_OPTIONS="suppressions='$PWD/.ci/leak.supp':print_suppressions=0:${LSAN_OPTIONS-}"
 export UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1:${UBSAN_OPTIONS-}"
-export TSAN_OPTIONS="suppressions='$PWD/.ci/thread.supp':halt_on_error=1:allocator_may_return_null=1:\
-atexit_sleep_ms=0:${TSAN_OPTIONS-}"
+export TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:atexit_sleep_ms=0:${TSAN_OPTIONS-}"

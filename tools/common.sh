@@ -119,7 +119,7 @@ need_build_tools() {
 }
 
 need_test_tools() {
-    need_build_tools libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin
+    need_build_tools libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin iproute2 g++
 }
 
 need_lint_tools() {
