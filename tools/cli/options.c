@@ -43,7 +43,7 @@ static void print_help(const parser *p)
     for (size_t i = 0; i < p->option_count; i++) {
         fputs("  ", stdout);
         int width = print_option(&p->options[i]);
-        printf("%*s  %s\n", width < 22 ? 22 - width : 0, "", p->options[i].help);
+        printf("%*s  %s\n", width < 24 ? 24 - width : 0, "", p->options[i].help);
     }
 }
 
