@@ -8,7 +8,8 @@
 enum {
     RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH,
     RECORD_ROOM = RECORD_SIZE + 1024, /* with its overhead and a KeyUpdate, so that SSL_write never has to retry */
-    BUFFER_SIZE = 8 * RECORD_ROOM     /* each way; small enough to stay in the cache */
+    OUTPUT_SIZE = 8 * RECORD_ROOM,
+    INPUT_SIZE = 2 * RECORD_SIZE /* larger reads cost more in the kernel's copy than they save in calls */
 };
 
 typedef struct tls {
@@ -157,7 +158,7 @@ stream *tls_stream(stream *below, const tls_context *context)
     }
     *self = (tls){{&ops}, below, tls_context_new_ssl(context), .records_per_key = context->records_per_key};
     BIO *inner = NULL;
-    if (!self->ssl || !BIO_new_bio_pair(&inner, BUFFER_SIZE, &self->network, BUFFER_SIZE)) {
+    if (!self->ssl || !BIO_new_bio_pair(&inner, OUTPUT_SIZE, &self->network, INPUT_SIZE)) {
         ERR_clear_error();
         destroy(&self->base);
         return NULL;
