@@ -36,6 +36,7 @@ core_sources = files(
   'queue/runner.c',
   'queue/start.c',
   'queue/step.c',
+  'queue/timeline.c',
   'pool/alloc.c',
   'pool/blocks.c',
   'pool/growth.c',

@@ -21,18 +21,20 @@ struct devbuf_buffer {
 
 devbuf_status dvb_buffer_add_use(devbuf_buffer *buffer, devbuf_request until);
 
-/* What work on the buffer must wait for, unless it runs on that request's own queue. */
+/* What work on the buffer, which may be NULL, must wait for, unless it runs on that request's own queue. */
 static inline devbuf_request dvb_buffer_inherited(const devbuf_buffer *buffer)
 {
-    const devbuf_buffer *owner = buffer->owner;
-    return (devbuf_request){owner->inherited ? owner->uses.until.condition : NULL, owner->inherited};
+    if (!buffer || !buffer->owner->inherited)
+        return (devbuf_request){0};
+    return (devbuf_request){buffer->owner->uses.until.condition, buffer->owner->inherited};
 }
 
-/* For work outside any queue. The earlier uses' failure is not this buffer's. `buffer` may be NULL. */
-static inline void dvb_buffer_await_inherited(const devbuf_buffer *buffer)
+/* For work outside any queue. The earlier uses' failure is not this buffer's. */
+static inline devbuf_status dvb_buffer_await_inherited(const devbuf_buffer *buffer)
 {
-    if (buffer && buffer->owner->inherited)
-        devbuf_request_wait(dvb_buffer_inherited(buffer), DEVBUF_FOREVER);
+    const devbuf_request earlier = dvb_buffer_inherited(buffer);
+    return dvb_request_is_over(earlier) ? DEVBUF_OK
+                                        : earlier.condition->timeline->outlast(earlier.condition, earlier.value);
 }
 
 /* RANGE, with `what` in the message, unless the bytes lie inside the buffer. */

@@ -4,16 +4,21 @@
 
 #include <stdlib.h>
 
+static bool is_open_ended(devbuf_request until)
+{
+    return until.value >= DVB_UNTIL_RELEASE_IN_CALL;
+}
+
 devbuf_status dvb_uses_add(dvb_uses *uses, devbuf_request until)
 {
     dvb_uses *spare = NULL;
     for (dvb_uses *use = uses; use; use = use->next) {
         if (use->until.condition == until.condition) {
-            use->until.value = dvb_max(use->until.value, until.value);
+            use->until.value = is_open_ended(use->until) ? DVB_UNTIL_RELEASE : dvb_max(use->until.value, until.value);
             return DEVBUF_OK;
         }
         /* An open-ended use stays, even on a failed queue: the first is read without the lock. */
-        if (!spare && use->until.value != DVB_UNTIL_RELEASE && dvb_request_is_over(use->until))
+        if (!spare && !is_open_ended(use->until) && dvb_request_is_over(use->until))
             spare = use;
     }
     if (!spare) {
@@ -28,7 +33,7 @@ devbuf_status dvb_uses_add(dvb_uses *uses, devbuf_request until)
     return DEVBUF_OK;
 }
 
-void dvb_uses_pop(dvb_uses *uses)
+static void drop_first(dvb_uses *uses)
 {
     dvb_uses *next = uses->next;
     devbuf_condition_release(uses->until.condition);
@@ -38,15 +43,15 @@ void dvb_uses_pop(dvb_uses *uses)
 
 static bool settle_one(devbuf_request *until)
 {
-    if (until->value == DVB_UNTIL_RELEASE)
-        until->value = until->condition->timeline->position(until->condition);
+    if (is_open_ended(*until))
+        until->value = until->condition->timeline->position(until->condition, until->value != DVB_UNTIL_RELEASE);
     return !dvb_request_is_over(*until);
 }
 
 bool dvb_uses_settle(dvb_uses *uses)
 {
     while (dvb_uses_any(uses) && !settle_one(&uses->until))
-        dvb_uses_pop(uses);
+        drop_first(uses);
     for (dvb_uses **link = &uses->next; *link;) {
         dvb_uses *use = *link;
         if (settle_one(&use->until)) {

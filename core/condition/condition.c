@@ -65,6 +65,16 @@ void devbuf_condition_release(devbuf_condition *condition)
     free(condition);
 }
 
+static dvb_bell *unlist(devbuf_condition *condition, dvb_watcher *watcher)
+{
+    dvb_bell *bell = watcher->bell;
+    dvb_list_remove(&condition->watchers, &watcher->link);
+    watcher->listed = false;
+    if (watcher->notice)
+        watcher->notice(watcher);
+    return bell;
+}
+
 /* Sleepers are woken after the unlock: on one core they would otherwise run straight into the lock. */
 static void unlock_and_tell_watchers(devbuf_condition *condition)
 {
@@ -74,11 +84,7 @@ static void unlock_and_tell_watchers(devbuf_condition *condition)
         dvb_watcher *watcher = watcher_at(condition->watchers.first);
         if (!dvb_request_is_over((devbuf_request){condition, watcher->value}))
             break;
-        dvb_bell *bell = watcher->bell;
-        dvb_list_remove(&condition->watchers, &watcher->link);
-        watcher->listed = false;
-        if (watcher->notice)
-            watcher->notice(watcher);
+        dvb_bell *bell = unlist(condition, watcher);
         if (count == LATE_WAKES)
             dvb_bell_ring(bell);
         else if (dvb_bell_set(bell))
@@ -91,6 +97,13 @@ static void unlock_and_tell_watchers(devbuf_condition *condition)
 
 static void store_value(devbuf_condition *condition, uint64_t value)
 {
+    /* Notices go first: whoever sees the value may count on the frees that it makes due. */
+    for (dvb_link *link = condition->watchers.first; link && watcher_at(link)->value <= value;) {
+        dvb_watcher *watcher = watcher_at(link);
+        link = link->next;
+        if (watcher->notice)
+            dvb_bell_ring(unlist(condition, watcher));
+    }
     atomic_store_explicit(&condition->signaller_core, sched_getcpu(), memory_order_relaxed);
     atomic_store_explicit(&condition->value, value, memory_order_release);
 }

@@ -10,14 +10,16 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-/* What a queue's condition asks of its queue. Each works for as long as the condition lives, and does not block. */
+/* What a queue's condition asks of its queue. Each works for as long as the condition lives; only `outlast` blocks. */
 typedef struct dvb_timeline_ops {
     /* Somebody needs to know when `value` is reached. */
     void (*demand)(devbuf_condition *timeline, uint64_t value);
-    /* A value that covers all work so far, the runtime's own too. */
-    uint64_t (*position)(devbuf_condition *timeline);
+    /* A value that covers all work so far, the runtime's own too; or, inside a queued call, no later step if asked. */
+    uint64_t (*position)(devbuf_condition *timeline, bool is_for_calls_only);
     /* True if `value` will be reached while the calling thread waits, with no signal from anyone. */
     bool (*will_reach)(devbuf_condition *timeline, uint64_t value);
+    /* Waits until the work up to `value` has stopped, well or not. Fails where that wait could never end. */
+    devbuf_status (*outlast)(devbuf_condition *timeline, uint64_t value);
     void (*destroy)(devbuf_condition *timeline);
 } dvb_timeline_ops;
 
@@ -25,7 +27,7 @@ typedef struct dvb_watcher {
     dvb_link link;
     uint64_t value;
     dvb_bell *bell; /* rung once the value is met or the condition has failed */
-    /* Optional; runs just before, under the condition's lock, and is the last access to the watcher. */
+    /* Optional; runs before that, under the condition's lock, and is the last access to the watcher. */
     void (*notice)(struct dvb_watcher *watcher);
     bool listed;
 } dvb_watcher;

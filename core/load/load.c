@@ -150,9 +150,9 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
     devbuf_status status = dvb_struct_import(&job.options, sizeof job.options, options, "devbuf_load_options");
     if (status == DEVBUF_OK)
         status = check_ranges(&job);
+    for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
+        status = dvb_buffer_await_inherited(ranges[i].dst);
     if (status == DEVBUF_OK && job.total) {
-        for (size_t i = 0; i < count; i++)
-            dvb_buffer_await_inherited(ranges[i].dst);
         dvb_crew_share(&ranges[0].dst->memory->device->workers->crew, load_pieces, &job, job.total / DVB_STAGING_CHUNK);
         status = dvb_error_raise(&job.error.first);
     }

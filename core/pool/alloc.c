@@ -2,10 +2,9 @@
 #include "pool/pool.h"
 #include "queue/queue.h"
 
-#include <sched.h>
-
 /* After this long, a wait for memory looks again at whether it can still end. */
-static const uint64_t PATIENCE = 100 * DVB_MILLISECOND;
+static const uint64_t PATIENCE = 10 * DVB_MILLISECOND;
+static const uint64_t MOVE_NAP = 50 * DVB_MICROSECOND; /* between looks at another thread's call to the backend */
 
 static inline dvb_block *cut_free(devbuf_pool *pool, dvb_block *block, uint64_t extent)
 {
@@ -15,12 +14,12 @@ static inline dvb_block *cut_free(devbuf_pool *pool, dvb_block *block, uint64_t 
     return block;
 }
 
-/* In constant time, but for reclaiming, which meets each released block once. `lane` may be NULL. */
-static inline dvb_block *take_quickly(devbuf_pool *pool, uint64_t extent, devbuf_condition *lane)
+/* In constant time, but for reclaiming, which meets each released block once. */
+static inline dvb_block *take_quickly(devbuf_pool *pool, uint64_t extent, dvb_heritage heritage)
 {
     if (pool->is_debug || !dvb_pool_has_spares(pool))
         return NULL;
-    dvb_block *block = lane ? dvb_lanes_take(pool, lane, extent) : NULL;
+    dvb_block *block = heritage.condition ? dvb_lanes_take(pool, heritage, extent) : NULL;
     if (block)
         return block;
     block = dvb_bins_find(&pool->free, extent, DVB_QUICK_TRIES);
@@ -34,15 +33,13 @@ static inline dvb_block *take_quickly(devbuf_pool *pool, uint64_t extent, devbuf
 }
 
 /* Looks everywhere, and then grows. OK with no block means that another thread got in between. */
-static devbuf_status take_or_grow(devbuf_pool *pool, uint64_t extent, devbuf_condition *lane, bool is_frugal,
+static devbuf_status take_or_grow(devbuf_pool *pool, uint64_t extent, dvb_heritage heritage, bool is_frugal,
                                   dvb_block **out)
 {
-    if (!dvb_pool_has_spares(pool))
-        return dvb_fail_memory("a pool's bookkeeping");
-    if ((*out = take_quickly(pool, extent, lane)))
+    if ((*out = take_quickly(pool, extent, heritage)))
         return DEVBUF_OK;
     dvb_block *block = pool->is_debug ? NULL : dvb_bins_find(&pool->free, extent, SIZE_MAX);
-    if (!block && lane && (*out = dvb_lanes_gather(pool, lane, extent)))
+    if (!block && heritage.condition && (*out = dvb_lanes_gather(pool, heritage, extent)))
         return DEVBUF_OK;
     devbuf_status status = DEVBUF_OK;
     if (!block) {
@@ -58,12 +55,14 @@ static devbuf_status take_or_grow(devbuf_pool *pool, uint64_t extent, devbuf_con
 /* Brings in all memory that can be had at once. */
 static void sweep(devbuf_pool *pool)
 {
-    do {
+    dvb_spinlock_drop(&pool->lock);
+    dvb_reaper_collect(pool->device->workers->reaper);
+    dvb_spinlock_take(&pool->lock);
+    while (pool->moves) {
         dvb_spinlock_drop(&pool->lock);
-        dvb_reaper_collect(pool->device->workers->reaper);
-        sched_yield();
+        dvb_bell_wait(&(dvb_bell){0}, dvb_deadline(MOVE_NAP));
         dvb_spinlock_take(&pool->lock);
-    } while (pool->moves);
+    }
     dvb_lanes_reclaim(pool, true);
 }
 
@@ -73,14 +72,21 @@ static bool await_a_block(devbuf_pool *pool)
     const devbuf_request request = dvb_lanes_awaited(pool, true);
     if (!request.condition)
         return false;
+    dvb_sleeper self = {.thread = pthread_self()};
+    dvb_list_append(&pool->sleepers, &self.link);
     devbuf_condition_retain(request.condition);
     dvb_spinlock_drop(&pool->lock);
-    /* A stream that is capturing a graph takes no event, so the step that would cover the block never comes. */
-    const bool may_come = devbuf_request_wait(request, PATIENCE) != DEVBUF_ERR_TIMEOUT ||
-                          request.value <= dvb_queue_of(request.condition)->tail;
+    devbuf_request_wait(request, PATIENCE);
     devbuf_condition_release(request.condition);
     dvb_spinlock_take(&pool->lock);
-    return may_come;
+    dvb_list_remove(&pool->sleepers, &self.link);
+    return true;
+}
+
+/* While this thread was at the backend, others may have freed memory, or begun to give some back. */
+static bool others_made_room(const devbuf_pool *pool, uint64_t extent)
+{
+    return pool->leaving_bytes || (!pool->is_debug && dvb_pool_largest_free(pool) >= extent);
 }
 
 static bool ask_the_user(devbuf_pool *pool, uint64_t size)
@@ -107,11 +113,13 @@ static devbuf_status fail_exhausted(const devbuf_pool *pool, uint64_t size, cons
 
 /* Each shortage is met with the cheapest remedy that has not been tried since memory last came back. */
 static __attribute__((noinline)) devbuf_status take_slowly(devbuf_pool *pool, uint64_t size, uint64_t extent,
-                                                           devbuf_condition *lane, dvb_block **out)
+                                                           dvb_heritage heritage, dvb_block **out)
 {
     enum { NOTHING, SWEPT, TRIMMED } tried = NOTHING;
     for (;;) {
-        devbuf_status status = take_or_grow(pool, extent, lane, tried == TRIMMED, out);
+        if (!dvb_pool_has_spares(pool))
+            return dvb_fail_memory("a pool's bookkeeping");
+        devbuf_status status = take_or_grow(pool, extent, heritage, tried == TRIMMED, out);
         if (status == DEVBUF_OK && !*out)
             continue;
         if (status != DEVBUF_ERR_NO_MEMORY)
@@ -125,7 +133,7 @@ static __attribute__((noinline)) devbuf_status take_slowly(devbuf_pool *pool, ui
             if ((status = dvb_pool_shrink(pool, 0)) != DEVBUF_OK)
                 return status;
             tried = TRIMMED;
-        } else if (await_a_block(pool) || ask_the_user(pool, size)) {
+        } else if (others_made_room(pool, extent) || await_a_block(pool) || ask_the_user(pool, size)) {
             sweep(pool);
             tried = SWEPT;
         } else {
@@ -153,14 +161,16 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
     if (size == 0 || size > DVB_LARGEST_SIZE || !dvb_device_is_usable(pool->device))
         return alloc_unusual(pool, size, out);
 
-    /* Inside a queued call, the lane's blocks may belong to steps that come after it. */
-    devbuf_condition *lane = queue && !dvb_thread_is_current(&queue->runner) ? &queue->progress : NULL;
+    /* Inside a queued call, the queue's newer blocks belong to steps that come after it. */
+    const bool is_in_call = queue && dvb_queue_current_call(queue);
+    const dvb_heritage heritage = {queue ? &queue->progress : NULL,
+                                   is_in_call ? dvb_queue_call_position(queue) : UINT64_MAX};
     const uint64_t extent = dvb_round_up(size, pool->granule);
     dvb_spinlock_take(&pool->lock);
-    dvb_block *block = take_quickly(pool, extent, lane);
+    dvb_block *block = take_quickly(pool, extent, heritage);
     if (!block) {
         dvb_block *found = NULL;
-        const devbuf_status status = take_slowly(pool, size, extent, lane, &found);
+        const devbuf_status status = take_slowly(pool, size, extent, heritage, &found);
         if (status != DEVBUF_OK) {
             dvb_spinlock_drop(&pool->lock);
             return status;
@@ -179,8 +189,9 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
         dvb_index_add(pool, block);
     dvb_spinlock_drop(&pool->lock);
 
-    if (queue)
-        dvb_uses_add(&buffer->uses, (devbuf_request){&queue->progress, DVB_UNTIL_RELEASE}); /* takes the first entry */
+    if (queue) /* it takes the first entry, and so cannot fail */
+        dvb_uses_add(&buffer->uses,
+                     (devbuf_request){&queue->progress, is_in_call ? DVB_UNTIL_RELEASE_IN_CALL : DVB_UNTIL_RELEASE});
     if (pool->is_traced)
         dvb_trace_alloc(pool, block);
     *out = buffer;
@@ -191,8 +202,12 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
 static bool is_reusable(const devbuf_pool *pool, const devbuf_buffer *buffer)
 {
     const devbuf_request until = buffer->uses.until;
-    return !buffer->uses.next && !buffer->memory->host && !pool->is_debug &&
-           until.condition->timeline->will_reach(until.condition, until.value);
+    const devbuf_queue *queue = dvb_queue_of(until.condition);
+    if (buffer->uses.next || buffer->memory->host || pool->is_debug)
+        return false;
+    if (dvb_queue_current_call(queue))
+        return until.value <= dvb_queue_call_position(queue);
+    return until.condition->timeline->will_reach(until.condition, until.value);
 }
 
 void dvb_pool_dispose(devbuf_buffer *buffer)

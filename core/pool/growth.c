@@ -243,6 +243,7 @@ static uint64_t set_aside(devbuf_pool *pool, dvb_block *block, uint64_t excess, 
     }
     block->state = DVB_BLOCK_MOVING;
     dvb_list_append(leaving, &block->link);
+    pool->leaving_bytes += size;
     return size;
 }
 
@@ -258,6 +259,7 @@ static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
     else
         close_region(dvb_block_region(block));
     return_from_backend(pool, 0, false);
+    pool->leaving_bytes -= size;
 
     if (status != DEVBUF_OK) {
         dvb_pool_put_free(pool, block);
@@ -274,7 +276,7 @@ static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
 devbuf_status dvb_pool_shrink(devbuf_pool *pool, uint64_t keep_bytes)
 {
     dvb_list leaving = {0};
-    uint64_t left = pool->stats.reserved_bytes;
+    uint64_t left = pool->stats.reserved_bytes - pool->leaving_bytes;
     if (left > keep_bytes && dvb_pool_top(pool))
         left -= set_aside(pool, dvb_pool_top(pool), left - keep_bytes, &leaving);
     for (unsigned bin = DVB_NO_BIN; left > keep_bytes && (bin = dvb_bins_below(&pool->free, bin)) != DVB_NO_BIN;) {

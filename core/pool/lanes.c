@@ -1,5 +1,6 @@
 /* Released blocks that queues still use. Each queue has a lane of its own, so a stalled one holds up no other. */
 #include "pool/pool.h"
+#include "queue/queue.h"
 
 #include <stdlib.h>
 
@@ -88,20 +89,22 @@ static dvb_block *cut_to(devbuf_pool *pool, dvb_lane *lane, dvb_link *previous, 
     return block;
 }
 
-dvb_block *dvb_lanes_take(devbuf_pool *pool, devbuf_condition *timeline, uint64_t extent)
+dvb_block *dvb_lanes_take(devbuf_pool *pool, dvb_heritage heritage, uint64_t extent)
 {
-    dvb_lane *lane = find_lane(pool, timeline);
+    dvb_lane *lane = find_lane(pool, heritage.condition);
     dvb_block *block = lane && lane->reusable ? dvb_bins_find(lane->reusable, extent, DVB_QUICK_TRIES) : NULL;
-    if (!block)
+    if (!block || block->buffer.uses.until.value > heritage.value)
         return NULL;
     dvb_link *previous = block->link.previous;
     leave(pool, block);
     return cut_to(pool, lane, previous, block, extent);
 }
 
-static bool is_open_to(const dvb_block *block, const dvb_lane *lane)
+static bool is_open_to(const dvb_block *block, dvb_heritage heritage)
 {
-    return dvb_block_is(block, DVB_BLOCK_FREE) || is_reusable_in(block, lane);
+    if (!dvb_block_is(block, DVB_BLOCK_REUSABLE))
+        return dvb_block_is(block, DVB_BLOCK_FREE);
+    return block->lane->timeline == heritage.condition && block->buffer.uses.until.value <= heritage.value;
 }
 
 /* Takes a block out of its list, but of a free one no more than `most`. */
@@ -117,24 +120,24 @@ static void withdraw(devbuf_pool *pool, dvb_block *block, uint64_t most)
 }
 
 /* The start of the run of open blocks that has this one as its first reusable block, if that run is long enough. */
-static dvb_block *run_from(dvb_block *block, const dvb_lane *lane, uint64_t extent)
+static dvb_block *run_from(dvb_block *block, dvb_heritage heritage, uint64_t extent)
 {
     dvb_block *start = dvb_block_is(block->before, DVB_BLOCK_FREE) ? block->before : block;
-    if (is_open_to(start->before, lane))
+    if (is_open_to(start->before, heritage))
         return NULL;
     uint64_t length = 0;
-    for (block = start; length < extent && is_open_to(block, lane); block = block->after)
+    for (block = start; length < extent && is_open_to(block, heritage); block = block->after)
         length += block->extent;
     return length >= extent ? start : NULL;
 }
 
-dvb_block *dvb_lanes_gather(devbuf_pool *pool, devbuf_condition *timeline, uint64_t extent)
+dvb_block *dvb_lanes_gather(devbuf_pool *pool, dvb_heritage heritage, uint64_t extent)
 {
-    dvb_lane *lane = find_lane(pool, timeline);
+    dvb_lane *lane = find_lane(pool, heritage.condition);
     dvb_block *block = NULL;
     for (dvb_link *link = lane && lane->reusable ? lane->waiting.first : NULL; link && !block; link = link->next)
-        if (dvb_block_at(link)->state == DVB_BLOCK_REUSABLE)
-            block = run_from(dvb_block_at(link), lane, extent);
+        if (is_open_to(dvb_block_at(link), heritage))
+            block = run_from(dvb_block_at(link), heritage, extent);
     if (!block)
         return NULL;
     withdraw(pool, block, extent);
@@ -194,11 +197,23 @@ void dvb_lanes_demand(const devbuf_pool *pool)
             dvb_request_demand(dvb_block_at(lane->waiting.last)->buffer.uses.until);
 }
 
-static bool comes_by_itself(const dvb_uses *uses)
+/* A queue whose call is waiting for memory itself may be waiting for ours. */
+static bool waits_for_memory(const devbuf_pool *pool, const devbuf_queue *queue)
+{
+    for (dvb_link *link = queue->runner.started ? pool->sleepers.first : NULL; link; link = link->next)
+        if (pthread_equal(DVB_CONTAINER(link, dvb_sleeper, link)->thread, queue->runner.id))
+            return true;
+    return false;
+}
+
+static bool comes_by_itself(const devbuf_pool *pool, const dvb_uses *uses)
 {
     for (; uses; uses = uses->next) {
         devbuf_condition *timeline = uses->until.condition;
-        if (!dvb_request_is_over(uses->until) && !timeline->timeline->will_reach(timeline, uses->until.value))
+        if (dvb_request_is_over(uses->until))
+            continue;
+        if (!timeline->timeline->will_reach(timeline, uses->until.value) ||
+            waits_for_memory(pool, dvb_queue_of(timeline)))
             return false;
     }
     return true;
@@ -208,7 +223,7 @@ devbuf_request dvb_lanes_awaited(const devbuf_pool *pool, bool must_come_by_itse
 {
     for (const dvb_lane *lane = pool->lanes; lane; lane = lane->next)
         for (dvb_link *link = lane->waiting.first; link; link = link->next)
-            if (!must_come_by_itself || comes_by_itself(&dvb_block_at(link)->buffer.uses))
+            if (!must_come_by_itself || comes_by_itself(pool, &dvb_block_at(link)->buffer.uses))
                 return dvb_block_at(link)->buffer.uses.until;
     return (devbuf_request){0};
 }

@@ -24,6 +24,14 @@ typedef struct dvb_lane {
     dvb_bins *reusable;         /* made on first need */
 } dvb_lane;
 
+/* Whose earlier uses an allocation may come with: those on one queue, up to a step. Zeroed, nobody's. */
+typedef devbuf_request dvb_heritage;
+
+typedef struct dvb_sleeper {
+    dvb_link link;
+    pthread_t thread;
+} dvb_sleeper;
+
 struct devbuf_pool {
     dvb_spinlock lock;
     bool is_debug, is_traced;
@@ -40,7 +48,9 @@ struct devbuf_pool {
     dvb_lane *lanes; /* ends with `strays` */
     dvb_lane strays; /* for any queue, when there is no memory for its own lane */
     dvb_list regions, holes;
+    dvb_list sleepers;      /* threads that wait for a block */
     uint64_t growing_bytes; /* count against the limit already */
+    uint64_t leaving_bytes; /* set aside for the backend, and still counted as reserved */
     size_t moves;           /* calls to the backend that are under way */
     unsigned index_bits;
     struct dvb_block_chunk *chunks;
@@ -156,8 +166,8 @@ void dvb_lanes_put(devbuf_pool *pool, dvb_block *block, bool is_reusable);
 
 /* lanes.c: a block of exactly `extent` that comes with its earlier uses, or NULL. The second form takes longer, and
  * also joins the queue's blocks with the free ones between them. */
-dvb_block *dvb_lanes_take(devbuf_pool *pool, devbuf_condition *timeline, uint64_t extent);
-dvb_block *dvb_lanes_gather(devbuf_pool *pool, devbuf_condition *timeline, uint64_t extent);
+dvb_block *dvb_lanes_take(devbuf_pool *pool, dvb_heritage heritage, uint64_t extent);
+dvb_block *dvb_lanes_gather(devbuf_pool *pool, dvb_heritage heritage, uint64_t extent);
 
 /* lanes.c: frees blocks whose uses are over: each lane's oldest ones, or with `is_thorough` all, asking the queues
  * for news of the others. */

@@ -13,11 +13,6 @@ static devbuf_status begin(devbuf_queue *queue, dvb_step_kind kind, size_t trans
     devbuf_status status = dvb_device_check(queue->device);
     if (status == DEVBUF_OK)
         status = dvb_queue_check_stream(queue);
-    /* Memory that waits for the runtime's earlier kernels must not come to wait for a step that may take any time. */
-    if (status == DEVBUF_OK && (kind == DVB_STEP_AFTER || kind == DVB_STEP_CALL) && queue->promised > queue->tail) {
-        dvb_step *mark = dvb_step_create(DVB_STEP_MARK, 0);
-        status = mark ? dvb_queue_push(queue, mark, NULL, NULL) : DEVBUF_ERR_NO_MEMORY;
-    }
     if (status != DEVBUF_OK)
         return status;
     *step = dvb_step_create(kind, transfer_count);
@@ -208,7 +203,8 @@ devbuf_status devbuf_queue_uses(devbuf_queue *queue, devbuf_buffer *buffer)
 {
     if (!queue || !buffer)
         return dvb_fail_null(queue ? "buffer" : "queue");
-    const devbuf_status status = check_environment(queue, buffer);
+    const devbuf_status status =
+        dvb_device_is_inherited(queue->device) ? dvb_device_check(queue->device) : check_environment(queue, buffer);
     if (status != DEVBUF_OK)
         return status;
     return dvb_buffer_add_use(buffer, (devbuf_request){&queue->progress, DVB_UNTIL_RELEASE});

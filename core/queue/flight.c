@@ -36,6 +36,8 @@ void dvb_step_retire(devbuf_queue *queue, dvb_step *step)
             dvb_condition_fail(signalled, queue->error.status, queue->error.text);
         return;
     }
+    if (signalled)
+        dvb_condition_advance(&queue->progress, step->number - 1); /* its waiters take earlier work to be finished */
     const devbuf_status status = signalled ? devbuf_condition_signal(signalled, step->request.value) : DEVBUF_OK;
     if (status != DEVBUF_OK)
         dvb_condition_fail(signalled, status, devbuf_last_error());

@@ -64,7 +64,11 @@ static void record_what_is_due(devbuf_queue *queue)
 {
     if (owes_a_mark(queue)) {
         pthread_mutex_unlock(&queue->lock);
-        devbuf_queue_mark(queue, NULL);
+        /* On a lost device the mark goes in, and fails the queue. */
+        const bool is_refused = dvb_queue_check_stream(queue) != DEVBUF_OK && dvb_device_is_usable(queue->device);
+        queue->refuses_marks = is_refused;
+        if (!is_refused)
+            dvb_queue_push_mark(queue);
         pthread_mutex_lock(&queue->lock);
     }
     if (queue->loose && !queue->turn_is_taken && (!queue->flight.first || queue->wanted > queue->recorded.value)) {

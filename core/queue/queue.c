@@ -1,61 +1,8 @@
-/* A queue's life, and what its condition asks of it. */
+/* A queue's life. */
 #include "queue/queue.h"
 
 #include <stdlib.h>
 #include <unistd.h>
-
-static void demand(devbuf_condition *timeline, uint64_t value)
-{
-    devbuf_queue *queue = dvb_queue_of(timeline);
-    if (dvb_atomic_raise(&queue->wanted, value) || value > queue->tail)
-        dvb_bell_ring(&queue->poller_bell);
-}
-
-/* Only a step that is yet to come covers what the runtime launched. The poller adds one if somebody asks. */
-static uint64_t position(devbuf_condition *timeline)
-{
-    devbuf_queue *queue = dvb_queue_of(timeline);
-    const uint64_t tail = queue->tail;
-    if (!queue->is_exposed)
-        return tail;
-    dvb_atomic_raise(&queue->promised, tail + 1);
-    return tail + 1;
-}
-
-/* Under the lock. */
-static dvb_step *first_unmet_wait(devbuf_queue *queue, uint64_t up_to)
-{
-    for (dvb_step *step = dvb_step_at(queue->held.first); step && step->number <= up_to;
-         step = dvb_step_at(step->link.next))
-        if (step->kind == DVB_STEP_AFTER && !dvb_request_is_over(step->request))
-            return step;
-    return NULL;
-}
-
-static bool will_reach(devbuf_condition *timeline, uint64_t value)
-{
-    devbuf_queue *queue = dvb_queue_of(timeline);
-    if (dvb_thread_is_current(&queue->runner) || value > dvb_max(queue->tail, queue->promised))
-        return false;
-    if (!queue->held_waits)
-        return true;
-    pthread_mutex_lock(&queue->lock);
-    const bool is_clear = !first_unmet_wait(queue, value);
-    pthread_mutex_unlock(&queue->lock);
-    return is_clear;
-}
-
-static void destroy(devbuf_condition *timeline)
-{
-    devbuf_queue *queue = dvb_queue_of(timeline);
-    dvb_condition_end(&queue->progress);
-    dvb_condition_end(&queue->recorded);
-    pthread_mutex_destroy(&queue->lock);
-    free(queue->probe);
-    free(queue);
-}
-
-static const dvb_timeline_ops timeline_ops = {demand, position, will_reach, destroy};
 
 static devbuf_status make_queue(devbuf_device *device, devbuf_queue **out)
 {
@@ -70,7 +17,7 @@ static devbuf_status make_queue(devbuf_device *device, devbuf_queue **out)
     }
     *queue = (devbuf_queue){
         .refs = 1, .device = devbuf_device_retain(device), .lock = PTHREAD_MUTEX_INITIALIZER, .probe = probe};
-    dvb_condition_init(&queue->progress, &timeline_ops);
+    dvb_condition_init(&queue->progress, &dvb_queue_timeline_ops);
     dvb_condition_init(&queue->recorded, NULL);
     queue->progress.timeline_process = getpid();
     *out = queue;
@@ -194,9 +141,9 @@ void devbuf_queue_release(devbuf_queue *queue)
         return;
     const bool on_own_thread = dvb_thread_is_current(&queue->runner);
     pthread_mutex_lock(&queue->lock);
-    dvb_step *unmet = first_unmet_wait(queue, UINT64_MAX);
-    if (unmet)
-        unmet->is_cancelled = true;
+    /* The runner may be just passing the first, so the later ones are marked too. */
+    for (dvb_step *step = dvb_queue_first_unmet_wait(queue, UINT64_MAX); step; step = dvb_step_at(step->link.next))
+        step->is_cancelled = true;
     queue->is_closing = true;
     queue->runner_cleans_up = on_own_thread;
     pthread_mutex_unlock(&queue->lock);

@@ -26,7 +26,7 @@ typedef struct dvb_step {
     devbuf_queue_fn *fn;
     void *user;
 
-    bool is_cancelled; /* AFTER: it was unmet when the queue was released */
+    bool is_cancelled; /* AFTER: it, or an earlier one, was unmet when the queue was released */
     bool has_claimed, is_large, is_on_stream;
     void *event;
     uint64_t load_through; /* the queue's load_started, once this step is on the stream */
@@ -46,11 +46,12 @@ struct devbuf_queue {
     devbuf_device *device;
     void *stream; /* NULL where the runner does the work itself */
 
-    _Atomic uint64_t tail;     /* the newest step's number */
-    _Atomic uint64_t wanted;   /* the highest number that someone has asked about */
-    _Atomic uint64_t promised; /* a number past the tail that was given out to cover the runtime's own work */
-    _Atomic size_t held_waits; /* held AFTER steps */
-    _Atomic bool is_exposed;   /* the runtime can use the stream */
+    _Atomic uint64_t tail;      /* the newest step's number */
+    _Atomic uint64_t wanted;    /* the highest number that someone has asked about */
+    _Atomic uint64_t promised;  /* a number past the tail that was given out to cover the runtime's own work */
+    _Atomic size_t held_waits;  /* held AFTER steps */
+    _Atomic bool is_exposed;    /* the runtime can use the stream */
+    _Atomic bool refuses_marks; /* the stream took no event when the poller last tried to keep that promise */
     _Atomic bool has_failed;
     _Atomic uint64_t load_started, load_finished; /* operations and events, against the device's stream_depth */
 
@@ -63,6 +64,8 @@ struct devbuf_queue {
     bool is_closing, poller_must_stop, runner_cleans_up;
     bool runner_awaits_idle, poller_is_idle;
     dvb_error error; /* the first; written once, before has_failed */
+
+    const dvb_step *call; /* the one that is running; the runner's own */
 
     dvb_bell runner_bell, poller_bell;
     dvb_thread runner, poller;
@@ -85,6 +88,22 @@ static inline bool dvb_queue_is_idle(const devbuf_queue *queue)
     return !queue->turn_is_taken && !queue->held.first && !queue->loose && !queue->flight.first;
 }
 
+/* The call that this thread is inside of, or NULL. */
+static inline const dvb_step *dvb_queue_current_call(const devbuf_queue *queue)
+{
+    return dvb_thread_is_current(&queue->runner) ? queue->call : NULL;
+}
+
+/* Inside a call: the number that covers its work so far. With no stream to launch on, that work has finished. */
+static inline uint64_t dvb_queue_call_position(const devbuf_queue *queue)
+{
+    return queue->call->number - !queue->is_exposed;
+}
+
+/* timeline.c; the second under the lock. */
+extern const dvb_timeline_ops dvb_queue_timeline_ops;
+dvb_step *dvb_queue_first_unmet_wait(devbuf_queue *queue, uint64_t up_to);
+
 /* queue.c */
 void dvb_queue_shut_down(devbuf_queue *queue);
 devbuf_status dvb_queue_check_stream(devbuf_queue *queue);
@@ -97,6 +116,9 @@ void dvb_step_claim(devbuf_queue *queue, dvb_step *step);
 
 /* runner.c. Takes the step, even if it fails. `copies` names the buffers of each of its transfers. */
 devbuf_status dvb_queue_push(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies, devbuf_request *out);
+
+/* runner.c: a mark that nobody waits for by its request. */
+devbuf_status dvb_queue_push_mark(devbuf_queue *queue);
 
 /* runner.c, under the lock. */
 void dvb_queue_end_turn(devbuf_queue *queue);

@@ -55,30 +55,33 @@ static devbuf_status need_runner(devbuf_queue *queue)
     return dvb_thread_ensure(&queue->runner, "devbuf-queue", run, queue);
 }
 
-static devbuf_status note_use(devbuf_queue *queue, dvb_step *step, devbuf_buffer *buffer)
+/* Before the lock: the step's size, and what its pool blocks came with. */
+static void survey(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies)
 {
-    if (!buffer)
-        return DEVBUF_OK;
-    dvb_step_add_wait(queue, step, dvb_buffer_inherited(buffer));
-    return dvb_buffer_add_use(buffer, (devbuf_request){&queue->progress, step->number});
-}
-
-/* If this fails half-way, buffers name a step that never comes; the queue's next step or its release stands in. */
-static devbuf_status note_uses(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies)
-{
-    devbuf_status status = DEVBUF_OK;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < step->transfer_count && status == DEVBUF_OK; i++) {
+    for (size_t i = 0; i < step->transfer_count; i++) {
         if (!step->transfers[i].width) {
             step->transfers[i] = (dvb_transfer){0}; /* nothing keeps its memory alive */
             continue;
         }
         bytes += dvb_min(dvb_transfer_bytes(&step->transfers[i]), LARGE_STEP);
-        status = note_use(queue, step, copies[i].dst);
-        if (status == DEVBUF_OK)
-            status = note_use(queue, step, copies[i].src);
+        dvb_step_add_wait(queue, step, dvb_buffer_inherited(copies[i].dst));
+        dvb_step_add_wait(queue, step, dvb_buffer_inherited(copies[i].src));
     }
     step->is_large = bytes >= LARGE_STEP;
+}
+
+/* If this fails half-way, buffers name a step that never comes; the queue's next step or its release stands in. */
+static devbuf_status note_uses(devbuf_queue *queue, const dvb_step *step, const devbuf_copy *copies)
+{
+    const devbuf_request use = {&queue->progress, step->number};
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < step->transfer_count && status == DEVBUF_OK; i++) {
+        if (step->transfers[i].dst.memory)
+            status = dvb_buffer_add_use(copies[i].dst, use);
+        if (step->transfers[i].src.memory && status == DEVBUF_OK)
+            status = dvb_buffer_add_use(copies[i].src, use);
+    }
     return status;
 }
 
@@ -116,6 +119,8 @@ static devbuf_status admit(devbuf_queue *queue, dvb_step *step, const devbuf_cop
     if (step->kind == DVB_STEP_CALL && queue->stream && queue->device->backend->streams.native)
         queue->is_exposed = true;
     queue->tail = step->number;
+    if (queue->refuses_marks)
+        queue->refuses_marks = false;
     if (step->kind == DVB_STEP_SIGNAL && queue->stream)
         dvb_request_demand((devbuf_request){&queue->progress, step->number}); /* its waiters cannot ask */
     return DEVBUF_OK;
@@ -132,9 +137,17 @@ static void start_directly(devbuf_queue *queue, dvb_step *step)
     dvb_queue_end_turn(queue);
 }
 
-devbuf_status dvb_queue_push(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies, devbuf_request *out)
+/* Under the lock. A number promised for the runtime's kernels must not go to a step that waits: others take that
+ * number to come by itself, and the step may be waiting for them. */
+static bool would_break_promise(const devbuf_queue *queue, const dvb_step *step)
 {
-    pthread_mutex_lock(&queue->lock);
+    return queue->promised > queue->tail &&
+           (step->kind == DVB_STEP_AFTER || step->kind == DVB_STEP_CALL || step->wait_count);
+}
+
+/* Entered with the lock held, which it drops. */
+static devbuf_status push(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies, devbuf_request *out)
+{
     const bool is_direct = caller_may_start(queue, step);
     const devbuf_status status = admit(queue, step, copies, is_direct);
     if (status == DEVBUF_OK && out)
@@ -149,4 +162,29 @@ devbuf_status dvb_queue_push(devbuf_queue *queue, dvb_step *step, const devbuf_c
     if (status != DEVBUF_OK)
         dvb_step_free(queue, step);
     return status;
+}
+
+devbuf_status dvb_queue_push_mark(devbuf_queue *queue)
+{
+    dvb_step *mark = dvb_step_create(DVB_STEP_MARK, 0);
+    if (!mark)
+        return DEVBUF_ERR_NO_MEMORY;
+    pthread_mutex_lock(&queue->lock);
+    return push(queue, mark, NULL, NULL);
+}
+
+devbuf_status dvb_queue_push(devbuf_queue *queue, dvb_step *step, const devbuf_copy *copies, devbuf_request *out)
+{
+    survey(queue, step, copies);
+    for (;;) {
+        pthread_mutex_lock(&queue->lock);
+        if (!would_break_promise(queue, step))
+            return push(queue, step, copies, out);
+        pthread_mutex_unlock(&queue->lock);
+        const devbuf_status status = dvb_queue_push_mark(queue);
+        if (status != DEVBUF_OK) {
+            dvb_step_free(queue, step);
+            return status;
+        }
+    }
 }

@@ -225,6 +225,14 @@ static devbuf_status start_after(devbuf_queue *queue, dvb_step *step, bool may_b
     }
 }
 
+static devbuf_status run_call(devbuf_queue *queue, const dvb_step *step, void *native, devbuf_status so_far)
+{
+    queue->call = step;
+    const devbuf_status status = step->fn(step->user, native, so_far);
+    queue->call = NULL;
+    return status;
+}
+
 static devbuf_status start_call(devbuf_queue *queue, dvb_step *step, devbuf_status so_far)
 {
     dvb_backend *backend = queue->device->backend;
@@ -235,14 +243,14 @@ static devbuf_status start_call(devbuf_queue *queue, dvb_step *step, devbuf_stat
         /* Its clean-up may free what earlier work still uses. */
         dvb_queue_fail(queue, so_far);
         so_far = dvb_flight_drain(queue, step);
-        step->fn(step->user, NULL, so_far);
+        run_call(queue, step, NULL, so_far);
         return so_far;
     }
     dvb_flight_fence(queue);
     if (queue->is_exposed && backend->streams.native)
         DVB_DO(backend, native = backend->streams.native(queue->stream));
     dvb_error_forget();
-    const devbuf_status status = step->fn(step->user, native, DEVBUF_OK);
+    const devbuf_status status = run_call(queue, step, native, DEVBUF_OK);
     return status == DEVBUF_OK ? DEVBUF_OK
                                : dvb_fail_context(status, "%s: a queued call failed", queue->device->info.spec);
 }

@@ -6,9 +6,10 @@ static devbuf_status run_checked(devbuf_status status, const dvb_transfer *trans
 {
     if (status != DEVBUF_OK || transfer->width == 0)
         return status;
-    dvb_buffer_await_inherited(dst);
-    dvb_buffer_await_inherited(src);
-    return dvb_transfer_run(transfer);
+    status = dvb_buffer_await_inherited(dst);
+    if (status == DEVBUF_OK)
+        status = dvb_buffer_await_inherited(src);
+    return status == DEVBUF_OK ? dvb_transfer_run(transfer) : status;
 }
 
 /* The buffer's bytes, if a write or read can be a memcpy with nothing to refuse or wait for; otherwise NULL. This

@@ -222,6 +222,83 @@ static void a_call_neither_takes_nor_awaits_a_block_of_later_work(void **state)
     devbuf_pool_release(inner.pool);
 }
 
+/* Two blocks in turn, each written by a blocking call, which must wait for neither this call nor a later one. */
+static devbuf_status use_scratch(void *user, void *native_stream, devbuf_status status)
+{
+    (void)native_stream;
+    const inner_alloc *inner = user;
+    for (int i = 0; i < 2 && status == DEVBUF_OK; i++) {
+        devbuf_buffer *block = NULL;
+        status = devbuf_pool_alloc(inner->pool, BLOCK, inner->queue, &block);
+        if (status == DEVBUF_OK)
+            status = devbuf_buffer_write(block, 0, "scratch", 8);
+        devbuf_buffer_release(block);
+    }
+    return status;
+}
+
+static void calls_reuse_their_scratch_memory_whatever_is_queued_behind(void **state)
+{
+    const held_queue held = stall(*state);
+    devbuf_pool_options options = {.limit = BLOCK + 4 * KIB};
+    /* What a kernel may still use is not handed out again within the call, if the CPU reaches it. */
+    const uint64_t both = DEVBUF_CAN_STREAM | DEVBUF_CAN_HOST_POINTER;
+    if ((info_of(*state).abilities & both) == both)
+        options.limit += BLOCK;
+    inner_alloc inner = {make_pool(*state, options), held.queue};
+    for (int i = 0; i < 20; i++)
+        assert_ok(devbuf_queue_call(held.queue, use_scratch, &inner, NULL));
+    let_finish(held);
+    devbuf_pool_release(inner.pool);
+}
+
+static void two_calls_that_want_each_others_blocks_do_not_hang(void **state)
+{
+    devbuf_pool *pool = make_pool(*state, (devbuf_pool_options){.limit = 2 * BLOCK + 4 * KIB});
+    const held_queue held[2] = {keep_busy(*state), keep_busy(*state)};
+    inner_alloc inner[2] = {{pool, held[0].queue}, {pool, held[1].queue}};
+    devbuf_buffer *blocks[2];
+    for (int i = 0; i < 2; i++) {
+        assert_ok(devbuf_queue_call(held[i].queue, alloc_in_call, &inner[i], NULL));
+        blocks[i] = take_filled(pool, BLOCK, held[i].queue, 'a');
+    }
+    for (int i = 0; i < 2; i++)
+        devbuf_buffer_release(blocks[i]);
+    assert_ok(devbuf_condition_set(held[0].gate, 1));
+    let_finish(held[1]);
+    let_finish(held[0]);
+    assert_true(inner[0].status == DEVBUF_ERR_NO_MEMORY || inner[1].status == DEVBUF_ERR_NO_MEMORY);
+    devbuf_pool_release(pool);
+}
+
+static void two_exposed_queues_can_write_each_others_reused_blocks(void **state)
+{
+    if (!(info_of(*state).abilities & DEVBUF_CAN_STREAM))
+        skip();
+    devbuf_pool *pool = make_pool(*state, (devbuf_pool_options){0});
+    devbuf_queue *queues[2] = {make_queue(*state), make_queue(*state)};
+    devbuf_buffer *blocks[2];
+    for (int i = 0; i < 2; i++) {
+        void *native = NULL;
+        assert_ok(devbuf_queue_native(queues[i], PATIENCE_NS, &native));
+        blocks[i] = take(pool, BLOCK, queues[i]);
+    }
+    for (int i = 0; i < 2; i++) {
+        devbuf_buffer_release(blocks[i]);
+        blocks[i] = take(pool, BLOCK, queues[i]);
+    }
+    for (int i = 0; i < 2; i++)
+        assert_ok(devbuf_queue_fill(queues[i], blocks[!i], 0, BLOCK, "x", 1, NULL));
+    for (int i = 0; i < 2; i++) {
+        assert_ok(devbuf_queue_finish(queues[i], PATIENCE_NS));
+        assert_filled(blocks[!i], 'x');
+        devbuf_buffer_release(blocks[!i]);
+    }
+    devbuf_pool_release(pool);
+    devbuf_queue_release(queues[0]);
+    devbuf_queue_release(queues[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +311,9 @@ int main(void)
         pool_test(a_queues_blocks_join_with_the_free_ones_between_them),
         pool_test(a_block_used_on_two_queues_waits_for_both),
         pool_test(a_call_neither_takes_nor_awaits_a_block_of_later_work),
+        pool_test(calls_reuse_their_scratch_memory_whatever_is_queued_behind),
+        pool_test(two_calls_that_want_each_others_blocks_do_not_hang),
+        pool_test(two_exposed_queues_can_write_each_others_reused_blocks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
