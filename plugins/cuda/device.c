@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Drivers block the caller at about a thousand pending commands, and one operation can be a few commands. */
-enum { STREAM_DEPTH = 256 };
-
 static devbuf_status count_devices(devbuf_env *env, void *user, uint32_t *out)
 {
     (void)env;
@@ -50,7 +47,7 @@ static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gp
     info->alignment = CUDA_ALIGNMENT;
     info->page_size = gpu->page_size;
     info->native_kind = DEVBUF_NATIVE_CUDA;
-    info->stream_depth = STREAM_DEPTH;
+    info->stream_depth = CUDA_STREAM_DEPTH;
     info->abilities |= DEVBUF_CAN_SHARE_OBJECTS | DEVBUF_CAN_COPY_PEER;
     if (!gpu->can_register)
         info->abilities &= ~(uint64_t)DEVBUF_CAN_REGISTER_HOST;

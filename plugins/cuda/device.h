@@ -8,6 +8,10 @@
 
 enum { CUDA_ALIGNMENT = 256 };
 
+/* Drivers block the caller at about a thousand pending commands. The core counts each operation as one and keeps to
+ * this depth; a stream allows as many again for operations of several commands, and leaves the rest to the runtime. */
+enum { CUDA_STREAM_DEPTH = 256 };
+
 /* What can be known of a GPU without a context. */
 typedef struct cuda_gpu {
     CUdevice handle;

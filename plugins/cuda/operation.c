@@ -67,27 +67,46 @@ static CUresult copy_2d(const cuda_device *device, CUstream stream, const devbuf
     return device->cu->Memcpy2DAsync(&copy, stream);
 }
 
-/* The driver may refuse any pitch that it did not choose itself. */
-static devbuf_status start_rows(const cuda_device *device, CUstream stream, const devbuf_op *op)
+/* The driver may refuse any pitch that it did not choose itself, and host bytes that cross an edge. */
+static devbuf_status copy_status(const cuda_driver *cu, CUresult result)
 {
-    CUresult result = copy_2d(device, stream, op);
-    return result == CUDA_ERROR_INVALID_VALUE ? DEVBUF_ERR_UNSUPPORTED
-                                              : cuda_status(device->cu, result, "start a copy of rows");
+    return result == CUDA_ERROR_INVALID_VALUE ? DEVBUF_ERR_UNSUPPORTED : cuda_status(cu, result, "start a copy");
 }
 
-/* For blocking calls only: so many commands would fill a queue's stream, and make its next caller wait. */
-static devbuf_status start_each_row(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
+static bool is_plain_copy(const devbuf_op *op)
 {
-    span row = first_row(op);
-    CUresult result = CUDA_SUCCESS;
-    for (uint64_t i = 0; result == CUDA_SUCCESS && i < op->rows; i++)
-        result = copy_span(cu, stream, op, (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
-    return cuda_status(cu, result, "start a copy of rows");
+    return op->kind == DEVBUF_OP_WRITE || op->kind == DEVBUF_OP_READ || op->kind == DEVBUF_OP_COPY;
 }
 
 static bool has_rows(const devbuf_op *op)
 {
     return op->kind == DEVBUF_OP_WRITE_ROWS || op->kind == DEVBUF_OP_READ_ROWS || op->kind == DEVBUF_OP_COPY_ROWS;
+}
+
+/* For blocking calls only: so many commands would fill a queue's stream, and make its next caller wait. */
+static devbuf_status start_in_pieces(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
+{
+    span row = first_row(op);
+    uint64_t rows = has_rows(op) ? op->rows : 1;
+    CUresult result = CUDA_SUCCESS;
+    for (uint64_t i = 0; result == CUDA_SUCCESS && i < rows; i++)
+        result = copy_span(cu, stream, op, (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
+    return cuda_status(cu, result, "start a copy");
+}
+
+static bool is_fill_of_pairs(const devbuf_op *op)
+{
+    return op->kind == DEVBUF_OP_FILL && op->pattern_size == 8 && memcmp(op->pattern, op->pattern + 4, 4) != 0;
+}
+
+unsigned cuda_extra_commands(const devbuf_op *op)
+{
+    if (!is_fill_of_pairs(op))
+        return 0;
+    unsigned extra = 1;
+    for (uint64_t done = FILL_SEED_BYTES; done < op->size; done *= 2)
+        extra++;
+    return extra;
 }
 
 static CUresult fill_pairs(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size,
@@ -119,7 +138,7 @@ static devbuf_status start_fill(const cuda_driver *cu, CUstream stream, const de
         result = cu->MemsetD8Async(dst, op->pattern[0], op->size, stream);
     else if (op->pattern_size == 2)
         result = cu->MemsetD16Async(dst, pattern.half, op->size / 2, stream);
-    else if (op->pattern_size == 4 || pattern.words[0] == pattern.words[1])
+    else if (!is_fill_of_pairs(op))
         result = cu->MemsetD32Async(dst, pattern.words[0], op->size / 4, stream);
     else
         result = fill_pairs(cu, stream, dst, op->size, pattern.words);
@@ -150,18 +169,13 @@ devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *
 {
     if (!may_block && could_wait(device->cu, op))
         return DEVBUF_ERR_TIMEOUT;
-    switch (op->kind) {
-    case DEVBUF_OP_WRITE:
-    case DEVBUF_OP_READ:
-    case DEVBUF_OP_COPY:
-        return cuda_status(device->cu, copy_span(device->cu, stream, op, first_row(op)), "start a copy");
-    case DEVBUF_OP_FILL:
+    if (is_plain_copy(op))
+        return copy_status(device->cu, copy_whole(device->cu, stream, op, first_row(op)));
+    if (has_rows(op))
+        return copy_status(device->cu, copy_2d(device, stream, op));
+    if (op->kind == DEVBUF_OP_FILL)
         return start_fill(device->cu, stream, op);
-    case DEVBUF_OP_COPY_PEER:
-        return start_peer_copy(device, stream, op, may_block);
-    default:
-        return has_rows(op) ? start_rows(device, stream, op) : DEVBUF_ERR_UNSUPPORTED;
-    }
+    return op->kind == DEVBUF_OP_COPY_PEER ? start_peer_copy(device, stream, op, may_block) : DEVBUF_ERR_UNSUPPORTED;
 }
 
 static CUresult copy_batch(const cuda_driver *cu, CUstream stream, const devbuf_op *const *ops, size_t count)
@@ -191,11 +205,9 @@ devbuf_status cuda_start_batch(const cuda_device *device, CUstream stream, const
     const cuda_driver *cu = device->cu;
     if ((!cu->MemcpyBatchAsync12 && !cu->MemcpyBatchAsync13) || stream == CU_STREAM_LEGACY || count == 0)
         return DEVBUF_ERR_UNSUPPORTED;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t kind = ops[i]->kind;
-        if ((kind != DEVBUF_OP_WRITE && kind != DEVBUF_OP_READ && kind != DEVBUF_OP_COPY) || could_wait(cu, ops[i]))
+    for (size_t i = 0; i < count; i++)
+        if (!is_plain_copy(ops[i]) || could_wait(cu, ops[i]))
             return DEVBUF_ERR_UNSUPPORTED;
-    }
     CUresult result = copy_batch(cu, stream, ops, count);
     if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_INVALID_VALUE)
         return DEVBUF_ERR_UNSUPPORTED;
@@ -214,8 +226,8 @@ static devbuf_status run_on_lane(cuda_device *device, const devbuf_op *op)
     devbuf_status status = cuda_status(device->cu, result, "create a stream");
     if (lane) {
         status = cuda_start(device, lane->stream, op, true);
-        if (status == DEVBUF_ERR_UNSUPPORTED && has_rows(op))
-            status = start_each_row(device->cu, lane->stream, op);
+        if (status == DEVBUF_ERR_UNSUPPORTED && (is_plain_copy(op) || has_rows(op)))
+            status = start_in_pieces(device->cu, lane->stream, op);
         /* Also after a failure: part of the work may be using the caller's memory. */
         result = device->cu->StreamSynchronize(lane->stream);
         cuda_lane_give_back(device, lane);

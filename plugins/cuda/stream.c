@@ -8,6 +8,8 @@ typedef struct cuda_stream {
     cuda_device *device;
     CUstream handle;
     bool adopted;
+    atomic_uint extra_commands; /* that may be pending, beyond one for each operation */
+    unsigned extra_since_event;
     pthread_mutex_t lock; /* guards the spare events, and the recording of one that was put off */
     struct cuda_event *spare_events;
 } cuda_stream;
@@ -19,6 +21,7 @@ typedef struct cuda_event {
     cuda_stream *stream;
     CUevent handle;
     atomic_bool recorded;
+    unsigned extra_commands; /* those of the stream's that end with this event */
 } cuda_event;
 
 static CUresult enter(cuda_scope *scope, const cuda_stream *stream)
@@ -153,18 +156,30 @@ static devbuf_status check(void *state)
     return status;
 }
 
+/* Some commands of a failed operation or batch may have started. */
+static devbuf_status leave_after_start(cuda_scope *scope, const cuda_stream *stream, devbuf_status status)
+{
+    if (status == DEVBUF_ERR_DRIVER || status == DEVBUF_ERR_NO_MEMORY)
+        drain_after_failure(stream);
+    cuda_leave(scope);
+    return status;
+}
+
 static devbuf_status submit(void *state, const devbuf_op *op, bool may_block)
 {
-    const cuda_stream *stream = state;
+    cuda_stream *stream = state;
+    unsigned extra = cuda_extra_commands(op);
+    if (stream->extra_commands + extra > CUDA_STREAM_DEPTH)
+        return DEVBUF_ERR_UNSUPPORTED;
     cuda_scope scope;
     devbuf_status status = enter_for_work(&scope, stream);
     if (status == DEVBUF_OK)
         status = cuda_start(stream->device, stream->handle, op, may_block);
-    /* An operation can be several commands, of which some may have started. */
-    if (status == DEVBUF_ERR_DRIVER || status == DEVBUF_ERR_NO_MEMORY)
-        drain_after_failure(stream);
-    cuda_leave(&scope);
-    return status;
+    if (status == DEVBUF_OK) {
+        stream->extra_commands += extra;
+        stream->extra_since_event += extra;
+    }
+    return leave_after_start(&scope, stream, status);
 }
 
 static devbuf_status submit_batch(void *state, const devbuf_op *const *ops, size_t count, bool may_block)
@@ -175,8 +190,7 @@ static devbuf_status submit_batch(void *state, const devbuf_op *const *ops, size
     devbuf_status status = enter_for_work(&scope, stream);
     if (status == DEVBUF_OK)
         status = cuda_start_batch(stream->device, stream->handle, ops, count);
-    cuda_leave(&scope);
-    return status;
+    return leave_after_start(&scope, stream, status);
 }
 
 static devbuf_status follow(void *state, void *followed)
@@ -214,6 +228,8 @@ static CUresult take_event(cuda_stream *stream, cuda_event **out)
         }
     }
     atomic_store(&event->recorded, false);
+    event->extra_commands = stream->extra_since_event;
+    stream->extra_since_event = 0;
     *out = event;
     return CUDA_SUCCESS;
 }
@@ -222,6 +238,7 @@ static void release_event(void *state)
 {
     cuda_event *event = state;
     cuda_stream *stream = event->stream;
+    stream->extra_commands -= event->extra_commands;
     pthread_mutex_lock(&stream->lock);
     event->next = stream->spare_events;
     stream->spare_events = event;

@@ -211,6 +211,12 @@ static void a_pool_grows_in_place_and_trims_pages_from_its_middle(void **state)
     assert_int_equal(address_of(last), address_of(middle) + 10 * MIB);
     assert_int_equal(reserved_bytes(pool), 16 * MIB);
 
+    /* A runtime's own growing pool is like this one: its blocks span mappings in a range as large as the GPU. */
+    devbuf_buffer *wrapped = NULL;
+    assert_ok(wrap(device, address_of(middle), 10 * MIB, &wrapped));
+    assert_buffer_has_seed(wrapped, 2);
+    devbuf_buffer_release(wrapped);
+
     devbuf_buffer_release(middle);
     assert_ok(devbuf_pool_trim(pool, 0));
     assert_int_equal(reserved_bytes(pool), 8 * MIB);

@@ -105,6 +105,80 @@ static void many_commands_behind_a_kernel_do_not_fill_the_stream(void **state)
     devbuf_device_release(device);
 }
 
+/* Each is a dozen commands. The fault spares the simulator the work. */
+static void large_fills_behind_a_kernel_do_not_fill_the_stream(void **state)
+{
+    (void)state;
+    need_simulator();
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = NULL;
+    assert_ok(devbuf_buffer_alloc(device, 256 * MIB, NULL, &buffer));
+    fake_cuda_hold(stream_of(queue));
+    fake_cuda_fault(stream_of(queue));
+    for (int i = 0; i < 200; i++)
+        assert_ok(devbuf_queue_fill(queue, buffer, 0, 256 * MIB, "abcdefgh", 8, NULL));
+    fake_cuda_resume();
+    assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DEVICE_LOST, "");
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void fills_that_the_stream_has_no_room_for_keep_their_order(void **state)
+{
+    (void)state;
+    need_simulator();
+    enum { FILLS = 100 };
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, MIB + 8 * FILLS, 0);
+    uint64_t expected[FILLS];
+    fake_cuda_hold(stream_of(queue));
+    for (uint64_t i = 0; i < FILLS; i++) {
+        expected[i] = i + 1;
+        assert_ok(devbuf_queue_fill(queue, buffer, 8 * i, MIB, &expected[i], 8, NULL));
+    }
+    fake_cuda_resume();
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_equals(buffer, 0, expected, sizeof expected);
+
+    /* The room has come back, so this reaches the stream while its kernel runs. */
+    fake_cuda_hold(stream_of(queue));
+    assert_ok(devbuf_queue_fill(queue, buffer, 0, MIB, "abcdefgh", 8, NULL));
+    stream_of(queue);
+    fake_cuda_resume();
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+/* Finding the edge between two registrations takes many commands too. */
+static void a_copy_over_an_edge_stays_off_a_busy_stream(void **state)
+{
+    (void)state;
+    need_simulator();
+    enum { EDGE = 12345 };
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 0), *first = NULL, *second = NULL;
+    unsigned char *host = make_bytes(SIZE, 1);
+    void *stream = stream_of(queue);
+    assert_ok(devbuf_buffer_register_host(device, host, EDGE, 0, NULL, NULL, &first));
+    assert_ok(devbuf_buffer_register_host(device, host + EDGE, SIZE - EDGE, 0, NULL, NULL, &second));
+    fake_cuda_hold(stream);
+    assert_ok(devbuf_queue_write(queue, buffer, 0, host, SIZE, NULL));
+    assert_fails(devbuf_queue_native(queue, 50000000, &stream), DEVBUF_ERR_TIMEOUT, "");
+    fake_cuda_resume();
+    devbuf_queue_release(queue);
+    assert_buffer_has_seed(buffer, 1);
+    devbuf_buffer_release(first);
+    devbuf_buffer_release(second);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+    free(host);
+}
+
 static void one_queue_follows_another_by_an_event_across_gpus(void **state)
 {
     (void)state;
@@ -309,6 +383,9 @@ int main(void)
         cuda_test(blocking_calls_do_not_wait_for_the_legacy_stream),
         cuda_test(enqueueing_and_releasing_never_wait_for_a_busy_stream),
         cuda_test(many_commands_behind_a_kernel_do_not_fill_the_stream),
+        cuda_test(large_fills_behind_a_kernel_do_not_fill_the_stream),
+        cuda_test(fills_that_the_stream_has_no_room_for_keep_their_order),
+        cuda_test(a_copy_over_an_edge_stays_off_a_busy_stream),
         cuda_test(one_queue_follows_another_by_an_event_across_gpus),
         cuda_test(frees_and_signals_pass_a_queue_that_waits_for_its_signal),
         cuda_test(an_adopted_stream_orders_the_runtimes_kernels_with_copies),
