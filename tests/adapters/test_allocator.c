@@ -161,6 +161,23 @@ static void each_gpu_has_its_pool_and_the_context_stays(void **state)
     assert_int_equal(stats_of(1).live_bytes, 0);
 }
 
+/* PyTorch's default stream is NULL on every GPU, and the hook is not told which GPU is meant. */
+static void a_recorded_default_stream_may_be_that_of_another_gpu(void **state)
+{
+    (void)state;
+    need_simulator();
+    void *reader = devbuf_torch_malloc(SIZE, 0, NULL), *memory = devbuf_torch_malloc(SIZE, 1, NULL);
+    fake_cuda_hold(NULL);
+    devbuf_torch_record_stream(memory, NULL);
+    devbuf_torch_free(memory, SIZE, 1, NULL);
+    void *next = devbuf_torch_malloc(SIZE, 1, NULL);
+    fake_cuda_resume();
+    devbuf_torch_free(next, SIZE, 1, NULL);
+    devbuf_torch_free(reader, SIZE, 0, NULL);
+    assert_non_null(next);
+    assert_ptr_not_equal(next, memory);
+}
+
 static void a_failure_gives_null_and_its_reason(void **state)
 {
     (void)state;
@@ -222,6 +239,7 @@ int main(void)
         cmocka_unit_test_teardown(a_recorded_stream_keeps_a_block_from_reuse, empty_the_pool),
         cmocka_unit_test_teardown(memory_of_a_captured_graph_is_never_reused, empty_the_pool),
         cmocka_unit_test_teardown(each_gpu_has_its_pool_and_the_context_stays, empty_the_pool),
+        cmocka_unit_test_teardown(a_recorded_default_stream_may_be_that_of_another_gpu, empty_the_pool),
         cmocka_unit_test_teardown(a_failure_gives_null_and_its_reason, empty_the_pool),
         cmocka_unit_test_teardown(threads_on_their_own_streams_keep_their_bytes, empty_the_pool),
     };

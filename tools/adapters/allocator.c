@@ -190,14 +190,25 @@ void devbuf_torch_free(void *memory, size_t size, int device, void *stream)
     devbuf_cupy_free(stream, memory, device);
 }
 
-/* The stream is most likely of the block's own GPU, but may be of any. */
-static known_stream *need_stream_of_any_gpu(known_gpu *likely, void *native)
+static bool note_use_on(known_gpu *gpu, void *native_stream, devbuf_buffer *block)
 {
-    known_stream *stream = need_stream(likely, native);
-    for (known_gpu *gpu = gpus; gpu && !stream; gpu = gpu->next)
-        if (gpu != likely)
-            stream = need_stream(gpu, native);
-    return stream;
+    const known_stream *stream = need_stream(gpu, native_stream);
+    return stream && devbuf_queue_uses(stream->queue, block) == DEVBUF_OK;
+}
+
+/* The stream is most likely of the block's own GPU, but may be of any. NULL names a stream of each, so all count. */
+static bool note_use(known_gpu *home, void *native_stream, devbuf_buffer *block)
+{
+    bool noted = note_use_on(home, native_stream, block);
+    for (known_gpu *gpu = gpus; gpu; gpu = gpu->next) {
+        if (gpu == home)
+            continue;
+        if (native_stream)
+            noted = noted || note_use_on(gpu, native_stream, block);
+        else
+            noted = noted && note_use_on(gpu, native_stream, block);
+    }
+    return noted;
 }
 
 void devbuf_torch_record_stream(void *memory, void *native_stream)
@@ -206,8 +217,7 @@ void devbuf_torch_record_stream(void *memory, void *native_stream)
         devbuf_buffer *block = find_block(gpu, memory);
         if (!block)
             continue;
-        known_stream *stream = need_stream_of_any_gpu(gpu, native_stream);
-        if (!stream || devbuf_queue_uses(stream->queue, block) != DEVBUF_OK) {
+        if (!note_use(gpu, native_stream, block)) {
             fprintf(stderr, "devbuf: a block will never be reused, as its stream cannot be followed: %s\n",
                     devbuf_last_error());
             devbuf_buffer_retain(block);
