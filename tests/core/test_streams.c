@@ -166,6 +166,23 @@ TEST(a_failure_of_record_poll_or_the_work_reaches_the_waiter_once_nothing_runs)
     }
 }
 
+TEST(a_request_does_not_fail_while_the_device_still_has_its_host_memory)
+{
+    rig r = a_rig(a_mock());
+    devbuf_request read = {0};
+    mock_hold(r.mock, MOCK_WORK);
+    mock_fail(r.mock, MOCK_WORK, 1, DEVBUF_ERR_DRIVER);
+    fill(r, 'a');
+    mark_of(r.queue);
+    assert_ok(devbuf_queue_read(r.queue, some_bytes(SIZE, 0), r.buffer, 0, SIZE, &read));
+    assert_eventually(mock_calls(r.mock, MOCK_SUBMIT) == 2);
+    mock_allow_work(r.mock, 1);
+    assert_eventually(devbuf_queue_mark(r.queue, NULL) == DEVBUF_ERR_DRIVER);
+    assert_fails(devbuf_request_wait(read, 10 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
+    mock_resume(r.mock, MOCK_WORK);
+    assert_fails(devbuf_request_wait(read, PATIENCE_NS), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
+}
+
 TEST(a_stream_that_takes_no_work_refuses_it_without_failing_the_queue)
 {
     rig r = a_rig(a_mock());

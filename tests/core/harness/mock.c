@@ -103,6 +103,13 @@ void mock_resume(mock *m, mock_slot slot)
     set_flag(&m->slots[slot].held, false);
 }
 
+void mock_allow_work(mock *m, uint64_t steps)
+{
+    mock_lock();
+    m->allowed_steps = steps;
+    mock_unlock();
+}
+
 mock mock_snapshot(mock *m)
 {
     mock_lock();

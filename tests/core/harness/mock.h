@@ -57,7 +57,7 @@ typedef struct mock {
     devbuf_env *env;
     mock_object *objects;
     mock_stream *all_streams;
-    uint64_t used_bytes, largest_copy, pageable_bytes;
+    uint64_t used_bytes, largest_copy, pageable_bytes, allowed_steps;
     unsigned callers, open_devices, unfinished_work, blocked_submits;
     int32_t last_priority;
     bool ended;
@@ -76,6 +76,9 @@ void mock_fail(mock *m, mock_slot slot, uint64_t nth, devbuf_status status);
 /* Calls wait inside the slot until it is resumed. */
 void mock_hold(mock *m, mock_slot slot);
 void mock_resume(mock *m, mock_slot slot);
+
+/* While MOCK_WORK is held, lets each stream run its first `steps` steps all the same. */
+void mock_allow_work(mock *m, uint64_t steps);
 
 /* A consistent copy, to read its figures from. */
 mock mock_snapshot(mock *m);

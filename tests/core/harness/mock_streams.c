@@ -238,7 +238,8 @@ static devbuf_status poll_event(void *handle, uint64_t patience_ns)
     mock *m = event->stream->mock;
     devbuf_status injected = mock_enter(m, MOCK_POLL);
     mock_lock();
-    bool is_stalled = m->slots[MOCK_WORK].held && event->stream->finished < event->position;
+    bool is_stalled =
+        m->slots[MOCK_WORK].held && event->stream->finished < event->position && m->allowed_steps < event->position;
     devbuf_status status = is_stalled ? DEVBUF_ERR_TIMEOUT : run_to(*event);
     mock_unlock();
     return is_stalled ? status : mock_report(m, injected != DEVBUF_OK ? injected : status);
