@@ -109,8 +109,12 @@ static devbuf_status enqueue_inner_copy(opencl_stream *stream, const devbuf_op *
     if (distance < t->width)
         return devbuf_backend_fail(stream->device->env, DEVBUF_ERR_INVALID,
                                    "the source and the destination overlap in one cl_mem");
-    return t->rows <= 2 || t->width > SCRATCH_BYTES / 4 ? enqueue_row_by_row(stream, t)
-                                                        : enqueue_through_scratch(stream, t);
+    devbuf_status status = t->rows <= 2 || t->width > SCRATCH_BYTES / 4 ? enqueue_row_by_row(stream, t)
+                                                                        : enqueue_through_scratch(stream, t);
+    /* The core takes a failed operation to have ended, and may reuse its memory. */
+    if (status != DEVBUF_OK)
+        clFinish(stream->queue);
+    return status;
 }
 
 /* Drivers store one pattern at a time, so it is repeated to the widest that the range allows. A single byte stays as

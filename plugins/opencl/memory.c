@@ -45,6 +45,7 @@ static void CL_CALLBACK free_svm_block(cl_mem mem, void *user)
     (void)mem;
     svm_block *block = user;
     clSVMFree(block->context, block->base);
+    clReleaseContext(block->context);
     free(block);
 }
 
@@ -61,6 +62,7 @@ static devbuf_status create_shared(opencl_object *object, opencl_device *device,
         free(block);
         return devbuf_backend_fail(device->env, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc gave no memory");
     }
+    clRetainContext(device->context); /* the device may be closed before the block is freed */
     *block = (svm_block){device->context, base};
     unsigned char *host = (unsigned char *)base + (-(uintptr_t)base & (device->alignment - 1));
 

@@ -50,6 +50,7 @@ COUNTED(clRetainCommandQueue, cl_command_queue, queues, 1)
 COUNTED(clReleaseCommandQueue, cl_command_queue, queues, -1)
 COUNTED(clRetainMemObject, cl_mem, mems, 1)
 COUNTED(clReleaseMemObject, cl_mem, mems, -1)
+COUNTED(clFinish, cl_command_queue, finishes, 1)
 
 #define ENQUEUE(name, ...)                                                                                             \
     (fails(#name) ? spy.fail_code : count_event(REAL(name)(__VA_ARGS__, wait_count, waits, event), event))

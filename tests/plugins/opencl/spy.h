@@ -9,7 +9,7 @@
 typedef struct opencl_spy {
     /* References that have been taken and not given back. */
     atomic_int contexts, queues, mems, svm_blocks, events, mappings;
-    atomic_int writes, markers;
+    atomic_int writes, markers, finishes;
 
     /* The call that makes `fail_countdown` reach 0 gives `fail_code` and does nothing. Releases never fail. */
     atomic_int fail_countdown, fail_code;

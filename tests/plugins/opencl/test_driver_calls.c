@@ -17,7 +17,7 @@ static int start(void **state)
 static void assert_nothing_is_held(void)
 {
     /* The driver frees shared memory on a thread of its own, and there is nothing to wait on. */
-    for (uint64_t waited_ns = 0; spy.svm_blocks > 0 && waited_ns < PATIENCE_NS; waited_ns += 1000000)
+    for (uint64_t waited_ns = 0; spy.contexts > 0 && waited_ns < PATIENCE_NS; waited_ns += 1000000)
         usleep(1000);
     assert_int_equal(spy.svm_blocks, 0);
     assert_int_equal(spy.mappings, 0);
@@ -302,6 +302,38 @@ static void a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang(void
     devbuf_env_release(env);
 }
 
+static void shared_memory_that_outlives_its_device_keeps_the_context_for_its_free(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl");
+    devbuf_buffer *buffer = NULL;
+    devbuf_native native = {sizeof native};
+    assert_ok(devbuf_buffer_alloc(device, SIZE, NULL, &buffer));
+    assert_ok(devbuf_buffer_native(buffer, &native));
+    clRetainMemObject((cl_mem)(uintptr_t)native.handle);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+    assert_int_equal(spy.svm_blocks, 1);
+    assert_int_equal(spy.contexts, 1);
+    clReleaseMemObject((cl_mem)(uintptr_t)native.handle);
+}
+
+static void a_copy_that_fails_half_way_has_ended_when_its_failure_is_told(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, 4 * SIZE, 1);
+    devbuf_queue *queue = make_queue(device);
+    fail_next("clEnqueueCopyBufferRect", CL_OUT_OF_RESOURCES);
+    spy.fail_countdown = 2;
+    devbuf_status status =
+        devbuf_queue_copy_rows(queue, buffer, 2 * SIZE, buffer, 0, &(devbuf_rows){64, 8, 65, 64}, NULL);
+    status = status ? status : devbuf_queue_finish(queue, PATIENCE_NS);
+    assert_fails(status, DEVBUF_ERR_DRIVER, "clEnqueueCopyBufferRect");
+    assert_int_equal(spy.finishes, 1);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
 #define SPIED(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void)
@@ -318,6 +350,8 @@ int main(void)
         SPIED(a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer),
         SPIED(a_device_from_before_1_2_is_listed_but_not_opened),
         SPIED(a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang),
+        SPIED(shared_memory_that_outlives_its_device_keeps_the_context_for_its_free),
+        SPIED(a_copy_that_fails_half_way_has_ended_when_its_failure_is_told),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
