@@ -4,9 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* Room for the longest name with every byte escaped. */
 enum { MAX_KEY_BYTES = 6 * DEVBUF_WEIGHTS_MAX_NAME_BYTES + 2 };
+
+enum { PIECE_BYTES = 4096 };
 
 const char *dvb_skip_bom(const char *text)
 {
@@ -29,7 +32,13 @@ devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size
         return dvb_file_truncated(file, "its header", offset + size);
     out->size = (size_t)size;
     out->text = calloc(out->size + 1, 1);
-    return out->text ? dvb_file_read(out->text, file, offset, out->size) : dvb_fail_host_memory();
+    devbuf_status status = out->text ? dvb_file_read(out->text, file, offset, out->size) : dvb_fail_host_memory();
+    /* Jansson drops a NUL that follows a number, and then counts its position wrongly. */
+    if (status == DEVBUF_OK && strlen(out->text) < out->size)
+        return devbuf_fail(DEVBUF_ERR_FORMAT,
+                           "invalid JSON at byte %" PRIu64 ": a NUL byte; was the download complete?",
+                           offset + strlen(out->text));
+    return status;
 }
 
 char dvb_json_peek(dvb_json *json)
@@ -93,18 +102,37 @@ devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out)
     return bad_syntax(json, error.text);
 }
 
-bool dvb_json_skip_long_string(dvb_json *json, size_t limit)
+/* True for the later bytes of a UTF-8 character, and for the second escape of a surrogate pair. */
+static bool continues_character(const char *text)
 {
-    if (dvb_json_peek(json) != '"')
-        return false;
-    const char *start = json->text + json->position, *end = start + 1;
-    while (*end && *end != '"')
-        end += end[0] == '\\' && end[1] ? 2 : 1;
-    size_t size = (size_t)(end + 1 - start);
-    if (!*end || size <= limit)
-        return false;
-    json->position += size;
-    return true;
+    return (text[0] & 0xc0) == 0x80 || (strncasecmp(text, "\\ud", 3) == 0 && text[3] && strchr("cdefCDEF", text[3]));
+}
+
+static char *end_of_piece(char *start)
+{
+    char *end = start;
+    while (*end && *end != '"' && (end - start < PIECE_BYTES || continues_character(end)))
+        end += *end == '\\' ? strnlen(end, end[1] == 'u' ? 6 : 2) : 1;
+    return end;
+}
+
+devbuf_status dvb_json_skip_string(dvb_json *json)
+{
+    for (;;) {
+        /* Each piece is put between quotes where it lies. */
+        char *end = end_of_piece(json->text + json->position + 1), next = *end;
+        bool is_last = !next || next == '"';
+        if (!is_last)
+            *end = '"';
+        json_t *piece = NULL;
+        devbuf_status status = dvb_json_value(json, 2 * PIECE_BYTES, &piece);
+        json_decref(piece);
+        if (status != DEVBUF_OK || is_last)
+            return status;
+        end[-1] = '"';
+        end[0] = next;
+        json->position = (size_t)(end - 1 - json->text);
+    }
 }
 
 static devbuf_status read_member(dvb_json *json, dvb_json_member_fn *on_member, void *user)

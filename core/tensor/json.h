@@ -10,7 +10,7 @@
 #define DVB_JSON_SPACE " \t\r\n"
 
 typedef struct dvb_json {
-    char *text; /* followed by a NUL */
+    char *text; /* ends at its only NUL */
     size_t size, position;
     uint64_t file_offset;
 } dvb_json;
@@ -27,8 +27,9 @@ char dvb_json_peek(dvb_json *json);
 /* Reads one value, of at most `limit` bytes, for the caller to json_decref. */
 devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out);
 
-/* If a string of more than `limit` bytes is next, passes over it unparsed: Jansson would hold two more copies of it. */
-bool dvb_json_skip_long_string(dvb_json *json, size_t limit);
+/* Checks the string that dvb_json_peek found, and overwrites it. Jansson gets it in pieces, since it would hold two
+ * more copies of the whole. */
+devbuf_status dvb_json_skip_string(dvb_json *json);
 
 /* Reads an object. The second form also requires that only white space follows it. */
 devbuf_status dvb_json_object(dvb_json *json, dvb_json_member_fn *on_member, void *user);

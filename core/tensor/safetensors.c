@@ -58,11 +58,11 @@ static devbuf_status add_tensor(const reader *from, const char *name, const json
 static devbuf_status skip_metadata_value(dvb_json *json, const char *key, void *user)
 {
     (void)user;
-    if (dvb_json_skip_long_string(json, MAX_RECORD_BYTES))
-        return DEVBUF_OK;
+    if (dvb_json_peek(json) == '"')
+        return dvb_json_skip_string(json);
     json_t *value = NULL;
     devbuf_status status = dvb_json_value(json, MAX_RECORD_BYTES, &value);
-    if (status == DEVBUF_OK && !json_is_string(value))
+    if (status == DEVBUF_OK)
         status = devbuf_fail(DEVBUF_ERR_FORMAT, "\"%.200s\" in __metadata__ is not a string", key);
     json_decref(value);
     return status;

@@ -16,8 +16,8 @@ if is_variable('devbuf_weights_dep')
     link_with: static_library('weight-checks', 'checks.c', dependencies: [test_support, weight_files]),
     dependencies: [test_support, weight_files])
 
-  foreach name : ['safetensors', 'gguf', 'open']
-    test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: weight_checks),
+  foreach name : ['safetensors', 'gguf', 'json', 'open']
+    test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: [weight_checks, jansson]),
       env: test_env, kwargs: tensor_test_kwargs)
   endforeach
   on_each_device += {'weights-load': executable('test-weights-load', 'test_load.c', dependencies: weight_checks)}
