@@ -241,7 +241,10 @@ devbuf_status devbuf_dlpack_import(devbuf_device *device, struct DLManagedTensor
     extent span = {0};
     devbuf_status status = measure(&found, strides, &span);
     found.offset = span.before;
+    /* Nothing may fail once the buffer owns the tensor. */
     if (status == DEVBUF_OK && layout)
-        status = dvb_copy_sized(layout, &found, "devbuf_tensor_layout");
-    return status == DEVBUF_OK ? adopt(device, tensor, span, out) : status;
+        status = dvb_check_sized(layout, "devbuf_tensor_layout");
+    if (status == DEVBUF_OK)
+        status = adopt(device, tensor, span, out);
+    return status == DEVBUF_OK && layout ? dvb_copy_sized(layout, &found, "devbuf_tensor_layout") : status;
 }

@@ -201,7 +201,10 @@ static void a_refused_import_leaves_the_tensor_with_the_caller(void **state)
     negative.rank = -1;
     devbuf_buffer *buffer = NULL;
     assert_fails(import(&newer, NULL, &buffer), DEVBUF_ERR_VERSION, "version 2.0");
-    assert_fails(import(&elsewhere, NULL, &buffer), DEVBUF_ERR_INVALID, "device 77");
+    devbuf_tensor_layout layout = {sizeof layout}, unsized = {0};
+    assert_fails(import(&elsewhere, &layout, &buffer), DEVBUF_ERR_INVALID, "device 77");
+    assert_int_equal(layout.type.bits, 0);
+    assert_fails(import(&elsewhere, &unsized, &buffer), DEVBUF_ERR_INVALID, "struct_size");
     assert_fails(import(&null, NULL, &buffer), DEVBUF_ERR_INVALID, "NULL");
     assert_fails(import(&wrapping, NULL, &buffer), DEVBUF_ERR_RANGE, "byte_offset");
     assert_fails(import(&negative, NULL, &buffer), DEVBUF_ERR_INVALID, "rank is -1");
