@@ -72,6 +72,15 @@ static void wrong_usage_exits_with_2_and_names_the_cause(void **state)
     }
 }
 
+static void common_options_may_come_before_the_command(void **state)
+{
+    (void)state;
+    const char *trace = scratch_file("a 1 5\n", 6);
+    assert_int_equal(number_of(devbuf(0, "--json", "replay", trace, "--device", "cpu")->json, "events"), 1);
+    assert_contains(devbuf(1, "--plugin", "absent", "--json", "bench", "cpu")->err, "absent");
+    assert_contains(devbuf(2, "--plugin")->err, "--plugin needs a value");
+}
+
 static void full_output_is_a_failure(void **state)
 {
     (void)state;
@@ -162,6 +171,7 @@ int main(void)
         cmocka_unit_test(version_is_the_librarys),
         cmocka_unit_test(every_listed_command_has_help_and_a_manual_entry),
         cmocka_unit_test(wrong_usage_exits_with_2_and_names_the_cause),
+        cmocka_unit_test(common_options_may_come_before_the_command),
         cmocka_unit_test(full_output_is_a_failure),
         cmocka_unit_test(list_is_the_default),
         cmocka_unit_test(list_shows_native_abilities_and_fallbacks),

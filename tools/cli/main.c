@@ -54,6 +54,15 @@ static int run_command(int argc, char **argv)
     return cli_usage_error("", "no command \"%s\"; there are: %s", argv[0], names);
 }
 
+/* The index of the first argument after the options that every command takes. */
+static int skip_common_options(int argc, char **argv)
+{
+    int i = 1;
+    while (i < argc && (strcmp(argv[i], "--json") == 0 || strncmp(argv[i], "--plugin", strlen("--plugin")) == 0))
+        i += strcmp(argv[i], "--plugin") == 0 ? 2 : 1;
+    return i;
+}
+
 static int dispatch(int argc, char **argv)
 {
     const char *first = argc > 1 ? argv[1] : "--";
@@ -65,10 +74,15 @@ static int dispatch(int argc, char **argv)
         printf("devbuf %s\n", devbuf_version());
         return CLI_OK;
     }
-    if (first[0] != '-')
-        return run_command(argc - 1, argv + 1);
-    argv[0] = "list";
-    return cli_list(argc, argv);
+    int at = skip_common_options(argc, argv);
+    if (at >= argc || argv[at][0] == '-') {
+        argv[0] = "list";
+        return cli_list(argc, argv);
+    }
+    char *name = argv[at];
+    memmove(argv + 2, argv + 1, (size_t)(at - 1) * sizeof *argv);
+    argv[1] = name;
+    return run_command(argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)
