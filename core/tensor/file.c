@@ -85,6 +85,17 @@ devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, si
     return DEVBUF_OK;
 }
 
+devbuf_status dvb_file_check_size(const dvb_file *file)
+{
+    struct stat about;
+    if (fstat(file->fd, &about) != 0)
+        return dvb_fail_errno("examine it");
+    if ((uint64_t)about.st_size >= file->size)
+        return DEVBUF_OK;
+    return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the file was truncated from %" PRIu64 " to %jd bytes after it was opened",
+                       file->size, (intmax_t)about.st_size);
+}
+
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -18,6 +18,9 @@ devbuf_status dvb_file_open(const char *path, dvb_file **out);
 void dvb_file_close(dvb_file *file);
 devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, size_t size);
 
+/* Fails if the file has become shorter than it was when opened. */
+devbuf_status dvb_file_check_size(const dvb_file *file);
+
 /* Fails, saying what the file is instead, if it has none of the formats. */
 devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out);
 

@@ -2,6 +2,7 @@
 #include "model.h"
 #include "sized.h"
 
+#include <devbuf/size.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -37,10 +38,14 @@ static devbuf_status check_job(job *load, const devbuf_weights_options *options)
     if ((alignment & (alignment - 1)) || alignment > MOST_ALIGNMENT)
         return devbuf_fail(DEVBUF_ERR_INVALID, "the alignment %" PRIu64 " is not a power of two up to 1 GiB",
                            alignment);
-    for (size_t i = 0; i < load->count; i++)
-        if (!dvb_model_tensor(load->model, index_at(load, i)))
+    for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
+        const dvb_tensor *tensor = dvb_model_tensor(load->model, index_at(load, i));
+        if (!tensor)
             return DEVBUF_ERR_NOT_FOUND;
-    return DEVBUF_OK;
+        if (i == 0 || tensor->file != tensor_at(load, i - 1)->file)
+            status = dvb_in_file(dvb_file_check_size(tensor->file), tensor->file->path);
+    }
+    return status;
 }
 
 static devbuf_status check_destination(const devbuf_buffer *buffer, const dvb_tensor *tensor)
@@ -76,6 +81,19 @@ static uint64_t round_up(uint64_t size, uint64_t alignment)
     return (size + alignment - 1) & ~(alignment - 1);
 }
 
+/* The device's own message has only the size of one block. */
+static devbuf_status fail_to_allocate(devbuf_status status, const job *load, size_t first)
+{
+    uint64_t placed = 0, total = 0;
+    for (size_t i = 0; i < load->count; i++) {
+        total += tensor_at(load, i)->bytes;
+        placed = i < first ? total : placed;
+    }
+    return devbuf_fail(status, "the tensors need %s; after %s, allocating from \"%.200s\" on: %s",
+                       devbuf_size_format(total).text, devbuf_size_format(placed).text, tensor_at(load, first)->name,
+                       devbuf_last_error());
+}
+
 /* Allocates one block for as many tensors from *next on as fit in `limit` bytes, or for one that is larger. */
 static devbuf_status allocate_block(const job *load, devbuf_device *device, uint64_t alignment, uint64_t limit,
                                     size_t *next, devbuf_buffer **out)
@@ -88,7 +106,8 @@ static devbuf_status allocate_block(const job *load, devbuf_device *device, uint
     devbuf_buffer *block = NULL;
     devbuf_buffer_options options = {sizeof options, alignment};
     devbuf_status status = devbuf_buffer_alloc(device, size, &options, &block);
-    status = dvb_in_tensor(status, tensor_at(load, *next)->name);
+    if (status != DEVBUF_OK)
+        return fail_to_allocate(status, load, *next);
     for (uint64_t offset = 0; *next < end && status == DEVBUF_OK; ++*next) {
         uint64_t bytes = tensor_at(load, *next)->bytes;
         status = devbuf_buffer_view(block, offset, bytes, &out[*next]);

@@ -169,7 +169,7 @@ void devbuf_weights_release(devbuf_weights *weights)
     free(weights);
 }
 
-size_t devbuf_weights_count(const devbuf_weights *weights)
+size_t devbuf_weights_tensor_count(const devbuf_weights *weights)
 {
     return weights ? weights->count : 0;
 }

@@ -12,7 +12,7 @@ from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_uint8
 core = ctypes.CDLL("libdevbuf.so.0")
 weights = ctypes.CDLL("libdevbuf-weights.so.0")
 core.devbuf_last_error.restype = c_char_p
-weights.devbuf_weights_count.restype = c_size_t
+weights.devbuf_weights_tensor_count.restype = c_size_t
 
 # A consumer renames the capsule when it takes the tensor, and from then on calls the deleter itself.
 CAPSULE_NAME = b"dltensor_versioned"
@@ -116,7 +116,7 @@ def load(path: str | os.PathLike[str], spec: str = "cpu") -> dict[str, Tensor]:
         device = open_device(spec)
         cleanup.callback(core.devbuf_device_release, device)
 
-        buffers = (c_void_p * weights.devbuf_weights_count(model))()
+        buffers = (c_void_p * weights.devbuf_weights_tensor_count(model))()
         check(weights.devbuf_weights_load(model, device, None, c_size_t(len(buffers)), None, buffers))
         tensors = {}
         for index, buffer in enumerate(buffers):

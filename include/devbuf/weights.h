@@ -46,7 +46,7 @@ DEVBUF_API devbuf_weights *devbuf_weights_retain(devbuf_weights *weights);
 DEVBUF_API void devbuf_weights_release(devbuf_weights *weights);
 
 /* Tensors are numbered in the order of their files, then of their bytes. An unknown index or name is NOT_FOUND. */
-DEVBUF_API size_t devbuf_weights_count(const devbuf_weights *weights);
+DEVBUF_API size_t devbuf_weights_tensor_count(const devbuf_weights *weights);
 DEVBUF_API devbuf_status devbuf_weights_get_tensor(const devbuf_weights *weights, size_t index,
                                                    devbuf_tensor_info *out);
 DEVBUF_API devbuf_status devbuf_weights_find(const devbuf_weights *weights, const char *name, size_t *out);
@@ -58,8 +58,8 @@ DEVBUF_API devbuf_status devbuf_weights_load(const devbuf_weights *weights, devb
                                              const size_t *indices, size_t count, const devbuf_weights_options *options,
                                              devbuf_buffer **out);
 
-/* The same, into the start of buffers of the caller's, on any devices. RANGE, with nothing read, if one is too small.
- */
+/* The same, into the start of the caller's buffers, on any devices. RANGE, with nothing read, if one is too small.
+ * The options' alignment has no effect. After a later failure or a cancellation, the tensors' bytes are undefined. */
 DEVBUF_API devbuf_status devbuf_weights_load_into(const devbuf_weights *weights, devbuf_buffer *const *buffers,
                                                   const size_t *indices, size_t count,
                                                   const devbuf_weights_options *options);

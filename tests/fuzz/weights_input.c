@@ -70,7 +70,7 @@ void fuzz_weights_file(const void *prefix, size_t prefix_size, const uint8_t *da
     devbuf_fail(DEVBUF_OK, "%s", "");
     if (devbuf_weights_open(input_path, &weights) != DEVBUF_OK)
         insist(!weights && strstr(devbuf_last_error(), ": "));
-    for (size_t i = 0; i < devbuf_weights_count(weights); i++)
+    for (size_t i = 0; i < devbuf_weights_tensor_count(weights); i++)
         check_tensor(weights, i);
     devbuf_weights_release(weights);
 }

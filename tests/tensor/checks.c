@@ -57,7 +57,7 @@ void release_all(devbuf_buffer **buffers, size_t count)
 void assert_model_holds(const char *path, const sample *tensors, size_t count)
 {
     devbuf_weights *weights = open_weights(path);
-    assert_int_equal(devbuf_weights_count(weights), count);
+    assert_int_equal(devbuf_weights_tensor_count(weights), count);
     devbuf_device *device = open_test_device();
     devbuf_buffer **buffers = calloc(count + 1, sizeof *buffers);
     assert_ok(devbuf_weights_load(weights, device, NULL, count, NULL, buffers));

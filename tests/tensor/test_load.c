@@ -153,7 +153,10 @@ static void a_cancelled_or_failed_load_holds_nothing(void **state)
     assert_fails(devbuf_weights_load(weights, device, NULL, TENSORS, &options, buffers), DEVBUF_ERR_CANCELLED, "");
     assert_nothing_is_held();
     assert_int_equal(truncate("m", MIB), 0);
-    assert_fails(devbuf_weights_load(weights, device, NULL, TENSORS, NULL, buffers), DEVBUF_ERR_TRUNCATED, "");
+    uint64_t allocations = counters_of(device).allocations;
+    assert_fails(devbuf_weights_load(weights, device, NULL, TENSORS, NULL, buffers), DEVBUF_ERR_TRUNCATED,
+                 "m: the file was truncated");
+    assert_int_equal(counters_of(device).allocations, allocations);
     assert_nothing_is_held();
 }
 

@@ -197,7 +197,7 @@ static void public_samples_have_their_known_tensors(void **state)
         skip();
     for (size_t i = 0; i < COUNT(samples); i++) {
         devbuf_weights *weights = open_weights(samples[i].file);
-        assert_int_equal(devbuf_weights_count(weights), samples[i].count);
+        assert_int_equal(devbuf_weights_tensor_count(weights), samples[i].count);
         if (samples[i].data_start)
             assert_int_equal(tensor_of(weights, 0).file_offset, samples[i].data_start);
         devbuf_weights_release(weights);

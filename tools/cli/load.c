@@ -39,7 +39,7 @@ static int select_tensors(job *load)
 {
     if (devbuf_weights_open(load->file, &load->weights) != DEVBUF_OK)
         return cli_fail_last_error();
-    load->count = load->names.count ? load->names.count : devbuf_weights_count(load->weights);
+    load->count = load->names.count ? load->names.count : devbuf_weights_tensor_count(load->weights);
     load->indices = calloc(load->count + 1, sizeof *load->indices);
     load->buffers = calloc(load->count + 1, sizeof *load->buffers);
     load->checksums = calloc(load->count + 1, sizeof *load->checksums);
