@@ -165,6 +165,12 @@ static devbuf_buffer *find_end(session *client, const wire_frame *request, size_
                     : devbuf_buffer_retain(handles_find(&client->account.handles, handle));
 }
 
+/* To a client, DEVICE_LOST is the end of its own device, which a copy with a lost peer must not bring about. */
+static bool is_lost(devbuf_buffer *buffer)
+{
+    return devbuf_buffer_write(buffer, 0, NULL, 0) == DEVBUF_ERR_DEVICE_LOST;
+}
+
 /* The core checks the ranges, the pitches and the overlap. */
 static devbuf_status copy(session *client, const wire_frame *request)
 {
@@ -179,6 +185,8 @@ static devbuf_status copy(session *client, const wire_frame *request)
         status = devbuf_buffer_copy(dst, fields[COPY_DST_OFFSET], src, fields[COPY_SRC_OFFSET], rows.width);
     else
         status = devbuf_buffer_copy_rows(dst, fields[COPY_DST_OFFSET], src, fields[COPY_SRC_OFFSET], &rows);
+    if (status == DEVBUF_ERR_DEVICE_LOST && !is_lost(request->kind == WIRE_COPY_TO_PEER ? src : dst))
+        status = DEVBUF_ERR_DRIVER;
     devbuf_buffer_release(dst);
     devbuf_buffer_release(src);
     return status;

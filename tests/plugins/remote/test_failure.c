@@ -209,6 +209,26 @@ static void a_failure_of_queued_work_fails_only_its_queue(void **state)
     rig_stop(&remote);
 }
 
+static void a_copy_from_a_lost_device_spares_the_other_device(void **state)
+{
+    (void)state;
+    rig remote = rig_start(OVER_UNIX, ARGUMENTS("--device", "cpu", "--device", "cpu:1?strict=on&lose_after=2"), "");
+    devbuf_device *doomed = open_at(remote.env, remote.server.at, "cpu:1", "");
+    devbuf_buffer *kept = make_buffer(remote.device, 64, 1), *lost = make_blank_buffer(doomed, 64);
+    devbuf_queue *queue = make_queue(remote.device);
+    assert_ok(devbuf_queue_copy(queue, kept, 0, lost, 0, 64, NULL));
+    assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DRIVER, "cpu:1");
+    assert_fails(devbuf_buffer_copy(kept, 0, lost, 0, 64), DEVBUF_ERR_DRIVER, "lost");
+    assert_buffer_has_seed(kept, 1);
+    assert_fails(devbuf_buffer_copy(lost, 0, kept, 0, 64), DEVBUF_ERR_DEVICE_LOST, "the server says");
+    assert_buffer_has_seed(kept, 1);
+    devbuf_queue_release(queue);
+    devbuf_buffer_release(kept);
+    devbuf_buffer_release(lost);
+    devbuf_device_release(doomed);
+    rig_stop(&remote);
+}
+
 /* The other process of the next test. */
 static int be_a_busy_client(const char *spec)
 {
@@ -258,6 +278,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_long_operation_on_a_live_server_is_no_failure),
         OVER_BOTH(a_failure_on_the_server_reaches_the_caller_and_spares_the_connection),
         OVER_BOTH(a_failure_of_queued_work_fails_only_its_queue),
+        cmocka_unit_test(a_copy_from_a_lost_device_spares_the_other_device),
         OVER_BOTH(the_memory_of_a_client_killed_in_mid_transfer_is_freed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
