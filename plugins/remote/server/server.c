@@ -146,15 +146,19 @@ static bool accept_one(server *self)
 
 static void report(server *self, const visitor *guest)
 {
-    const session *ended = &guest->session;
-    uint64_t second = clock_now() / NS_PER_SECOND;
-    if (ended->ending.status == DEVBUF_ERR_UNAVAILABLE && guest->stream->error.status == DEVBUF_ERR_UNAVAILABLE)
-        return; /* it only left */
+    const char *why = guest->session.ending.text;
+    uint64_t now = clock_now(), second = now / NS_PER_SECOND;
+    if (guest->session.ending.status == DEVBUF_ERR_UNAVAILABLE &&
+        guest->stream->error.status == DEVBUF_ERR_UNAVAILABLE) {
+        if (atomic_load(&guest->is_greeted) || now < guest->deadline)
+            return; /* it only left */
+        why = "it did not open a device in time (--handshake-timeout)";
+    }
     if (second != self->report_second)
         self->reports = 0;
     self->report_second = second;
     if (self->reports++ < MOST_REPORTS_PER_SECOND)
-        self->setup.on_dismissed(guest->peer, ended->ending.text);
+        self->setup.on_dismissed(guest->peer, why);
 }
 
 /* Waits for the visitor's thread, and takes it off the list. */

@@ -4,9 +4,11 @@
 #include "remote/tls_context.h"
 #include "rig.h"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -240,14 +242,22 @@ static void a_full_server_says_so_and_takes_a_client_again_when_one_leaves(void 
     rig_stop(&remote);
 }
 
-static void a_handshake_that_takes_too_long_is_ended(void **state)
+static void a_handshake_that_takes_too_long_is_ended_and_reported(void **state)
 {
+    int log = memfd_create("log", MFD_CLOEXEC), own_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    assert_int_equal(dup2(log, STDERR_FILENO), STDERR_FILENO);
     served server = served_start(transport_of(state), ARGUMENTS("--device", "cpu", "--handshake-timeout", "100ms"));
+    dup2(own_errors, STDERR_FILENO);
+    close(own_errors);
     int silent = connect_to_endpoint(server.at), halfway = connect_to_endpoint(server.at);
     send(halfway, "\x16\x03", 2, MSG_NOSIGNAL);
     assert_hung_up(silent);
     assert_hung_up(halfway);
     assert_int_equal(served_end(&server, SIGTERM), 0);
+    text said = {""};
+    assert_true(pread(log, said.chars, sizeof said.chars - 1, 0) > 0);
+    assert_non_null(strstr(said.chars, "--handshake-timeout"));
+    close(log);
 }
 
 static void silent_and_stalled_clients_keep_nobody_out(void **state)
@@ -290,7 +300,7 @@ int main(void)
         cmocka_unit_test(a_unix_socket_has_mode_0600_whatever_the_umask),
         cmocka_unit_test(a_unix_socket_of_another_user_is_denied),
         OVER_BOTH(a_full_server_says_so_and_takes_a_client_again_when_one_leaves),
-        OVER_BOTH(a_handshake_that_takes_too_long_is_ended),
+        OVER_BOTH(a_handshake_that_takes_too_long_is_ended_and_reported),
         OVER_BOTH(silent_and_stalled_clients_keep_nobody_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
