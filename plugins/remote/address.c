@@ -81,8 +81,12 @@ devbuf_status address_try(const remote_address *address, address_attempt_fn *att
                          gai_strerror(code));
 
     *fd = -1;
-    for (const struct addrinfo *candidate = found; candidate && *fd < 0; candidate = candidate->ai_next)
+    for (const struct addrinfo *candidate = found; candidate; candidate = candidate->ai_next) {
         *fd = attempt(candidate, user);
+        /* A second server on another address of the name would start well and never be reached. */
+        if (*fd >= 0 || errno == EADDRINUSE)
+            break;
+    }
     devbuf_status status = DEVBUF_OK;
     if (*fd < 0)
         status = error_set_errno(error, errno == EACCES ? DEVBUF_ERR_DENIED : DEVBUF_ERR_UNAVAILABLE, "cannot %s %s",

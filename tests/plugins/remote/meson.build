@@ -10,7 +10,7 @@ remote_served = declare_dependency(
   dependencies: remote_server)
 remote_rig = static_library('remote-rig', 'rig.c', dependencies: [test_support, remote_served])
 
-foreach name : ['key', 'protocol', 'requests', 'access', 'device', 'traffic', 'failure', 'large']
+foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
       c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
@@ -21,6 +21,18 @@ foreach name : ['key', 'protocol', 'requests', 'access', 'device', 'traffic', 'f
     depends: [test_depends, devbuf_cli],
     timeout: 300)
 endforeach
+
+test('remote-scarcity',
+  executable('test-remote-scarcity', 'test_scarcity.c', '../../core/harness/scarcity.c',
+    objects: plugins['remote'].extract_all_objects(recursive: false),
+    link_whole: libdevbuf.get_static_lib(),
+    link_with: remote_rig,
+    link_args: wrapped,
+    dependencies: [test_support, remote_served, dl]),
+  suite: 'remote',
+  env: test_env,
+  depends: [test_depends, devbuf_cli],
+  timeout: 300)
 
 bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
 foreach transport : ['tls', 'unix']
