@@ -69,6 +69,23 @@ static void matched_message_is_one_copy_on_the_device(void **state)
     devbuf_device_release(strict);
 }
 
+/* The copier's failure races with the end of the call, so one round would show little. */
+static void receivers_device_does_not_fail_a_buffered_send(void **state)
+{
+    (void)state;
+    devbuf_device *lost = open_device(env, "cpu?strict=on&lose_after=1");
+    devbuf_buffer *dst = NULL;
+    assert_ok(devbuf_buffer_alloc(lost, SMALL, NULL, &dst));
+    for (int round = 0; round < 500; round++) {
+        devbuf_message *receive = start_receive(comms[1], dst, 0, 0);
+        assert_ok(finish(start_send(comms[0], device, 1, 0, SMALL, 1, in_mode(DEVBUF_SEND_BUFFERED))));
+        assert_fails(finish(receive), DEVBUF_ERR_DEVICE_LOST, "cannot deliver");
+    }
+    assert_int_equal(buffered_bytes(comms[0]), 0);
+    devbuf_buffer_release(dst);
+    devbuf_device_release(lost);
+}
+
 static void rank_that_leaves_fails_receives_from_it_alone(void **state)
 {
     (void)state;
@@ -194,6 +211,7 @@ int main(void)
         TEST(matching_of_several_sources_agrees_with_a_model),
         TEST(ten_thousand_messages_wait_and_are_found),
         TEST(matched_message_is_one_copy_on_the_device),
+        TEST(receivers_device_does_not_fail_a_buffered_send),
         TEST(rank_that_leaves_fails_receives_from_it_alone),
         TEST(rank_that_leaves_fails_held_sends_and_frees_the_pool),
         TEST(rank_that_leaves_fails_only_the_barriers_that_it_never_entered),

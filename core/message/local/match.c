@@ -35,11 +35,12 @@ static void deliver(local_message *pair)
     devbuf_message *receive = &pair->base, *send = &pair->partner->base;
     uint64_t size = dvm_message_match(receive, send->envelope);
     if (size && send->status == DEVBUF_OK) {
+        bool from_pool = send->mode == DEVBUF_SEND_BUFFERED;
         devbuf_status status =
-            send->mode == DEVBUF_SEND_BUFFERED
-                ? devbuf_buffer_write(receive->buffer, receive->offset, send->host, size)
-                : devbuf_buffer_copy(receive->buffer, receive->offset, send->buffer, send->offset, size);
-        dvm_message_check(send, status, "cannot deliver a message");
+            from_pool ? devbuf_buffer_write(receive->buffer, receive->offset, send->host, size)
+                      : devbuf_buffer_copy(receive->buffer, receive->offset, send->buffer, send->offset, size);
+        /* A buffered send has done its part, whether or not its request says so yet. */
+        dvm_message_check(from_pool ? receive : send, status, "cannot deliver a message");
     }
     if (send->status != DEVBUF_OK)
         dvm_message_fail(receive, send->status, "%s", dvm_message_error(send));
