@@ -78,6 +78,10 @@ static void one_ranks_failure_to_create_is_every_ranks(party *me)
     assert_fails(devbuf_comm_create_mpi(me->env, MPI_COMM_WORLD, &options, &comm), DEVBUF_ERR_INVALID,
                  me->rank == 1 ? "struct_size" : "another rank");
     assert_null(comm);
+    assert_fails(devbuf_comm_create_mpi(me->rank == 1 ? NULL : me->env, MPI_COMM_WORLD, NULL, &comm),
+                 DEVBUF_ERR_INVALID, me->rank == 1 ? "environment is NULL" : "another rank");
+    assert_fails(devbuf_comm_create_mpi(me->env, MPI_COMM_WORLD, NULL, me->rank == 1 ? NULL : &comm),
+                 DEVBUF_ERR_INVALID, me->rank == 1 ? "output is NULL" : "another rank");
     pretend_to_be_newer = me->rank == 2;
     assert_fails(devbuf_comm_create_mpi(me->env, MPI_COMM_WORLD, NULL, &comm), DEVBUF_ERR_VERSION, "versions 1 to 2");
     pretend_to_be_newer = false;

@@ -53,6 +53,8 @@ static int32_t largest_tag(void)
 
 static devbuf_status make(devbuf_env *env, MPI_Comm ranks, const devbuf_comm_options *given, mpi_comm **out)
 {
+    if (!env || !out)
+        return devbuf_fail(DEVBUF_ERR_INVALID, "the %s is NULL", env ? "output" : "environment");
     devbuf_comm_options options;
     devbuf_status status = dvm_struct_import(&options, sizeof options, given, "devbuf_comm_options");
     if (status != DEVBUF_OK)
@@ -98,8 +100,6 @@ devbuf_status devbuf_comm_create_mpi(devbuf_env *env, MPI_Comm ranks, const devb
 {
     if (out)
         *out = NULL;
-    if (!env || !out)
-        return devbuf_fail(DEVBUF_ERR_INVALID, "the %s is NULL", env ? "output" : "environment");
     MPI_Comm envelopes = MPI_COMM_NULL, payloads = MPI_COMM_NULL;
     mpi_comm *comm = NULL;
     devbuf_status status = check_mpi(ranks);
@@ -108,7 +108,7 @@ devbuf_status devbuf_comm_create_mpi(devbuf_env *env, MPI_Comm ranks, const devb
     if (status == DEVBUF_OK)
         status = duplicate(ranks, &payloads);
     if (status == DEVBUF_OK)
-        status = agree(payloads, make(env, envelopes, options, &comm));
+        status = agree(payloads, make(env, envelopes, options, out ? &comm : NULL));
     if (status == DEVBUF_OK && comm) {
         comm->envelopes = envelopes;
         comm->payloads = payloads;
