@@ -200,11 +200,12 @@ devbuf_status devbuf_comm_get_info(devbuf_comm *comm, devbuf_comm_info *out)
     return DEVBUF_OK;
 }
 
-devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t rank, int32_t tag, devbuf_buffer *src, uint64_t offset,
+devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src, uint64_t offset,
                                uint64_t size, const devbuf_send_options *options)
 {
     devbuf_message *send = NULL;
-    devbuf_status status = start_send(comm, &(call){DVM_SEND, rank, tag, src, offset, size}, options, true, &send);
+    devbuf_status status =
+        start_send(comm, &(call){DVM_SEND, destination, tag, src, offset, size}, options, true, &send);
     return status == DEVBUF_OK ? wait_and_release(send, NULL) : status;
 }
 
@@ -225,12 +226,13 @@ devbuf_status devbuf_comm_barrier(devbuf_comm *comm)
     return status == DEVBUF_OK ? wait_and_release(barrier, NULL) : status;
 }
 
-devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t rank, int32_t tag, devbuf_buffer *src, uint64_t offset,
-                                     uint64_t size, const devbuf_send_options *options, devbuf_message **out)
+devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src,
+                                     uint64_t offset, uint64_t size, const devbuf_send_options *options,
+                                     devbuf_message **out)
 {
     if (out)
         *out = NULL;
-    return start_send(comm, &(call){DVM_SEND, rank, tag, src, offset, size}, options, false, out);
+    return start_send(comm, &(call){DVM_SEND, destination, tag, src, offset, size}, options, false, out);
 }
 
 devbuf_status devbuf_comm_start_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset, uint64_t capacity,

@@ -62,8 +62,9 @@ DEVBUF_API devbuf_status devbuf_comm_create_local(devbuf_env *env, int32_t count
 DEVBUF_API devbuf_comm *devbuf_comm_retain(devbuf_comm *comm);
 
 /* With the last release the rank leaves. That cancels its unmatched receives and its sends whose `after` is unmet;
- * its other sends can still be received. Sends to it fail with DEVBUF_ERR_UNAVAILABLE, and so, between threads, does
- * every receive, probe and barrier that needs it. Waits for the copies that the rank has begun. */
+ * its other sends can still be received. Sends to it and barriers that it never entered fail with
+ * DEVBUF_ERR_UNAVAILABLE, and so, between threads, does every receive and probe that needs it. Waits for the copies
+ * that the rank has begun, and on MPI for every rank to leave. */
 DEVBUF_API void devbuf_comm_release(devbuf_comm *comm);
 
 /* This end's rank, and the number of ranks. For NULL they give -1 and 0. */
@@ -77,7 +78,7 @@ DEVBUF_API devbuf_status devbuf_comm_get_info(devbuf_comm *comm, devbuf_comm_inf
  *
  * A longer message fills the `capacity` and is used up; its receive fails with DEVBUF_ERR_TRUNCATED and its send
  * succeeds. `out` may be NULL, and is filled whenever a message was matched. */
-DEVBUF_API devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t rank, int32_t tag, devbuf_buffer *src,
+DEVBUF_API devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src,
                                           uint64_t offset, uint64_t size, const devbuf_send_options *options);
 DEVBUF_API devbuf_status devbuf_comm_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset, uint64_t capacity,
                                              int32_t source, int32_t tag, devbuf_message_status *out);
@@ -88,7 +89,7 @@ DEVBUF_API devbuf_status devbuf_comm_barrier(devbuf_comm *comm);
 /* The same three without waiting: they go on with no further call, and any later failure comes through the message's
  * request. The buffer may be released at once, and `out` may be NULL. Only a buffered send with no unmet `after`
  * waits for its device, to copy the bytes into the pool. */
-DEVBUF_API devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t rank, int32_t tag, devbuf_buffer *src,
+DEVBUF_API devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src,
                                                 uint64_t offset, uint64_t size, const devbuf_send_options *options,
                                                 devbuf_message **out);
 DEVBUF_API devbuf_status devbuf_comm_start_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset,
@@ -108,7 +109,7 @@ DEVBUF_API devbuf_message *devbuf_message_retain(devbuf_message *message);
 DEVBUF_API void devbuf_message_release(devbuf_message *message);
 
 /* The request to test, wait for, or put queued work and other sends after. It borrows the message's condition, which
- * only the library may signal; retain the condition to keep the request past the message. */
+ * only the library may signal; retain the condition to keep the request past the message. NULL gives a zeroed one. */
 DEVBUF_API devbuf_request devbuf_message_request(const devbuf_message *message);
 
 /* Waits for the request, and fills `out` (which may be NULL) as devbuf_comm_receive does. A send's status has the

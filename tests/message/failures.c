@@ -134,6 +134,25 @@ static void send_to_a_rank_that_leaves_fails(party *me)
     leave(me);
 }
 
+static void rank_that_leaves_fails_the_barriers_that_it_never_entered(party *me)
+{
+    devbuf_message *entered_by_all = start_barrier(me->comm);
+    if (me->rank != 1) {
+        assert_fails(finish(start_barrier(me->comm)), DEVBUF_ERR_UNAVAILABLE, "rank 1 has left");
+        assert_fails(devbuf_comm_barrier(me->comm), DEVBUF_ERR_UNAVAILABLE, "rank 1 has left");
+    }
+    leave(me);
+    assert_ok(finish(entered_by_all));
+}
+
+static void barrier_that_nobody_else_enters_does_not_hold_up_leaving(party *me)
+{
+    devbuf_message *alone = me->rank == 0 ? start_barrier(me->comm) : NULL;
+    leave(me);
+    if (alone)
+        assert_fails(finish(alone), DEVBUF_ERR_UNAVAILABLE, "has left");
+}
+
 static void leaving_cancels_what_cannot_finish_and_delivers_the_rest(party *me)
 {
     if (me->rank == 1) {
@@ -202,6 +221,8 @@ const scenario failure_scenarios[] = {
     SCENARIO(lost_device_fails_its_message_and_no_other),
     SCENARIO(buffers_release_callback_may_release_the_communicator),
     SCENARIO(send_to_a_rank_that_leaves_fails),
+    SCENARIO(rank_that_leaves_fails_the_barriers_that_it_never_entered),
+    SCENARIO(barrier_that_nobody_else_enters_does_not_hold_up_leaving),
     SCENARIO(leaving_cancels_what_cannot_finish_and_delivers_the_rest),
     {0},
 };

@@ -107,9 +107,16 @@ void dvm_mpi_post_receive(operation *op, int slot, void *bytes, uint64_t size, i
         keep_request(op, slot);
 }
 
+int dvm_mpi_answer_roll(mpi_comm *comm, wire_roll *roll, MPI_Request *request)
+{
+    return MPI_Iallreduce(MPI_IN_PLACE, roll, sizeof *roll / sizeof(int32_t), MPI_INT32_T, MPI_MAX, comm->envelopes,
+                          request);
+}
+
 void dvm_mpi_post_barrier(operation *op)
 {
-    if (succeeded(op, MPI_Ibarrier(comm_of(op)->envelopes, next_request(op)), "MPI_Ibarrier"))
+    op->roll = (wire_roll){.leaver = -1, .present = 1};
+    if (succeeded(op, dvm_mpi_answer_roll(comm_of(op), &op->roll, next_request(op)), "MPI_Iallreduce"))
         keep_request(op, 0);
 }
 

@@ -57,6 +57,7 @@ struct operation {
     piece_stream stream;
     MPI_Status results[SLOTS];
     wire_reply reply;
+    wire_roll roll;
     wire_envelope wire;
 };
 
@@ -130,6 +131,9 @@ void dvm_mpi_post_send(operation *op, int slot, const void *bytes, uint64_t size
 void dvm_mpi_post_receive(operation *op, int slot, void *bytes, uint64_t size, int rank, int tag, MPI_Comm on);
 void dvm_mpi_post_barrier(operation *op);
 void dvm_mpi_cancel_requests(operation *op);
+
+/* Starts this rank's answer to the next roll call, which replaces it with everyone's. Gives MPI's result. */
+int dvm_mpi_answer_roll(mpi_comm *comm, wire_roll *roll, MPI_Request *request);
 
 /* The last stage of every operation. */
 stage_fn dvm_mpi_await_requests;

@@ -3,9 +3,18 @@
 
 #include <stdlib.h>
 
+static step await_roll(operation *barrier)
+{
+    if (barrier->pending)
+        return STEP_WAIT;
+    if (barrier->roll.leaver >= 0)
+        dvm_message_fail_left(&barrier->base, barrier->roll.leaver);
+    return STEP_DONE;
+}
+
 static void begin(operation *op)
 {
-    op->stage = dvm_mpi_await_requests;
+    op->stage = op->base.kind == DVM_BARRIER ? await_roll : dvm_mpi_await_requests;
     if (op->base.kind == DVM_SEND)
         dvm_mpi_begin_send(op);
     else if (op->base.kind == DVM_RECEIVE)
@@ -110,9 +119,22 @@ static devbuf_status refuse(mpi_comm *comm, dvm_envelope envelope)
 }
 
 typedef struct farewell {
-    MPI_Request count;
+    MPI_Request count, roll_call;
     uint64_t expected; /* every envelope that was ever sent here */
+    wire_roll roll;
 } farewell;
+
+/* Fails the barriers that this rank never entered. After a failure of MPI there is nobody to wait for. */
+static bool everyone_is_leaving(mpi_comm *comm, farewell *state)
+{
+    int answered = 0;
+    if (MPI_Test(&state->roll_call, &answered, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+        return true;
+    if (!answered || !state->roll.present)
+        return answered;
+    state->roll = (wire_roll){.leaver = comm->base.rank};
+    return dvm_mpi_answer_roll(comm, &state->roll, &state->roll_call) != MPI_SUCCESS;
+}
 
 static bool has_nothing_left(mpi_comm *comm, void *context)
 {
@@ -123,24 +145,25 @@ static bool has_nothing_left(mpi_comm *comm, void *context)
         if (refuse(comm, envelope) != DEVBUF_OK)
             return false;
     }
+    bool all_leave = everyone_is_leaving(comm, state);
     if (comm->table.live)
         return false;
     int counted = 0;
     if (status == DEVBUF_ERR_DRIVER || MPI_Test(&state->count, &counted, MPI_STATUS_IGNORE) != MPI_SUCCESS)
         return true;
-    return counted && comm->received >= state->expected;
+    return all_leave && counted && comm->received >= state->expected;
 }
 
 /* A message left in a freed communicator could turn up in a later one, so the ranks count theirs and take them all. */
 static void say_farewell(mpi_comm *comm)
 {
-    farewell state = {MPI_REQUEST_NULL};
+    farewell state = {MPI_REQUEST_NULL, MPI_REQUEST_NULL, .roll.present = 1};
     lock_engine(comm);
     for (int i = 0; i < comm->table.count; i++)
         dvm_mpi_cancel_receive(comm->table.owners[i].op);
     if (MPI_Ireduce_scatter_block(comm->sent, &state.expected, 1, MPI_UINT64_T, MPI_SUM, comm->payloads,
                                   &state.count) != MPI_SUCCESS)
-        state = (farewell){MPI_REQUEST_NULL};
+        state.count = MPI_REQUEST_NULL;
     dvm_mpi_drive(comm, has_nothing_left, &state, DEVBUF_FOREVER);
     unlock_engine(comm);
     MPI_Comm_free(&comm->envelopes);

@@ -40,6 +40,13 @@ typedef struct wire_notice {
     char text[508];
 } wire_notice;
 
+/* A barrier is a roll call, which gives every rank the largest of each field. A rank that is leaving answers one after
+ * another until nobody is present, so that no barrier waits for it in vain. */
+typedef struct wire_roll {
+    int32_t leaver;  /* its own rank if it is leaving, and otherwise -1 */
+    int32_t present; /* 1 from a barrier */
+} wire_roll;
+
 typedef struct wire_envelope {
     wire_header header;
     union {
