@@ -92,11 +92,15 @@ static devbuf_status read_member(dvb_json *json, const char *key, void *user)
  * hold this text, since its quotes would be escaped. */
 static uint64_t count_records(const char *text)
 {
-    static const char key[] = "\"data_offsets\":";
+    static const char key[] = "\"data_offsets\"";
     uint64_t count = 0;
     /* Not strstr: under a sanitizer, each call of it measures all the rest. */
-    for (; *text; text++)
-        count += text[0] == key[0] && text[1] == key[1] && strncmp(text, key, sizeof key - 1) == 0;
+    for (; *text; text++) {
+        if (text[0] == key[0] && text[1] == key[1] && strncmp(text, key, sizeof key - 1) == 0) {
+            const char *after = text + sizeof key - 1;
+            count += after[strspn(after, DVB_JSON_SPACE)] == ':';
+        }
+    }
     return count;
 }
 

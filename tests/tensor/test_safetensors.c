@@ -184,8 +184,8 @@ static void oversized_headers_are_refused_before_they_are_parsed(void **state)
         assert_refused("m", DEVBUF_ERR_FORMAT, "past the limit of 100000000");
     }
     /* Parsing would stop at the first of these, with another message. */
-    assert_refused(with_repeats("{", "\"data_offsets\":", "", DEVBUF_WEIGHTS_MAX_TENSORS + 1, ""), DEVBUF_ERR_FORMAT,
-                   "tensor count is past the limit");
+    assert_refused(with_repeats("{", "\"data_offsets\":", "\"data_offsets\" :", DEVBUF_WEIGHTS_MAX_TENSORS / 2 + 1, ""),
+                   DEVBUF_ERR_FORMAT, "tensor count is past the limit");
 }
 
 int main(void)
