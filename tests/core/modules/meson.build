@@ -11,6 +11,7 @@ foreach name, define : {
   'sample': [],
   'another': ['-DSAMPLE_NAME="another"'],
   'half': ['-DSAMPLE_NAME="first-half"', '-DSAMPLE_HALF'],
+  'twice': ['-DSAMPLE_NAME="second-half"', '-DSAMPLE_HALF'],
   'no-entry': ['-DSAMPLE_NO_ENTRY'],
   'other-abi': ['-DSAMPLE_OTHER_ABI'],
 }

@@ -102,4 +102,6 @@ TEST(a_range_takes_capacity_only_for_its_committed_pages)
     assert_ok(cpu->free(obj));
     assert_ok(cpu->destroy(the.env, obj));
     a_blank_buffer(device, 3 * page);
+    devbuf_buffer *extra = NULL;
+    assert_fails(devbuf_buffer_alloc(device, 1, NULL, &extra), DEVBUF_ERR_NO_MEMORY, "0 B free");
 }

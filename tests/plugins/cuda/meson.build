@@ -7,7 +7,7 @@ cuda_rig = declare_dependency(
   link_with: [static_library('cuda-rig', 'rig.c', dependencies: [test_support, cuda_headers]), fake_cuda],
   dependencies: [test_support, cuda_headers, dl])
 
-foreach name : ['simulator', 'devices', 'host_memory', 'device_memory', 'streams', 'capture', 'failures']
+foreach name : ['simulator', 'devices', 'host_memory', 'device_memory', 'streams', 'capture', 'failures', 'pitches']
   test('cuda-' + name.replace('_', '-'), executable('test_' + name, 'test_' + name + '.c', dependencies: cuda_rig),
     suite: 'cuda', env: test_env, depends: test_depends, timeout: 300)
 endforeach

@@ -10,7 +10,7 @@ remote_served = declare_dependency(
   dependencies: remote_server)
 remote_rig = static_library('remote-rig', 'rig.c', dependencies: [test_support, remote_served])
 
-foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'large']
+foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'release', 'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
       c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
