@@ -28,6 +28,7 @@ check() {
 }
 
 # Given a file that several targets compile, clang-tidy would check it once for each, so keep its first command only.
+# The analyzer gets about a fifth of its usual budget for each function: a few files would take most of the time.
 tidy() {
     local database=$build_dir/tidy
     mkdir -p "$database"
@@ -41,7 +42,8 @@ first = {(build / command["file"]).resolve(): command for command in reversed(co
 sys.stdout.writelines(f"{file}\n" for file in files if file in first)
 EOF
         xargs -r -d '\n' -n 4 -P "$(nproc)" clang-tidy -p "$database" --quiet \
-            --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
+            --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option \
+            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000}
 }
 
 check '\.(c|h|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
