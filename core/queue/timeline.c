@@ -37,9 +37,16 @@ dvb_step *dvb_queue_first_unmet_wait(devbuf_queue *queue, uint64_t up_to)
     return NULL;
 }
 
-static bool is_stuck_in_capture(const devbuf_queue *queue, uint64_t value)
+/* The capture may have ended since the poller last looked. The lock keeps the stream from being destroyed. */
+static bool is_stuck_in_capture(devbuf_queue *queue, uint64_t value)
 {
-    return value > queue->tail && queue->refuses_marks;
+    if (value <= queue->tail || !queue->refuses_marks)
+        return false;
+    pthread_mutex_lock(&queue->lock);
+    const bool is_stuck =
+        !queue->poller_must_stop && dvb_queue_check_stream(queue) != DEVBUF_OK && dvb_device_is_usable(queue->device);
+    pthread_mutex_unlock(&queue->lock);
+    return is_stuck;
 }
 
 static bool will_reach(devbuf_condition *timeline, uint64_t value)

@@ -25,7 +25,8 @@ typedef struct devbuf_load_options {
 
 /* Reads each range into its buffer, in any order, and is finished when it returns. Bytes go straight into a buffer
  * that the CPU can reach, and otherwise through its device's staging memory, with reads and uploads overlapped.
- * Every range is checked first: RANGE if it is outside its buffer, TRUNCATED if it is outside its file. After
+ * Every range is checked first: RANGE if it is outside its buffer, TRUNCATED if it is outside its file, INVALID if its
+ * descriptor is not open. After
  * DEVBUF_ERR_CANCELLED or any later failure, the destinations are undefined. */
 DEVBUF_API devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const devbuf_load_options *options);
 

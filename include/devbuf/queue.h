@@ -39,7 +39,7 @@ DEVBUF_API devbuf_status devbuf_queue_adopt(devbuf_device *device, void *native_
 
 DEVBUF_API devbuf_queue *devbuf_queue_retain(devbuf_queue *queue);
 
-/* The one release that blocks. The last one cancels everything from the first wait that is unmet at that moment,
+/* This release blocks. The last one cancels everything from the first wait that is unmet at that moment,
  * and waits for the rest. */
 DEVBUF_API void devbuf_queue_release(devbuf_queue *queue);
 

@@ -7,17 +7,13 @@ static const char *const result_names[] = {"passed", "failed", "skipped"};
 
 /* The suite asks for impossible sizes, at which a sanitizer would end the process instead of returning NULL. */
 DEVBUF_API const char *__asan_default_options(void);
-DEVBUF_API const char *__tsan_default_options(void);
 
-const char *__asan_default_options(void)
+__attribute__((no_sanitize("thread"))) const char *__asan_default_options(void) /* it runs before TSan is set up */
 {
     return "allocator_may_return_null=1";
 }
 
-const char *__tsan_default_options(void)
-{
-    return __asan_default_options();
-}
+DEVBUF_API const char *__tsan_default_options(void) __attribute__((alias("__asan_default_options")));
 
 static void add_step(check_plan *plan, const char *name)
 {
