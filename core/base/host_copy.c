@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-enum { LINE = 64, PAGE = 4096, PAGES_AT_ONCE = 4, BLOCK = PAGE * PAGES_AT_ONCE };
+enum { LINE = 64, BURST = 8 * LINE };
 
 static const uint64_t PIECE = 1 * DVB_MIB;
 static const uint64_t SHARE_FROM = 4 * DVB_MIB; /* below this, waking a helper costs what it saves */
@@ -36,18 +36,30 @@ static void write_plainly(const host_job *job, uint64_t offset, uint64_t size)
 #if defined(__x86_64__)
 static const uint64_t STREAM_FROM = 16 * DVB_MIB; /* below this, the next reader may still find it cached */
 
-/* Streaming stores skip the read of each line that a plain store starts with. Walking several pages at once keeps
- * more reads in flight, since the hardware's prefetcher stops at a page's end. `dst` is aligned to a line. */
-__attribute__((target("avx"))) static void stream_block(uint8_t *dst, const uint8_t *src, bool src_repeats)
+/* Streaming stores skip the read of each line that a plain store starts with. */
+__attribute__((target("avx"))) static void stream_burst(const host_job *job, uint64_t offset)
 {
-    for (size_t line = 0; line < PAGE; line += LINE) {
-        for (size_t at = line; at < BLOCK; at += PAGE) {
-            const __m256i *from = (const __m256i *)(src_repeats ? src : src + at);
-            __m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
-            _mm256_stream_si256((__m256i *)(dst + at), low);
-            _mm256_stream_si256((__m256i *)(dst + at) + 1, high);
-        }
+    const uint8_t *src = job->src + (job->is_fill ? offset % LINE : offset);
+    const size_t src_step = job->is_fill ? 0 : LINE;
+    __m256i *dst = (__m256i *)(job->dst + offset);
+    for (size_t line = 0; line < BURST / LINE; line++, src += src_step, dst += 2) {
+        const __m256i low = _mm256_loadu_si256((const __m256i *)src), high = _mm256_loadu_si256((const __m256i *)src + 1);
+        _mm256_stream_si256(dst, low);
+        _mm256_stream_si256(dst + 1, high);
     }
+}
+
+/* Walking two halves in turn keeps more reads in flight. More streams, or shorter bursts, are far slower on AMD's cores.
+ * The destination is aligned to a line. Gives how many bytes it wrote. */
+__attribute__((target("avx"))) static uint64_t stream(const host_job *job, uint64_t offset, uint64_t size)
+{
+    const uint64_t half = dvb_round_down(size / 2, BURST);
+    for (uint64_t at = offset; at < offset + half; at += BURST) {
+        stream_burst(job, at);
+        stream_burst(job, at + half);
+    }
+    _mm_sfence();
+    return 2 * half;
 }
 #endif
 
@@ -58,9 +70,7 @@ static void write_piece(const host_job *job, uint64_t offset, uint64_t size)
     if (job->size >= STREAM_FROM && __builtin_cpu_supports("avx")) {
         uint64_t head = dvb_min(size, -(uintptr_t)(job->dst + offset) % LINE);
         write_plainly(job, offset, head);
-        for (offset += head; end - offset >= BLOCK; offset += BLOCK)
-            stream_block(job->dst + offset, job->src + (job->is_fill ? offset % LINE : offset), job->is_fill);
-        _mm_sfence();
+        offset += head + stream(job, offset + head, size - head);
     }
 #endif
     write_plainly(job, offset, end - offset);

@@ -11,7 +11,7 @@ static bool is_open_ended(devbuf_request until)
 
 devbuf_status dvb_uses_add(dvb_uses *uses, devbuf_request until)
 {
-    dvb_uses *spare = NULL;
+    dvb_uses *spare = NULL, *second = uses->next;
     for (dvb_uses *use = uses; use; use = use->next) {
         if (use->until.condition == until.condition) {
             use->until.value = is_open_ended(use->until) ? DVB_UNTIL_RELEASE : dvb_max(use->until.value, until.value);
@@ -25,20 +25,12 @@ devbuf_status dvb_uses_add(dvb_uses *uses, devbuf_request until)
         spare = malloc(sizeof *spare);
         if (!spare)
             return dvb_fail_memory("a buffer's list of queues");
-        *spare = (dvb_uses){.next = uses->next};
+        *spare = (dvb_uses){.next = second};
         uses->next = spare;
     }
     devbuf_condition_release(spare->until.condition);
     spare->until = (devbuf_request){devbuf_condition_retain(until.condition), until.value};
     return DEVBUF_OK;
-}
-
-static void drop_first(dvb_uses *uses)
-{
-    dvb_uses *next = uses->next;
-    devbuf_condition_release(uses->until.condition);
-    *uses = next ? *next : (dvb_uses){0};
-    free(next);
 }
 
 static bool settle_one(devbuf_request *until)
@@ -50,8 +42,6 @@ static bool settle_one(devbuf_request *until)
 
 bool dvb_uses_settle(dvb_uses *uses)
 {
-    while (dvb_uses_any(uses) && !settle_one(&uses->until))
-        drop_first(uses);
     for (dvb_uses **link = &uses->next; *link;) {
         dvb_uses *use = *link;
         if (settle_one(&use->until)) {
@@ -62,5 +52,11 @@ bool dvb_uses_settle(dvb_uses *uses)
         devbuf_condition_release(use->until.condition);
         free(use);
     }
+    if (settle_one(&uses->until))
+        return true;
+    dvb_uses *second = uses->next;
+    devbuf_condition_release(uses->until.condition);
+    *uses = second ? *second : (dvb_uses){0};
+    free(second);
     return dvb_uses_any(uses);
 }

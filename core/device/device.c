@@ -78,10 +78,9 @@ static devbuf_status start_device(devbuf_device *device, const char *spec, const
     const bool is_open = status == DEVBUF_OK;
     if (is_open)
         status = settle_info(device);
-    if (status == DEVBUF_OK)
-        return DEVBUF_OK;
-    if (device->backend)
-        dvb_fail_context(status, "cannot open %s", device->info.spec);
+    if (status == DEVBUF_OK || !device->backend)
+        return status;
+    dvb_fail_context(status, "cannot open %s", device->info.spec);
     if (is_open)
         close_backend(device);
     return status;

@@ -152,7 +152,7 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
         status = check_ranges(&job);
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         status = dvb_buffer_await_inherited(ranges[i].dst);
-    if (status == DEVBUF_OK && job.total) {
+    if (status == DEVBUF_OK && count) {
         dvb_crew_share(&ranges[0].dst->memory->device->workers->crew, load_pieces, &job, job.total / DVB_STAGING_CHUNK);
         status = dvb_error_raise(&job.error.first);
     }

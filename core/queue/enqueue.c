@@ -8,9 +8,8 @@ static devbuf_status begin(devbuf_queue *queue, dvb_step_kind kind, size_t trans
         *out = (devbuf_request){0};
     if (!queue)
         return dvb_fail(DEVBUF_ERR_INVALID, "the queue is NULL");
-    if (queue->has_failed && !dvb_device_is_inherited(queue->device))
-        return dvb_fail(queue->error.status, "%s", queue->error.text);
-    devbuf_status status = dvb_device_check(queue->device);
+    const bool has_failed = queue->has_failed && !dvb_device_is_inherited(queue->device);
+    devbuf_status status = has_failed ? dvb_error_raise(&queue->error) : dvb_device_check(queue->device);
     if (status == DEVBUF_OK)
         status = dvb_queue_check_stream(queue);
     if (status != DEVBUF_OK)
@@ -28,9 +27,9 @@ static devbuf_status check_environment(const devbuf_queue *queue, const devbuf_b
 
 /* `status` is that of making the step's transfers. */
 static devbuf_status push_transfers(devbuf_queue *queue, dvb_step *step, devbuf_status status,
-                                    const devbuf_copy *copies, devbuf_request *out)
+                                    const devbuf_copy *copies, size_t count, devbuf_request *out)
 {
-    for (size_t i = 0; status == DEVBUF_OK && i < step->transfer_count; i++) {
+    for (size_t i = 0; status == DEVBUF_OK && i < count; i++) {
         status = check_environment(queue, copies[i].dst);
         if (status == DEVBUF_OK)
             status = check_environment(queue, copies[i].src);
@@ -48,7 +47,7 @@ devbuf_status devbuf_queue_write(devbuf_queue *queue, devbuf_buffer *dst, uint64
     devbuf_status status = begin(queue, DVB_STEP_TRANSFER, 1, out, &step);
     if (status == DEVBUF_OK)
         status = dvb_transfer_write(dst, offset, src, size, step->transfers);
-    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst}, out);
+    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst}, 1, out);
 }
 
 devbuf_status devbuf_queue_read(devbuf_queue *queue, void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size,
@@ -58,7 +57,7 @@ devbuf_status devbuf_queue_read(devbuf_queue *queue, void *dst, devbuf_buffer *s
     devbuf_status status = begin(queue, DVB_STEP_TRANSFER, 1, out, &step);
     if (status == DEVBUF_OK)
         status = dvb_transfer_read(dst, src, offset, size, step->transfers);
-    return push_transfers(queue, step, status, &(devbuf_copy){.src = src}, out);
+    return push_transfers(queue, step, status, &(devbuf_copy){.src = src}, 1, out);
 }
 
 devbuf_status devbuf_queue_fill(devbuf_queue *queue, devbuf_buffer *dst, uint64_t offset, uint64_t size,
@@ -68,7 +67,7 @@ devbuf_status devbuf_queue_fill(devbuf_queue *queue, devbuf_buffer *dst, uint64_
     devbuf_status status = begin(queue, DVB_STEP_TRANSFER, 1, out, &step);
     if (status == DEVBUF_OK)
         status = dvb_transfer_fill(dst, offset, size, pattern, pattern_size, step->transfers);
-    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst}, out);
+    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst}, 1, out);
 }
 
 devbuf_status devbuf_queue_copy_rows(devbuf_queue *queue, devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src,
@@ -78,7 +77,7 @@ devbuf_status devbuf_queue_copy_rows(devbuf_queue *queue, devbuf_buffer *dst, ui
     devbuf_status status = begin(queue, DVB_STEP_TRANSFER, 1, out, &step);
     if (status == DEVBUF_OK)
         status = dvb_transfer_rows(dst, dst_offset, src, src_offset, rows, step->transfers);
-    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst, .src = src}, out);
+    return push_transfers(queue, step, status, &(devbuf_copy){.dst = dst, .src = src}, 1, out);
 }
 
 devbuf_status devbuf_queue_copy(devbuf_queue *queue, devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src,
@@ -98,7 +97,7 @@ devbuf_status devbuf_queue_copy_batch(devbuf_queue *queue, const devbuf_copy *co
         if (status != DEVBUF_OK && count > 1)
             dvb_fail_context(status, "copy %zu of the batch", i);
     }
-    return push_transfers(queue, step, status, copies, out);
+    return push_transfers(queue, step, status, copies, count, out);
 }
 
 static devbuf_status push_with_condition(devbuf_queue *queue, dvb_step_kind kind, devbuf_request request)

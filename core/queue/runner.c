@@ -106,7 +106,7 @@ static devbuf_status admit(devbuf_queue *queue, dvb_step *step, const devbuf_cop
     if (status == DEVBUF_OK && queue->stream)
         status = dvb_thread_ensure(&queue->poller, "devbuf-poller", dvb_queue_poll, queue);
     step->number = queue->tail + 1;
-    if (status == DEVBUF_OK)
+    if (status == DEVBUF_OK && copies)
         status = note_uses(queue, step, copies);
     if (status != DEVBUF_OK)
         return status;

@@ -16,6 +16,7 @@ bool dvb_transfer_is_small(const dvb_transfer *transfer)
         return false;
     const uint64_t bytes = dvb_transfer_bytes(transfer);
     const dvb_memory *dst = transfer->dst.memory, *src = transfer->src.memory;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): all memory has a device
     return (!dst || bytes < dst->device->info.put_threshold) && (!src || bytes < src->device->info.get_threshold);
 }
 
@@ -31,6 +32,7 @@ bool dvb_op_is_large_and_pageable(devbuf_device *device, const devbuf_op *op)
 static devbuf_status run_on_cpu(const dvb_transfer *transfer)
 {
     const dvb_end *dst = &transfer->dst, *src = &transfer->src;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one side is always a buffer's, which has a device
     dvb_crew *crew = &(dst->memory ? dst->memory : src->memory)->device->workers->crew;
     if (transfer->pattern_size) {
         dvb_host_fill(crew, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);

@@ -232,6 +232,7 @@ static void close_device(const devbuf_device *handle)
         opencl_stream_clear(&device->lanes[i].stream);
         pthread_mutex_destroy(&device->lanes[i].lock);
     }
+    opencl_release_failed_batches(device);
     clReleaseContext(device->context);
     free(device);
 }

@@ -35,13 +35,15 @@ typedef struct opencl_traits {
 /* The events of consecutive commands of one stream. Each is kept, because a later command's event need not tell of
  * an earlier one's failure. */
 typedef struct opencl_batch {
-    const opencl_device *device;
+    opencl_device *device;
     cl_uint count, capacity;
+    bool has_failed;
+    struct opencl_batch *next_failed;
     cl_event events[];
 } opencl_batch;
 
 typedef struct opencl_stream {
-    const opencl_device *device;
+    opencl_device *device;
     cl_command_queue queue;
     opencl_batch *batch; /* the commands since the last record; may be NULL */
     cl_mem scratch;      /* made on first need, for rows that move within one cl_mem */
@@ -64,6 +66,8 @@ struct opencl_device {
     bool zero_copy; /* memory is shared virtual memory behind a cl_mem */
     uint64_t alignment, max_alloc_bytes, capacity;
     _Atomic uint64_t used_bytes;
+    /* PoCL still uses an event for a moment after showing its failure, so failed ones are kept until the device closes. */
+    opencl_batch *_Atomic failed_batches;
     unsigned lane_count;
     atomic_uint next_lane;
     opencl_lane lanes[OPENCL_MAX_LANES];
@@ -112,6 +116,7 @@ devbuf_status opencl_enqueue(opencl_stream *stream, const devbuf_op *op, cl_bool
 
 /* stream.c */
 extern const devbuf_stream_ops opencl_stream_ops;
+void opencl_release_failed_batches(opencl_device *device);
 void opencl_stream_clear(opencl_stream *stream);
 
 /* Around every command: `reserve` gives the place for its event, and `commit` takes what the driver returned. */

@@ -12,9 +12,23 @@ static void release_events(opencl_batch *batch)
 
 static void release_batch(void *event)
 {
-    if (event)
-        release_events(event);
-    free(event);
+    opencl_batch *batch = event;
+    if (batch && batch->has_failed) {
+        batch->next_failed = atomic_exchange(&batch->device->failed_batches, batch);
+        return;
+    }
+    if (batch)
+        release_events(batch);
+    free(batch);
+}
+
+void opencl_release_failed_batches(opencl_device *device)
+{
+    for (opencl_batch *batch = device->failed_batches, *next; batch; batch = next) {
+        next = batch->next_failed;
+        batch->has_failed = false;
+        release_batch(batch);
+    }
 }
 
 static cl_int execution_status(cl_event event, cl_int *status)
@@ -112,7 +126,7 @@ devbuf_status opencl_lane_leave(opencl_lane *lane, devbuf_status so_far)
 }
 
 /* Takes over one reference to the queue. */
-static devbuf_status make_stream(const opencl_device *device, cl_command_queue queue, bool is_exposed, void **out)
+static devbuf_status make_stream(opencl_device *device, cl_command_queue queue, bool is_exposed, void **out)
 {
     opencl_stream *stream = malloc(sizeof *stream);
     if (!stream) {
@@ -127,7 +141,7 @@ static devbuf_status make_stream(const opencl_device *device, cl_command_queue q
 static devbuf_status create_stream(const devbuf_device *handle, int32_t priority, void **out)
 {
     (void)priority; /* OpenCL 1.2 has none */
-    const opencl_device *device = devbuf_backend_state(handle);
+    opencl_device *device = devbuf_backend_state(handle);
     cl_command_queue queue;
     devbuf_status status = create_queue(device, &queue);
     return status == DEVBUF_OK ? make_stream(device, queue, false, out) : status;
@@ -135,7 +149,7 @@ static devbuf_status create_stream(const devbuf_device *handle, int32_t priority
 
 static devbuf_status adopt_stream(const devbuf_device *handle, void *native_stream, void **out)
 {
-    const opencl_device *device = devbuf_backend_state(handle);
+    opencl_device *device = devbuf_backend_state(handle);
     cl_command_queue queue = native_stream;
     cl_context context;
     cl_device_id id;
@@ -249,12 +263,14 @@ static devbuf_status record(void *state, void **event)
 /* clWaitForEvents has no timeout, so it comes first only where the patience has no end either. */
 static devbuf_status poll_batch(void *event, uint64_t patience_ns)
 {
-    const opencl_batch *batch = event;
+    opencl_batch *batch = event;
     cl_int status;
     if (patience_ns != DEVBUF_FOREVER && execution_status(batch->events[batch->count - 1], &status) == CL_SUCCESS &&
         status > CL_COMPLETE)
         return DEVBUF_ERR_TIMEOUT;
-    return wait_for(batch);
+    const devbuf_status outcome = wait_for(batch);
+    batch->has_failed = outcome != DEVBUF_OK;
+    return outcome;
 }
 
 static devbuf_status follow(void *state, void *event)

@@ -26,18 +26,18 @@ static void blocks_keep_their_own_bytes_and_the_figures_match_the_device(void **
         assert_int_equal(stats_of(pool).reserved_bytes, 0);
         devbuf_buffer *blocks[COUNT];
         uint64_t seed = 1, asked = 0;
-        for (unsigned char i = 0; i < COUNT; i++) {
+        for (int i = 0; i < COUNT; i++) {
             const uint64_t size = 1 + random_below(&seed, 200 * KIB);
             blocks[i] = take(pool, size, NULL);
             assert_int_equal(address_of(blocks[i]) % 256, 0);
-            assert_ok(devbuf_buffer_fill(blocks[i], 0, size, &i, 1));
+            assert_ok(devbuf_buffer_fill(blocks[i], 0, size, &(unsigned char){(unsigned char)i}, 1));
             asked += size;
         }
         assert_int_equal(stats_of(pool).live_bytes, asked);
         assert_int_equal(stats_of(pool).live_blocks, COUNT);
         assert_int_equal(stats_of(pool).reserved_bytes, held_from_backend(*state));
-        for (unsigned char i = 0; i < COUNT; i++) {
-            assert_filled(blocks[i], i);
+        for (int i = 0; i < COUNT; i++) {
+            assert_filled(blocks[i], (unsigned char)i);
             devbuf_buffer_release(blocks[i]);
         }
         assert_ok(devbuf_pool_trim(pool, 0));
