@@ -77,6 +77,7 @@ void dvb_flight_fence(devbuf_queue *queue)
     queue->load_started++;
     pthread_mutex_lock(&queue->lock);
     queue->loose = NULL;
+    queue->event_is_due = false;
     take_off(queue, step);
     pthread_mutex_unlock(&queue->lock);
 }
@@ -96,7 +97,7 @@ void dvb_flight_add(devbuf_queue *queue, dvb_step *step)
     /* The runtime's kernels on an exposed stream are covered by the next step, and must not delay the last one. */
     const bool needs_event = step->is_on_stream || queue->loose || queue->is_exposed;
     const bool may_share_event = step->status == DEVBUF_OK && step->kind == DVB_STEP_TRANSFER && !step->is_large &&
-                                 !queue->is_exposed && queue->wanted <= queue->recorded.value;
+                                 !queue->is_exposed && !queue->event_is_due && queue->wanted <= queue->recorded.value;
     pthread_mutex_lock(&queue->lock);
     leave_held(queue, step);
     if (!needs_event && queue->flight.first) {

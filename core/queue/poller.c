@@ -5,6 +5,7 @@
 #include <sched.h>
 
 static const uint64_t YIELD_FOR = 100 * DVB_MICROSECOND;
+static const uint64_t GRACE = 20 * DVB_MICROSECOND;
 static const uint64_t LONGEST_NAP = DVB_MILLISECOND;
 
 enum { NAP_FRACTION = 16 }; /* of the time waited so far, which bounds how late a waiter hears */
@@ -69,6 +70,14 @@ static void record_what_is_due(devbuf_queue *queue)
         queue->refuses_marks = is_refused;
         if (!is_refused)
             dvb_queue_push_mark(queue);
+        pthread_mutex_lock(&queue->lock);
+    }
+    /* A caller who is still enqueueing records the event itself. Taking the turn from it would send its next steps
+     * through the runner. */
+    if (queue->loose && !queue->flight.first && queue->wanted <= queue->recorded.value) {
+        queue->event_is_due = true;
+        pthread_mutex_unlock(&queue->lock);
+        dvb_bell_wait(&queue->poller_bell, dvb_deadline(GRACE));
         pthread_mutex_lock(&queue->lock);
     }
     if (queue->loose && !queue->turn_is_taken && (!queue->flight.first || queue->wanted > queue->recorded.value)) {

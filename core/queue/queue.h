@@ -52,6 +52,7 @@ struct devbuf_queue {
     _Atomic size_t held_waits;  /* held AFTER steps */
     _Atomic bool is_exposed;    /* the runtime can use the stream */
     _Atomic bool refuses_marks; /* the stream took no event when the poller last tried to keep that promise */
+    _Atomic bool event_is_due;  /* the poller has no event to watch */
     _Atomic bool has_failed;
     _Atomic uint64_t load_started, load_finished; /* operations and events, against the device's stream_depth */
 

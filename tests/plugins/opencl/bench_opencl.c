@@ -157,6 +157,22 @@ static void raw_queued_writes(void *context)
     must_cl(clFinish(r->raw_queue));
 }
 
+/* The least that a caller does who wants to know whether each write succeeded, as the plugin does. */
+static void raw_writes_with_events(void *context)
+{
+    static cl_event events[QUEUED_WRITES];
+    rig *r = context;
+    for (uint64_t i = 0; i < QUEUED_WRITES; i++) {
+        uint64_t at = offset_of_write(r, i);
+        must_cl(
+            clEnqueueWriteBuffer(r->raw_queue, r->mem, CL_FALSE, at, QUEUED_SIZE, r->source + at, 0, NULL, &events[i]));
+    }
+    must_cl(clFinish(r->raw_queue));
+    must_cl(clWaitForEvents(QUEUED_WRITES, events));
+    for (uint64_t i = 0; i < QUEUED_WRITES; i++)
+        clReleaseEvent(events[i]);
+}
+
 static void compare(rig *r, const char *spec, const char *what, bench_case test)
 {
     char name[256];
@@ -247,6 +263,9 @@ static void bench_queued(devbuf_env *env, const char *spec)
     compare(&r, spec, "10,000 queued 4 KiB writes, adjacent / raw", test);
     r.stride = 7;
     compare(&r, spec, "10,000 queued 4 KiB writes, scattered / raw", test);
+    compare(&r, spec, "the driver's own limit: raw with events / raw",
+            (bench_case){NULL, raw_writes_with_events, raw_queued_writes, spoil_destination, verify_destination,
+                         .target = 0.9, 31});
     release_rig(&r);
 }
 

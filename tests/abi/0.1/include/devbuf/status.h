@@ -57,7 +57,9 @@ typedef enum devbuf_status {
 } devbuf_status;
 
 /* Gives something back to its owner. Runs once, on any thread, after the last view and use; never if the call that
- * took it failed. With nothing pending, it runs before the last release returns. May be NULL. */
+ * took it failed. With nothing pending, it runs before the last release returns. May be NULL.
+ * A queue's release, and an allocation that is short of memory, may wait for one that was put off. So it must not wait
+ * for queued work, nor for a lock that is held around those calls. */
 typedef void devbuf_release_fn(void *user);
 
 /* A few static words for any value, known or not. */
