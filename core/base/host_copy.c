@@ -43,14 +43,15 @@ __attribute__((target("avx"))) static void stream_burst(const host_job *job, uin
     const size_t src_step = job->is_fill ? 0 : LINE;
     __m256i *dst = (__m256i *)(job->dst + offset);
     for (size_t line = 0; line < BURST / LINE; line++, src += src_step, dst += 2) {
-        const __m256i low = _mm256_loadu_si256((const __m256i *)src), high = _mm256_loadu_si256((const __m256i *)src + 1);
+        const __m256i low = _mm256_loadu_si256((const __m256i *)src),
+                      high = _mm256_loadu_si256((const __m256i *)src + 1);
         _mm256_stream_si256(dst, low);
         _mm256_stream_si256(dst + 1, high);
     }
 }
 
-/* Walking two halves in turn keeps more reads in flight. More streams, or shorter bursts, are far slower on AMD's cores.
- * The destination is aligned to a line. Gives how many bytes it wrote. */
+/* Walking two halves in turn keeps more reads in flight. More streams, or shorter bursts, are far slower on AMD's
+ * cores. The destination is aligned to a line. Gives how many bytes it wrote. */
 __attribute__((target("avx"))) static uint64_t stream(const host_job *job, uint64_t offset, uint64_t size)
 {
     const uint64_t half = dvb_round_down(size / 2, BURST);

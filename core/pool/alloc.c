@@ -130,7 +130,8 @@ static __attribute__((noinline)) devbuf_status take_slowly(devbuf_pool *pool, ui
             if ((status = dvb_pool_shrink(pool, 0)) != DEVBUF_OK)
                 return status;
             tried = TRIMMED;
-        } else if (tried == NOTHING || others_made_room(pool, extent) || await_a_block(pool) || ask_the_user(pool, size)) {
+        } else if (tried == NOTHING || others_made_room(pool, extent) || await_a_block(pool) ||
+                   ask_the_user(pool, size)) {
             sweep(pool);
             tried = SWEPT;
         } else {

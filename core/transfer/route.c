@@ -137,7 +137,8 @@ static devbuf_device *staging_device(devbuf_device *to, devbuf_device *from)
 
 devbuf_status dvb_transfer_run(const dvb_transfer *transfer)
 {
-    devbuf_device *to = dvb_end_device(&transfer->dst), *from = dvb_end_device(&transfer->src);
+    devbuf_device *to = dvb_end_device(&transfer->dst);
+    devbuf_device *from = transfer->pattern_size ? NULL : dvb_end_device(&transfer->src);
     if (transfer->width == 0)
         return DEVBUF_OK;
     if ((!to && !from) || dvb_transfer_is_small(transfer))

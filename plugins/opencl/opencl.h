@@ -66,7 +66,8 @@ struct opencl_device {
     bool zero_copy; /* memory is shared virtual memory behind a cl_mem */
     uint64_t alignment, max_alloc_bytes, capacity;
     _Atomic uint64_t used_bytes;
-    /* PoCL still uses an event for a moment after showing its failure, so failed ones are kept until the device closes. */
+    /* PoCL still uses an event for a moment after showing its failure, so failed ones are kept until the device closes.
+     */
     opencl_batch *_Atomic failed_batches;
     unsigned lane_count;
     atomic_uint next_lane;
