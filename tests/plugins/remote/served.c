@@ -105,8 +105,8 @@ int run_devbuf(const char *const *arguments, text *output)
     int status = 0;
     FILE *printed = spawn(arguments, NULL, true, &pid);
     output->chars[fread(output->chars, 1, sizeof output->chars - 1, printed)] = '\0';
-    while (getc(printed) != EOF)
-        continue;
+    for (int c; (c = getc(printed)) != EOF;)
+        putc(c, stderr);
     fclose(printed);
     insist(waitpid(pid, &status, 0) == pid);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);

@@ -36,7 +36,7 @@ text scratch_new_path(void);
 /* The key of every server here. */
 const char *shared_key_file(void);
 
-/* Runs `devbuf` to its end, and gives its exit status and the start of all that it printed. */
+/* Runs `devbuf` to its end, and gives its exit status and the start of what it printed. The rest goes to the log. */
 int run_devbuf(const char *const *arguments, text *output);
 
 /* Adds --key-file for TLS, and --listen unless `arguments` start with it. The server dies with this thread. */

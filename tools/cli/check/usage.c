@@ -9,11 +9,28 @@
 /* Present when a sanitizer has taken the place of malloc. */
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
+#ifdef HAVE_MALLINFO2
+/* glibc counts the small freed blocks that a thread keeps as in use, so a cache that fills slowly would look like a
+ * leak. A full one adds the same to every reading. */
+static void fill_thread_cache(void)
+{
+    enum { SMALLEST = 24, LARGEST = 1032, STEP = 16, BLOCKS_A_SIZE = 16 };
+    for (size_t size = SMALLEST; size <= LARGEST; size += STEP) {
+        void *volatile blocks[BLOCKS_A_SIZE];
+        for (size_t i = 0; i < BLOCKS_A_SIZE; i++)
+            blocks[i] = malloc(size);
+        for (size_t i = 0; i < BLOCKS_A_SIZE; i++)
+            free(blocks[i]);
+    }
+}
+#endif
+
 uint64_t usage_heap_bytes(void)
 {
     if (__sanitizer_get_current_allocated_bytes)
         return __sanitizer_get_current_allocated_bytes();
 #ifdef HAVE_MALLINFO2
+    fill_thread_cache();
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 #else
