@@ -48,7 +48,7 @@ pocl_icd = '/etc/OpenCL/vendors/pocl.icd'
 has_pocl = fs.is_file(pocl_icd)
 parts += {'opencl tests on PoCL': has_pocl ? 'yes' : 'no: PoCL was not found'}
 if has_pocl
-  configure_file(input: pocl_icd, output: 'pocl.icd', copy: true)
+  configure_file(input: pocl_icd, output: 'pocl.icd', command: ['cat', '@INPUT@'], capture: true)
   discrete_env = {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
   basic_env = {'POCL_DEVICES': 'basic', 'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
   # Each is a program, its arguments and its additions to the environment.
