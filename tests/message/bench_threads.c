@@ -58,7 +58,7 @@ static void bench_transfer(devbuf_env *env)
     must(devbuf_buffer_write(test.src, 0, test.bytes, SIZE));
     require(pthread_create(&sender, NULL, send_when_asked, &test) == 0);
     bench_compare(&(bench_case){"threads, 64 MiB, against devbuf_buffer_copy", ask_and_receive, copy, spoil, verify,
-                                &test, 1, TIMES_AS_FAST, 0.95, 41});
+                                &test, 1, TIMES_AS_FAST, 0.95, 201});
     devbuf_comm_release(test.ranks[1]);
     pthread_join(sender, NULL);
     devbuf_comm_release(test.ranks[0]);
