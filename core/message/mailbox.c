@@ -91,17 +91,69 @@ void dvm_mailbox_destroy(dvm_mailbox *mailbox)
     free(mailbox->receives.buckets);
 }
 
+static void list_for_any_tag(dvm_mailbox *mailbox, dvm_ticket *ticket)
+{
+    index_add(&mailbox->messages, &ticket->any_tag, key_of((int32_t)(ticket->exact.key >> 32), DEVBUF_ANY_TAG));
+}
+
+/* Chains the `any_tag` entries of all waiting messages, while those are not in use. */
+static dvm_entry *chain_unlisted(const dvm_index *messages)
+{
+    dvm_entry *all = NULL;
+    for (size_t i = 0; i < (size_t)1 << messages->bits; i++) {
+        for (dvm_entry *first = messages->buckets[i]; first; first = first->chain) {
+            dvm_link *link = &first->same_key;
+            do {
+                dvm_ticket *ticket = DVM_OWNER(link, dvm_ticket, exact.same_key);
+                ticket->any_tag.chain = all;
+                all = &ticket->any_tag;
+            } while ((link = link->next) != &first->same_key);
+        }
+    }
+    return all;
+}
+
+/* A radix sort, which needs no memory. */
+static dvm_entry *sort_by_order(dvm_entry *chain, uint64_t order_limit)
+{
+    for (uint64_t bit = 1; bit < order_limit; bit *= 2) {
+        dvm_entry *heads[2], **tails[2] = {&heads[0], &heads[1]};
+        for (; chain; chain = chain->chain) {
+            bool is_set = DVM_OWNER(chain, dvm_ticket, any_tag)->order & bit;
+            *tails[is_set] = chain;
+            tails[is_set] = &chain->chain;
+        }
+        *tails[1] = NULL;
+        *tails[0] = heads[1];
+        chain = heads[0];
+    }
+    return chain;
+}
+
+/* Leaving a source's list costs two cache misses, so the lists start with the first search that needs them. */
+static void start_any_tag_lists(dvm_mailbox *mailbox)
+{
+    dvm_entry *entry = sort_by_order(chain_unlisted(&mailbox->messages), mailbox->next_order);
+    for (dvm_entry *next; entry; entry = next) {
+        next = entry->chain;
+        list_for_any_tag(mailbox, DVM_OWNER(entry, dvm_ticket, any_tag));
+    }
+    mailbox->lists_any_tag = true;
+}
+
 void dvm_mailbox_add_message(dvm_mailbox *mailbox, dvm_ticket *ticket, int32_t source, int32_t tag)
 {
     ticket->order = mailbox->next_order++;
     index_add(&mailbox->messages, &ticket->exact, key_of(source, tag));
-    index_add(&mailbox->messages, &ticket->any_tag, key_of(source, DEVBUF_ANY_TAG));
+    if (mailbox->lists_any_tag)
+        list_for_any_tag(mailbox, ticket);
 }
 
 void dvm_mailbox_remove_message(dvm_mailbox *mailbox, dvm_ticket *ticket)
 {
     index_remove(&mailbox->messages, &ticket->exact);
-    index_remove(&mailbox->messages, &ticket->any_tag);
+    if (mailbox->lists_any_tag)
+        index_remove(&mailbox->messages, &ticket->any_tag);
 }
 
 static dvm_ticket *first_message(const dvm_mailbox *mailbox, int32_t source, int32_t tag)
@@ -112,10 +164,12 @@ static dvm_ticket *first_message(const dvm_mailbox *mailbox, int32_t source, int
     return tag == DEVBUF_ANY_TAG ? DVM_OWNER(entry, dvm_ticket, any_tag) : DVM_OWNER(entry, dvm_ticket, exact);
 }
 
-dvm_ticket *dvm_mailbox_find_message(const dvm_mailbox *mailbox, int32_t source, int32_t tag)
+dvm_ticket *dvm_mailbox_find_message(dvm_mailbox *mailbox, int32_t source, int32_t tag)
 {
     if (mailbox->messages.keys == 0)
         return NULL;
+    if (tag == DEVBUF_ANY_TAG && !mailbox->lists_any_tag)
+        start_any_tag_lists(mailbox);
     if (source != DEVBUF_ANY_SOURCE)
         return first_message(mailbox, source, tag);
     dvm_ticket *best = NULL;

@@ -29,6 +29,7 @@ typedef struct dvm_mailbox {
     dvm_index messages, receives;
     uint64_t next_order;
     int32_t ranks;
+    bool lists_any_tag; /* messages' `any_tag` entries are in the index */
 } dvm_mailbox;
 
 /* Gives false if there is no memory; destroy it either way. Nothing else can fail. */
@@ -37,8 +38,9 @@ void dvm_mailbox_destroy(dvm_mailbox *mailbox);
 
 void dvm_mailbox_add_message(dvm_mailbox *mailbox, dvm_ticket *ticket, int32_t source, int32_t tag);
 void dvm_mailbox_remove_message(dvm_mailbox *mailbox, dvm_ticket *ticket);
-/* The earliest message for this pattern, or NULL. Any source costs a look-up for each rank. */
-dvm_ticket *dvm_mailbox_find_message(const dvm_mailbox *mailbox, int32_t source, int32_t tag);
+/* The earliest message for this pattern, or NULL. Any source costs a look-up for each rank, and the
+ * mailbox's first search for any tag sorts what is waiting. */
+dvm_ticket *dvm_mailbox_find_message(dvm_mailbox *mailbox, int32_t source, int32_t tag);
 
 void dvm_mailbox_add_receive(dvm_mailbox *mailbox, dvm_ticket *ticket, int32_t source, int32_t tag);
 void dvm_mailbox_remove_receive(dvm_mailbox *mailbox, dvm_ticket *ticket);

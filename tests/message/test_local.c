@@ -50,6 +50,19 @@ static void ten_thousand_messages_wait_and_are_found(void **state)
     }
 }
 
+static void first_receive_for_any_tag_finds_a_backlog_in_order(void **state)
+{
+    (void)state;
+    enum { COUNT = 300, TAGS = 7, TAKEN = 5 };
+    for (int32_t i = 0; i < COUNT; i++)
+        devbuf_message_release(start_send(comms[1 + i % 2], device, 0, i % TAGS, 8, i, NULL));
+    expect_message(comms[0], device, 1 + TAKEN % 2, TAKEN, 8, TAKEN);
+    for (int32_t i = 0; i < COUNT; i++) {
+        if (i != TAKEN)
+            expect_message(comms[0], device, i % 3 ? 1 + i % 2 : DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, 8, i);
+    }
+}
+
 static void matched_message_is_one_copy_on_the_device(void **state)
 {
     (void)state;
@@ -210,6 +223,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(matching_of_several_sources_agrees_with_a_model),
         TEST(ten_thousand_messages_wait_and_are_found),
+        TEST(first_receive_for_any_tag_finds_a_backlog_in_order),
         TEST(matched_message_is_one_copy_on_the_device),
         TEST(receivers_device_does_not_fail_a_buffered_send),
         TEST(rank_that_leaves_fails_receives_from_it_alone),

@@ -170,8 +170,6 @@ static void prefetch(const local_message *send)
 {
     for (size_t offset = 0; offset < sizeof *send + CACHE_LINE - 1; offset += CACHE_LINE)
         __builtin_prefetch((const char *)send + dvm_min(offset, sizeof *send - 1));
-    __builtin_prefetch(send->ticket.any_tag.same_key.next);
-    __builtin_prefetch(send->ticket.any_tag.same_key.previous);
     __builtin_prefetch(send->base.request.condition);
     __builtin_prefetch((const char *)send->base.request.condition + CACHE_LINE);
 }

@@ -167,7 +167,7 @@ static int mpi_tag(int32_t tag)
     return tag == DEVBUF_ANY_TAG ? MPI_ANY_TAG : tag;
 }
 
-static probed_envelope *find_probed(const mpi_comm *comm, int32_t source, int32_t tag)
+static probed_envelope *find_probed(mpi_comm *comm, int32_t source, int32_t tag)
 {
     dvm_ticket *ticket = dvm_mailbox_find_message(&comm->probed, source, tag);
     return ticket ? DVM_OWNER(ticket, probed_envelope, ticket) : NULL;
