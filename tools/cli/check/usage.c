@@ -11,7 +11,7 @@ size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 #ifdef HAVE_MALLINFO2
 /* glibc counts the small freed blocks that a thread keeps as in use, so a cache that fills slowly would look like a
- * leak. A full one adds the same to every reading. */
+ * leak. A full one adds the same to every reading. Other threads' caches are out of reach. */
 static void fill_thread_cache(void)
 {
     enum { SMALLEST = 24, LARGEST = 1032, STEP = 16, BLOCKS_A_SIZE = 16 };
