@@ -113,28 +113,40 @@ static dvm_entry *chain_unlisted(const dvm_index *messages)
     return all;
 }
 
-/* A radix sort, which needs no memory. */
-static dvm_entry *sort_by_order(dvm_entry *chain, uint64_t order_limit)
+static dvm_entry *merge_by_order(dvm_entry *a, dvm_entry *b)
 {
-    for (uint64_t bit = 1; bit < order_limit; bit *= 2) {
-        dvm_entry *heads[2], **tails[2] = {&heads[0], &heads[1]};
-        for (; chain; chain = chain->chain) {
-            bool is_set = DVM_OWNER(chain, dvm_ticket, any_tag)->order & bit;
-            *tails[is_set] = chain;
-            tails[is_set] = &chain->chain;
-        }
-        *tails[1] = NULL;
-        *tails[0] = heads[1];
-        chain = heads[0];
+    dvm_entry *merged = NULL, **tail = &merged;
+    while (a && b) {
+        bool a_is_earlier = DVM_OWNER(a, dvm_ticket, any_tag)->order < DVM_OWNER(b, dvm_ticket, any_tag)->order;
+        dvm_entry **from = a_is_earlier ? &a : &b;
+        *tail = *from;
+        tail = &(*from)->chain;
+        *from = *tail;
     }
-    return chain;
+    *tail = a ? a : b;
+    return merged;
 }
 
-/* Leaving a source's list costs two cache misses, so the lists start with the first search that needs them. */
+/* Takes up to 2^depth entries off a chain. A merge sort needs no memory, and so cannot fail. */
+static dvm_entry *take_sorted(dvm_entry **chain, unsigned depth)
+{
+    dvm_entry *first = *chain;
+    if (first && depth) {
+        first = take_sorted(chain, depth - 1);
+        return merge_by_order(first, take_sorted(chain, depth - 1));
+    }
+    if (first) {
+        *chain = first->chain;
+        first->chain = NULL;
+    }
+    return first;
+}
+
+/* Taking a message off its source's list costs two cache misses, so the lists start when a search needs them. */
 static void start_any_tag_lists(dvm_mailbox *mailbox)
 {
-    dvm_entry *entry = sort_by_order(chain_unlisted(&mailbox->messages), mailbox->next_order);
-    for (dvm_entry *next; entry; entry = next) {
+    dvm_entry *unsorted = chain_unlisted(&mailbox->messages);
+    for (dvm_entry *entry = take_sorted(&unsorted, 64), *next; entry; entry = next) {
         next = entry->chain;
         list_for_any_tag(mailbox, DVM_OWNER(entry, dvm_ticket, any_tag));
     }

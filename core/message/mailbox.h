@@ -1,4 +1,4 @@
-/* Matching by source and tag, in a time that does not grow with what is waiting. The caller does the locking. */
+/* Matching by source and tag, with hash tables. The caller does the locking. */
 #ifndef MESSAGE_MAILBOX_H
 #define MESSAGE_MAILBOX_H
 
