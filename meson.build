@@ -10,6 +10,8 @@ add_project_arguments(
   language: 'c')
 
 public_include = include_directories('include')
+# Outside core/, this is only for core/support; tools/check_includes.py holds everyone to that.
+core_include = include_directories('core')
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 plugin_dir = get_option('libdir') / 'devbuf'
@@ -18,15 +20,11 @@ jansson = dependency(wants_jansson ? 'jansson' : '', required: false, allow_fall
 
 # Each optional part says here whether it is built and, if not, why.
 parts = {}
-# Parts that bring subcommands add a dependency here, with their sources and a -DDEVBUF_HAVE_<PART>.
-cli_extras = []
 
 subdir('core')
-subdir('core/tensor')
-subdir('core/message')
 subdir('plugins')
-subdir('tools/cli')
-subdir('tools/adapters')
+subdir('libs')
+subdir('tools')
 subdir('tests')
 
 install_subdir('include/devbuf', install_dir: get_option('includedir'))

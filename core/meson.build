@@ -1,4 +1,3 @@
-core_include = include_directories('.')
 core_sources = files(
   'base/crew.c',
   'base/host_copy.c',
@@ -44,8 +43,8 @@ core_sources = files(
   'pool/lanes.c',
   'pool/pool.c',
   'pool/trace.c',
-  'load/load.c',
-  'tensor/dlpack.c',
+  'transfer/load.c',
+  'dlpack/dlpack.c',
 )
 
 # For every shared library of the project. They find each other beside themselves, so an installed tree can move.

@@ -1,8 +1,9 @@
 # Each plugin adds its module, named devbuf-<backend>.so, under its backend's name.
 plugins = {}
+plugins_include = include_directories('.')
 plugin_kwargs = {
   'name_prefix': '',
-  'include_directories': public_include,
+  'include_directories': [public_include, core_include],
   'gnu_symbol_visibility': 'hidden',
   'install': true,
   'install_dir': plugin_dir,

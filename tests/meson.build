@@ -32,16 +32,17 @@ if 'cuda' in plugins
   test_devices += {'cuda': 'cuda:0'}
 endif
 
-subdir('benchmarks')
 subdir('core')
-subdir('pool')
+subdir('core/pool')
 subdir('plugins/cpu')
 subdir('plugins/opencl')
 subdir('plugins/cuda')
 subdir('plugins/remote')
-subdir('tensor')
-subdir('message')
-subdir('cli')
-subdir('adapters')
+subdir('libs/weights')
+subdir('libs/message')
+subdir('libs/allocator')
+subdir('libs/onnxruntime')
+subdir('tools/cli')
+subdir('benchmarks')
 subdir('fuzz')
 subdir('install')

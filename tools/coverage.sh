@@ -2,7 +2,7 @@
 # Usage: tools/coverage.sh [-DOPTION=VALUE...] [ARGUMENTS OF meson test...]
 #
 # Builds devbuf with gcc's line counters in $BUILD_DIR (by default build-coverage/), runs its tests, and prints the line
-# coverage of the core and of each plugin. Fails if a test fails or a part is below 90%. The lines that never ran are
+# coverage of the core, each library and each plugin. Fails if a test fails or a part is below 90%. The lines that never ran are
 # listed in meson-logs/coverage.txt there.
 #
 #   tools/coverage.sh --no-suite slow
@@ -21,8 +21,8 @@ status=0
 BUILD_DIR=$build_dir tools/test.sh -Dbuildtype=plain -Db_coverage=true -Dc_args=-fprofile-update=atomic "$@" || status=$?
 
 say "Counting lines"
-gcovr --root . --filter core/ --filter plugins/ --txt "$logs/coverage.txt" --json-summary "$logs/coverage.json" \
-    "$build_dir/core" "$build_dir/plugins"
+gcovr --root . --filter core/ --filter libs/ --filter plugins/ --txt "$logs/coverage.txt" --json-summary "$logs/coverage.json" \
+    "$build_dir/core" "$build_dir/libs" "$build_dir/plugins"
 
 python3 - "$logs/coverage.json" <<'PYTHON'
 import collections, json, sys

@@ -126,10 +126,10 @@ if ((${#gpus[@]} > 1)); then
     step 'Conformance of cuda:1' 40 "$devbuf" check cuda:1 --quick
 fi
 for framework in torch cupy; do
-    step "The hooks under $framework" 75 env PYTHONPATH="tools/adapters${PYTHONPATH:+:$PYTHONPATH}" \
-        "$python" -B "tests/adapters/check_$framework.py" "$build_dir/tools/adapters/libdevbuf-allocator.so.0"
+    step "The hooks under $framework" 75 env PYTHONPATH="libs/allocator${PYTHONPATH:+:$PYTHONPATH}" \
+        "$python" -B "tests/libs/allocator/check_$framework.py" "$build_dir/libs/allocator/libdevbuf-allocator.so.0"
 done
-step 'Beside the raw driver' 100 "$build_dir/tests/plugins/cuda/bench_cuda"
+step 'Beside the raw driver' 100 "$build_dir/tests/benchmarks/bench_cuda"
 step 'Latency and bandwidth' 60 "$devbuf" bench cuda:0
 while read -r trace; do
     step "Replay of $(basename "$trace")" 20 "$devbuf" replay "$trace" --device cuda:0

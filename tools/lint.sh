@@ -49,6 +49,6 @@ EOF
 check '\.(c|h|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
 check '(\.sh|^\.ci/run)$' shellcheck --external-sources
 check '\.py$' ruff check --quiet
-check '^(tools|docs|tests/abi)/.*\.py$' mypy --strict --no-error-summary
+check '^(libs|tools|docs|tests/abi)/.*\.py$' mypy --strict --no-error-summary
 check '\.c$' tidy
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}"

@@ -2,8 +2,8 @@
 #ifndef CORE_BASE_CREW_H
 #define CORE_BASE_CREW_H
 
-#include "base/list.h"
 #include "base/thread.h"
+#include "support/list.h"
 
 enum { DVB_MOST_HELPERS = 15 };
 

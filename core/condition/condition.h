@@ -2,9 +2,9 @@
 #ifndef CORE_CONDITION_CONDITION_H
 #define CORE_CONDITION_CONDITION_H
 
-#include "base/list.h"
 #include "base/refs.h"
 #include "base/wait.h"
+#include "support/list.h"
 
 #include <devbuf/condition.h>
 #include <pthread.h>

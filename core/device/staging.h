@@ -2,8 +2,8 @@
 #ifndef CORE_DEVICE_STAGING_H
 #define CORE_DEVICE_STAGING_H
 
-#include "base/math.h"
 #include "device/memory.h"
+#include "support/math.h"
 
 #include <pthread.h>
 

@@ -8,7 +8,7 @@ parts += {'remote': 'yes'}
 # What both ends of a connection use.
 remote_shared = static_library('remote-shared',
   'address.c', 'base.c', 'channel.c', 'dial.c', 'key.c', 'socket.c', 'tls.c', 'tls_context.c', 'wire.c',
-  include_directories: public_include,
+  include_directories: [public_include, core_include],
   gnu_symbol_visibility: 'hidden',
   pic: true,
   dependencies: openssl)
@@ -17,19 +17,3 @@ plugins += {'remote': shared_module('devbuf-remote', 'connection.c', 'pipeline.c
   link_with: remote_shared,
   dependencies: [openssl, threads],
   kwargs: plugin_kwargs)}
-
-remote_server = declare_dependency(
-  link_with: [
-    static_library('remote-server',
-      'server/handles.c', 'server/listener.c', 'server/requests.c', 'server/server.c', 'server/service.c',
-      'server/session.c',
-      dependencies: [devbuf_dep, openssl, threads]),
-    remote_shared,
-  ],
-  include_directories: include_directories('..'),
-  dependencies: [devbuf_dep, openssl, threads])
-
-cli_extras += declare_dependency(
-  sources: files('../../tools/cli/keygen.c', '../../tools/cli/serve.c'),
-  compile_args: '-DDEVBUF_HAVE_REMOTE',
-  dependencies: remote_server)

@@ -18,3 +18,69 @@ endif
 traces = files('../traces/resnet50.trace', '../traces/gpt2-decode.trace', '../traces/bert-varlen.trace')
 benchmark('pool', executable('bench_pool', 'bench_pool.c', dependencies: [bench_support, trace_reader, umf]),
   args: traces, env: bench_env, depends: plugin_modules, suite: 'pool', timeout: 300)
+
+if 'opencl' in plugins
+  bench_opencl = executable('bench_opencl', 'bench_opencl.c', dependencies: [bench_support, opencl_api])
+  foreach name, arguments : {
+    'transfers': ['transfers', 'opencl'],
+    'transfers-discrete': ['transfers', 'opencl?zero_copy=off'],
+    'small': ['small', 'opencl'],
+    'staged': ['staged', 'opencl?zero_copy=off'],
+    'device': ['device', 'opencl'],
+    'device-discrete': ['device', 'opencl?zero_copy=off'],
+    'queued': ['queued', 'opencl?zero_copy=off'],
+  }
+    benchmark('opencl-' + name, bench_opencl, args: arguments, env: bench_env, depends: plugin_modules, suite: 'opencl',
+      timeout: 300)
+  endforeach
+endif
+
+if 'cuda' in plugins
+  bench_cuda = executable('bench_cuda', 'bench_cuda.c', dependencies: [bench_support, cuda_headers, dl])
+  benchmark('cuda', bench_cuda, suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 180)
+  test('cuda-benchmark-rehearsal', bench_cuda, args: '--rehearse',
+    suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+
+  # The check loads the driver into Python, which cannot load one that was built with a sanitizer.
+  if get_option('b_sanitize') == 'none'
+    test('simulator-is-no-gpu', find_program('../plugins/cuda/refuses_simulator.sh'),
+      args: [files('../../tools/gpu-check.sh'), bench_cuda],
+      suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
+  endif
+endif
+
+if is_variable('remote_served')
+  bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
+  foreach transport : ['tls', 'unix']
+    benchmark('remote-' + transport, bench_remote, args: transport, suite: 'remote', env: bench_env,
+      depends: [plugin_modules, devbuf_cli], timeout: 300)
+  endforeach
+endif
+
+if is_variable('weight_files')
+  bench_model = declare_dependency(
+    link_with: static_library('bench-model', 'bench_model.c', dependencies: [bench_support, weight_files]),
+    dependencies: [bench_support, weight_files])
+  weights_bench_kwargs = {'suite': 'weights', 'env': bench_env, 'depends': test_depends, 'timeout': 600}
+  benchmark('load-scaling', executable('bench_load_scaling', 'bench_load_scaling.c', dependencies: bench_model),
+    kwargs: weights_bench_kwargs)
+  benchmark('load-cpu', executable('bench_load_cpu', 'bench_load_cpu.c', dependencies: bench_model),
+    args: files('../interop/python.sh', 'load_cpu_baseline.py'), kwargs: weights_bench_kwargs)
+  if 'opencl' in plugins
+    benchmark('load-opencl',
+      executable('bench_load_opencl', 'bench_load_opencl.c', dependencies: [bench_model, opencl]),
+      kwargs: weights_bench_kwargs)
+  endif
+endif
+
+if is_variable('devbuf_message_dep')
+  benchmark('message-threads',
+    executable('bench_message_threads', 'bench_message_threads.c', dependencies: [bench_support, devbuf_message_dep]),
+    env: bench_env, depends: test_depends, suite: 'message', timeout: 300)
+endif
+
+if is_variable('devbuf_mpi_dep')
+  benchmark('message-mpi', mpirun,
+    args: ['2', executable('bench_message_mpi', 'bench_message_mpi.c', dependencies: [bench_support, devbuf_mpi_dep])],
+    env: bench_env, depends: test_depends, suite: 'mpi', timeout: 300)
+endif

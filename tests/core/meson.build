@@ -35,6 +35,12 @@ foreach name, spec : core_devices
     env: test_env + {'DEVBUF_TEST_DEVICE': spec, 'DEVBUF_TEST_PEERS': ' '.join(peers)}, kwargs: core_test_kwargs)
 endforeach
 
+test_dlpack = executable('test_dlpack', 'test_dlpack.c', dependencies: test_support)
+foreach name, spec : test_devices
+  test('dlpack-' + name, test_dlpack, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': spec},
+    kwargs: core_test_kwargs)
+endforeach
+
 foreach topic : ['huge', 'endurance']
   test(topic, executable('test_' + topic, 'test_' + topic + '.c', dependencies: fixture),
     suite: 'slow', env: test_env, kwargs: core_test_kwargs)

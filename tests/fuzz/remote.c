@@ -1,5 +1,5 @@
 /* Feeds the server's request decoder, in process. The first byte says in what pieces the rest arrives. */
-#include "remote/server/requests.h"
+#include "server/requests.h"
 
 #include <devbuf/devbuf.h>
 #include <stdlib.h>

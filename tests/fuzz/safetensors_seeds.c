@@ -1,4 +1,4 @@
-#include "tensor/files.h"
+#include "libs/weights/files.h"
 
 #include <unistd.h>
 

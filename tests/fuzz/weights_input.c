@@ -1,7 +1,7 @@
 #include "weights_input.h"
 
+#include "libs/weights/files.h"
 #include "support/six.h"
-#include "tensor/files.h"
 
 #include <devbuf/devbuf.h>
 #include <devbuf/weights.h>

@@ -81,11 +81,13 @@ plugins_export_one_symbol_and_link_nothing_of_the_core() {
     done
 }
 
-# Builds a copy of the plugin $1's folder with the flags that follow; it may use no symbol that they do not give it.
+# Builds a copy of the plugin $1's folder, and of the header-only helpers, with the flags that follow. It may use no
+# symbol that those flags do not give it.
 build_plugin() {
     cp -r "plugins/$1" "$work/$1"
+    cp -r core/support "$work/$1/support"
     cc_with '--cflags devbuf' -D_GNU_SOURCE -shared -fPIC -fvisibility=hidden -pthread -Wl,--no-undefined \
-        -Wno-missing-field-initializers -o "$work/plugins/$1.so" "$work/$1"/*.c "${@:2}"
+        -Wno-missing-field-initializers -I"$work/$1" -o "$work/plugins/$1.so" "$work/$1"/*.c "${@:2}"
 }
 
 plugins_build_alone() {

@@ -1,7 +1,7 @@
 /* Holds devbuf's own declarations of other projects' interfaces against those projects' headers. */
-#include "../../core/tensor/dlpack_abi.h"
-#include "../../core/tensor/dtype.c" /* NOLINT(bugprone-suspicious-include): its table is not exported */
-#include "../../tools/adapters/onnxruntime/ort_abi.h"
+#include "../../core/support/dlpack_abi.h"
+#include "../../libs/onnxruntime/ort_abi.h"
+#include "../../libs/weights/dtype.c" /* NOLINT(bugprone-suspicious-include): its table is not exported */
 
 #include <dlpack/dlpack.h>
 #include <ggml.h>

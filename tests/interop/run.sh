@@ -11,7 +11,7 @@ BUILD_DIR=${1:---help}
 python_dir=$cache_dir/interop-python
 native_dir=$cache_dir/interop-native
 programs=$build_dir/interop
-library_dirs=("$build_dir"/{core,core/tensor,tools/adapters/onnxruntime})
+library_dirs=("$build_dir"/{core,libs/weights,libs/onnxruntime})
 
 # Makes the environment $1 with these packages, unless it was made with the same ones.
 need_environment() {
@@ -41,7 +41,7 @@ step() {
     timeout 900 "${@:2}" || failed+=("$1")
 }
 
-for file in tools/cli/devbuf core/tensor/libdevbuf-weights.so tools/adapters/onnxruntime/libdevbuf-onnxruntime.so; do
+for file in tools/cli/devbuf libs/weights/libdevbuf-weights.so libs/onnxruntime/libdevbuf-onnxruntime.so; do
     [[ -e $build_dir/$file ]] || die "$build_dir has no $file: build with the cli, weights and adapters features"
 done
 need_environment "$python_dir" python=3.12 pytorch-cpu=2.13 numpy=2.5 safetensors=0.8 transformers=5.17 gguf=0.17
@@ -52,7 +52,7 @@ export MODELS=$cache_dir/models
 
 mkdir -p "$programs"
 ln -sf "$build_dir/tools/cli/devbuf" "$native_dir/bin/llama-gguf-split" "$programs"
-compile tests/interop/abi.c -lggml-base
+compile -Icore tests/interop/abi.c -lggml-base
 compile docs/examples/ggml_graph.c -ldevbuf-weights -lggml-cpu -lggml-base
 compile docs/examples/onnxruntime_pool.c -ldevbuf-onnxruntime -lonnxruntime
 

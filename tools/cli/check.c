@@ -1,5 +1,5 @@
 /* devbuf check: plans the conformance suite of check/, and reports its outcomes. */
-#include "check/plan.h"
+#include "conformance/plan.h"
 
 #include <stdlib.h>
 

@@ -17,19 +17,6 @@ cli_sources = files(
   'bench_measure.c',
   'chart.c',
   'check.c',
-  'check/callbacks.c',
-  'check/devices.c',
-  'check/large.c',
-  'check/leaks.c',
-  'check/memory.c',
-  'check/mirror.c',
-  'check/pools.c',
-  'check/queues.c',
-  'check/rig.c',
-  'check/supervisor.c',
-  'check/transfers.c',
-  'check/usage.c',
-  'check/worker.c',
   'env.c',
   'list.c',
   'main.c',
@@ -39,12 +26,23 @@ cli_sources = files(
   'timing.c',
 )
 
+cli_extras = []
+if is_variable('devbuf_weights_dep')
+  cli_extras += declare_dependency(sources: files('load.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
+    dependencies: devbuf_weights_dep)
+endif
+if is_variable('remote_server')
+  cli_extras += declare_dependency(sources: files('keygen.c', 'serve.c'), compile_args: '-DDEVBUF_HAVE_REMOTE',
+    dependencies: remote_server)
+endif
+
 # The way from the installed command to its libraries, so that the tree can move.
 cli_to_libdir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
   '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / get_option('libdir'),
   check: true).stdout().strip()
 
-devbuf_cli = executable('devbuf', cli_sources,
+devbuf_cli = executable('devbuf', cli_sources, conformance_sources,
+  include_directories: [core_include, tools_include],
   c_args: cc.has_function('mallinfo2', prefix: '#include <malloc.h>') ? ['-DHAVE_MALLINFO2'] : [],
   dependencies: [devbuf_dep, jansson, zlib, threads, bench_crossover, trace_reader, cli_extras],
   install: true,

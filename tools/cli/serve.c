@@ -1,6 +1,6 @@
 /* `devbuf serve`: lends devices to other processes and machines. */
 #include "cli.h"
-#include "remote/server/server.h"
+#include "server/server.h"
 
 #include <errno.h>
 #include <signal.h>

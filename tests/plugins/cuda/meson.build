@@ -26,15 +26,3 @@ if nvcc.found()
     suite: 'cuda', timeout: 120)
 endif
 executable('test_kernel', 'test_kernel.c', dependencies: cuda_rig)
-
-bench_cuda = executable('bench_cuda', 'bench_cuda.c', dependencies: [bench_support, cuda_headers, dl])
-benchmark('cuda', bench_cuda, suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 180)
-test('cuda-benchmark-rehearsal', bench_cuda, args: '--rehearse',
-  suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
-
-# The check loads the driver into Python, which cannot load one that was built with a sanitizer.
-if get_option('b_sanitize') == 'none'
-  test('simulator-is-no-gpu', find_program('refuses_simulator.sh'),
-    args: [files('../../../tools/gpu-check.sh'), bench_cuda],
-    suite: 'cuda', env: test_env, depends: test_depends, timeout: 120)
-endif

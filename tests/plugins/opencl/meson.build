@@ -6,20 +6,6 @@ fs = import('fs')
 opencl_api = declare_dependency(dependencies: opencl,
   compile_args: ['-DCL_TARGET_OPENCL_VERSION=200', '-DCL_USE_DEPRECATED_OPENCL_1_2_APIS'])
 
-bench_opencl = executable('bench_opencl', 'bench_opencl.c', dependencies: [bench_support, opencl_api])
-foreach name, arguments : {
-  'transfers': ['transfers', 'opencl'],
-  'transfers-discrete': ['transfers', 'opencl?zero_copy=off'],
-  'small': ['small', 'opencl'],
-  'staged': ['staged', 'opencl?zero_copy=off'],
-  'device': ['device', 'opencl'],
-  'device-discrete': ['device', 'opencl?zero_copy=off'],
-  'queued': ['queued', 'opencl?zero_copy=off'],
-}
-  benchmark('opencl-' + name, bench_opencl, args: arguments, env: bench_env, depends: plugin_modules, suite: 'opencl',
-    timeout: 300)
-endforeach
-
 opencl_runtime = declare_dependency(
   link_with: static_library('opencl-runtime', 'runtime.c', dependencies: [test_support, opencl_api]),
   dependencies: [test_support, opencl_api])

@@ -33,9 +33,3 @@ test('remote-scarcity',
   env: test_env,
   depends: [test_depends, devbuf_cli],
   timeout: 300)
-
-bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
-foreach transport : ['tls', 'unix']
-  benchmark('remote-' + transport, bench_remote, args: transport, suite: 'remote', env: bench_env,
-    depends: [plugin_modules, devbuf_cli], timeout: 300)
-endforeach

@@ -1,8 +1,8 @@
 #include "served.h"
 
 #include "remote/key.h"
-#include "remote/server/listener.h"
 #include "remote/socket.h"
+#include "server/listener.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* A host name with two addresses, as "localhost" has on most machines. This program is its own resolver. */
-#include "remote/server/listener.h"
+#include "server/listener.h"
 #include "support/support.h"
 
 #include <netinet/in.h>

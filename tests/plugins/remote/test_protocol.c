@@ -1,7 +1,7 @@
 /* The bytes on the wire: the recorded conversation, and what a client makes of a server that departs from it. */
-#include "remote/server/requests.h"
 #include "remote/socket.h"
 #include "rig.h"
+#include "server/requests.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,0 +1,15 @@
+if get_option('adapters').disabled()
+  parts += {'PyTorch and CuPy hooks': 'no: turned off'}
+  subdir_done()
+endif
+
+# It needs the CUDA plugin only when it runs.
+parts += {'PyTorch and CuPy hooks': 'yes'}
+libdevbuf_allocator = shared_library('devbuf-allocator', 'allocator.c',
+  include_directories: core_include,
+  dependencies: [devbuf_dep, threads],
+  kwargs: library_kwargs)
+allocator_dep = declare_dependency(link_with: libdevbuf_allocator, dependencies: devbuf_dep)
+pkgconfig.generate(libdevbuf_allocator, description: 'The allocator hooks of PyTorch and CuPy, on devbuf\'s pool',
+  requires: libdevbuf)
+install_data('devbuf_allocator.py', install_dir: get_option('datadir') / 'devbuf')

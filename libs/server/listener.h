@@ -1,0 +1,21 @@
+/* A listening socket. */
+#ifndef REMOTE_SERVER_LISTENER_H
+#define REMOTE_SERVER_LISTENER_H
+
+#include "remote/address.h"
+
+#include <sys/stat.h>
+
+typedef struct listener {
+    int fd;                 /* non-blocking */
+    remote_address address; /* with the port that was picked, if 0 was asked for */
+    struct stat file;       /* a Unix socket's */
+} listener;
+
+/* A Unix socket gets mode 0600. It takes the place of one that nobody listens on, and of no other file. */
+devbuf_status listener_open(const remote_address *address, listener *out, remote_error *error);
+
+/* Also removes a Unix socket's file, unless another has taken its name. */
+void listener_close(const listener *self);
+
+#endif

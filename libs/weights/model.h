@@ -1,0 +1,67 @@
+/* An open model: its files and their tensors. The readers fill it; after that it never changes. */
+#ifndef WEIGHTS_MODEL_H
+#define WEIGHTS_MODEL_H
+
+#include "dtype.h"
+#include "file.h"
+
+#include <devbuf/weights.h>
+#include <stdatomic.h>
+
+/* One allocation, with the name after the shape. */
+typedef struct dvb_tensor {
+    const char *name;
+    const dvb_dtype *dtype;
+    const dvb_file *file;
+    uint64_t offset, bytes;
+    uint32_t rank;
+    int64_t shape[];
+} dvb_tensor;
+
+typedef struct dvb_named {
+    const char *name;
+    size_t index;
+} dvb_named;
+
+struct devbuf_weights {
+    atomic_size_t references;
+    dvb_file *files;
+    dvb_tensor **tensors;
+    size_t count, capacity;
+    dvb_named *by_name; /* sorted, so that no choice of names can make look-ups slow */
+};
+
+/* A tensor as its file describes it. */
+typedef struct dvb_record {
+    const char *name;
+    const dvb_dtype *dtype;
+    uint32_t rank;
+    int64_t shape[DEVBUF_MAX_RANK]; /* slowest first, none negative */
+    uint64_t offset;                /* from the start of the file's data */
+} dvb_record;
+
+/* Opens and identifies a file, which the model then owns. */
+devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **file, dvb_format *format);
+
+/* Works out the tensor's size, and appends it. */
+devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, const dvb_record *record);
+
+/* Fail if the model cannot take `more` tensors, or a tensor this rank. */
+devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more);
+devbuf_status dvb_check_rank(uint64_t rank);
+
+/* Ends a file, whose tensors are those from `first` on: sorts them, makes their offsets the file's, and checks that
+ * they are inside it and apart. If `packed`, they must also cover every byte from `data_start` to its end. */
+devbuf_status dvb_model_place(devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start,
+                              bool packed);
+
+/* Ends the model: builds by_name, and checks that no two tensors share a name. */
+devbuf_status dvb_model_finish(devbuf_weights *model);
+
+/* Closes the files and forgets the tensors. */
+void dvb_model_clear(devbuf_weights *model);
+
+/* NULL, with the last error set for NOT_FOUND, if there is no such tensor. */
+const dvb_tensor *dvb_model_tensor(const devbuf_weights *model, size_t index);
+
+#endif

@@ -1,0 +1,247 @@
+/* The hooks, called as PyTorch and CuPy call them, with the driver's fills as their kernels. The library keeps its
+ * state to the end of the process, so the tests share one driver and never destroy a stream. */
+#include "plugins/cuda/rig.h"
+
+#include <devbuf/allocator.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#define SIZE (4 * MIB)
+
+static CUcontext context;
+
+static devbuf_pool_stats stats_of(int device)
+{
+    devbuf_pool *pool = NULL;
+    devbuf_pool_stats stats = {sizeof stats};
+    assert_ok(devbuf_allocator_pool(device, &pool));
+    assert_ok(devbuf_pool_get_stats(pool, &stats));
+    return stats;
+}
+
+static void *set_new_block(CUstream stream, unsigned char value)
+{
+    void *memory = devbuf_torch_malloc(SIZE, 0, stream);
+    assert_non_null(memory);
+    assert_cu(cuMemsetD8Async((uintptr_t)memory, value, SIZE, stream));
+    return memory;
+}
+
+static unsigned char last_byte(const void *memory, CUstream stream)
+{
+    unsigned char byte = 0;
+    assert_cu(cuMemcpyDtoHAsync(&byte, (uintptr_t)memory + SIZE - 1, 1, stream));
+    assert_cu(cuStreamSynchronize(stream));
+    return byte;
+}
+
+static int start(void **state)
+{
+    start_driver(state);
+    context = enter_runtime(0);
+    return 0;
+}
+
+/* The pool hears of finished work from its queues' threads, so one reset may come too early. */
+static int empty_the_pool(void **state)
+{
+    (void)state;
+    assert_cu(cuCtxSynchronize());
+    assert_int_equal(stats_of(0).live_blocks, 0);
+    for (int tries = 0; tries < 30000 && stats_of(0).reserved_bytes; tries++) {
+        devbuf_torch_reset();
+        usleep(1000);
+    }
+    assert_int_equal(stats_of(0).reserved_bytes, 0);
+    return 0;
+}
+
+static void zero_bytes_and_unknown_pointers_are_harmless(void **state)
+{
+    (void)state;
+    assert_null(devbuf_torch_malloc(0, 0, NULL));
+    assert_null(devbuf_cupy_malloc(NULL, 0, 0));
+    devbuf_torch_free(NULL, 0, 0, NULL);
+    devbuf_torch_record_stream(NULL, NULL);
+    devbuf_torch_reset();
+
+    char *memory = devbuf_cupy_malloc(NULL, 1000, 0);
+    assert_int_equal((uintptr_t)memory % 512, 0);
+    devbuf_cupy_free(NULL, memory + 512, 0);
+    devbuf_cupy_free(NULL, memory, 7);
+    assert_int_equal(stats_of(0).live_bytes, 1000);
+    devbuf_cupy_free(NULL, memory, 0);
+}
+
+static void a_stream_reuses_its_own_blocks_without_waiting(void **state)
+{
+    (void)state;
+    CUstream streams[] = {NULL, make_stream(CU_STREAM_NON_BLOCKING)};
+    for (int i = 0; i < 2; i++) {
+        devbuf_torch_free(set_new_block(streams[i], 0), SIZE, 0, streams[i]);
+        uint64_t reserved = stats_of(0).reserved_bytes;
+        if (is_simulated())
+            fake_cuda_hold(streams[i]);
+        for (int round = 0; round < 200; round++)
+            devbuf_torch_free(set_new_block(streams[i], 1), SIZE, 0, streams[i]);
+        assert_int_equal(stats_of(0).reserved_bytes, reserved);
+        if (is_simulated())
+            fake_cuda_resume();
+    }
+}
+
+static void another_stream_never_gets_a_block_that_is_in_use(void **state)
+{
+    (void)state;
+    need_simulator();
+    CUstream slow = make_stream(CU_STREAM_NON_BLOCKING), fast = make_stream(CU_STREAM_NON_BLOCKING);
+    fake_cuda_hold(slow);
+    devbuf_torch_free(set_new_block(slow, 's'), SIZE, 0, slow);
+    void *memory = set_new_block(fast, 'f');
+    assert_cu(cuStreamSynchronize(fast));
+    fake_cuda_resume();
+    assert_cu(cuStreamSynchronize(slow));
+    assert_int_equal(last_byte(memory, fast), 'f');
+    devbuf_torch_free(memory, SIZE, 0, fast);
+}
+
+static void a_recorded_stream_keeps_a_block_from_reuse(void **state)
+{
+    (void)state;
+    need_simulator();
+    CUstream own = make_stream(CU_STREAM_NON_BLOCKING), side = make_stream(CU_STREAM_NON_BLOCKING);
+    void *copy = set_new_block(side, 0), *source = set_new_block(own, 'o');
+    assert_cu(cuStreamSynchronize(own));
+    fake_cuda_hold(side);
+    assert_cu(cuMemcpyDtoDAsync((uintptr_t)copy, (uintptr_t)source, SIZE, side));
+    devbuf_torch_record_stream(source, side);
+    devbuf_torch_free(source, SIZE, 0, own);
+
+    void *next = set_new_block(own, 'n');
+    assert_cu(cuStreamSynchronize(own));
+    fake_cuda_resume();
+    assert_int_equal(last_byte(copy, side), 'o');
+    devbuf_torch_free(next, SIZE, 0, own);
+    devbuf_torch_free(copy, SIZE, 0, side);
+}
+
+static void memory_of_a_captured_graph_is_never_reused(void **state)
+{
+    (void)state;
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    void *captured = set_new_block(stream, 'c');
+    devbuf_torch_free(captured, SIZE, 0, stream);
+    assert_int_equal(end_capture(stream), 1);
+
+    devbuf_torch_reset();
+    void *later = set_new_block(stream, 'l');
+    assert_cu(cuMemsetD8Async((uintptr_t)captured, 'c', SIZE, stream));
+    assert_int_equal(last_byte(later, stream), 'l');
+    devbuf_torch_free(later, SIZE, 0, stream);
+}
+
+static void each_gpu_has_its_pool_and_the_context_stays(void **state)
+{
+    (void)state;
+    need_two_gpus();
+    CUcontext current = NULL;
+    int ordinal = -1;
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    void *value = &ordinal, *memory = devbuf_torch_malloc(SIZE, 1, NULL);
+    assert_cu(cuCtxGetCurrent(&current));
+    assert_ptr_equal(current, context);
+    assert_cu(cuPointerGetAttributes(1, &name, &value, (uintptr_t)memory));
+    assert_int_equal(ordinal, 1);
+    assert_int_equal(stats_of(1).live_bytes, SIZE);
+
+    /* A stream of the other GPU may use it too. */
+    devbuf_torch_record_stream(memory, make_stream(CU_STREAM_NON_BLOCKING));
+    devbuf_torch_free(memory, SIZE, 1, NULL);
+    assert_int_equal(stats_of(1).live_bytes, 0);
+}
+
+/* PyTorch's default stream is NULL on every GPU, and the hook is not told which GPU is meant. */
+static void a_recorded_default_stream_may_be_that_of_another_gpu(void **state)
+{
+    (void)state;
+    need_simulator();
+    void *reader = devbuf_torch_malloc(SIZE, 0, NULL), *memory = devbuf_torch_malloc(SIZE, 1, NULL);
+    fake_cuda_hold(NULL);
+    devbuf_torch_record_stream(memory, NULL);
+    devbuf_torch_free(memory, SIZE, 1, NULL);
+    void *next = devbuf_torch_malloc(SIZE, 1, NULL);
+    fake_cuda_resume();
+    devbuf_torch_free(next, SIZE, 1, NULL);
+    devbuf_torch_free(reader, SIZE, 0, NULL);
+    assert_non_null(next);
+    assert_ptr_not_equal(next, memory);
+}
+
+static void a_failure_gives_null_and_its_reason(void **state)
+{
+    (void)state;
+    devbuf_pool *pool = NULL;
+    assert_null(devbuf_cupy_malloc(NULL, 1024 * GIB, 0));
+    assert_non_null(strstr(devbuf_last_error(), "1.0 TiB"));
+    assert_null(devbuf_cupy_malloc(CU_STREAM_PER_THREAD, 1, 0));
+    assert_non_null(strstr(devbuf_last_error(), "CU_STREAM_PER_THREAD"));
+    assert_null(devbuf_cupy_malloc(NULL, 1, 99));
+    assert_fails(devbuf_allocator_pool(99, &pool), DEVBUF_ERR_NOT_FOUND, "99");
+    assert_null(pool);
+}
+
+/* Keeps a few marked blocks on its own stream, and checks each before freeing it. */
+static void *churn(void *stream)
+{
+    enum { LIVE = 8 };
+    void *blocks[LIVE] = {0};
+    uint32_t marks[LIVE] = {0};
+    uint64_t seed = (uintptr_t)stream;
+    bool intact = cuCtxSetCurrent(context) == CUDA_SUCCESS;
+    for (int round = 0; intact && round < 400; round++) {
+        int i = round % LIVE;
+        uint32_t mark = marks[i];
+        if (blocks[i])
+            intact = cuMemcpyDtoHAsync(&mark, (uintptr_t)blocks[i], 4, stream) == CUDA_SUCCESS &&
+                     cuStreamSynchronize(stream) == CUDA_SUCCESS && mark == marks[i] &&
+                     cuMemsetD32Async((uintptr_t)blocks[i], 0, 1, stream) == CUDA_SUCCESS;
+        devbuf_cupy_free(stream, blocks[i], 0);
+        size_t words = 1 + random_below(&seed, 20000);
+        marks[i] = (uint32_t)random_next(&seed);
+        blocks[i] = devbuf_cupy_malloc(stream, words * 4, 0);
+        intact = intact && cuMemsetD32Async((uintptr_t)blocks[i], marks[i], words, stream) == CUDA_SUCCESS;
+    }
+    for (int i = 0; i < LIVE; i++)
+        devbuf_cupy_free(stream, blocks[i], 0);
+    return intact ? stream : NULL;
+}
+
+static void threads_on_their_own_streams_keep_their_bytes(void **state)
+{
+    (void)state;
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, churn, make_stream(CU_STREAM_NON_BLOCKING)), 0);
+    for (int i = 0; i < 4; i++) {
+        void *intact = NULL;
+        assert_int_equal(pthread_join(threads[i], &intact), 0);
+        assert_non_null(intact);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(zero_bytes_and_unknown_pointers_are_harmless, empty_the_pool),
+        cmocka_unit_test_teardown(a_stream_reuses_its_own_blocks_without_waiting, empty_the_pool),
+        cmocka_unit_test_teardown(another_stream_never_gets_a_block_that_is_in_use, empty_the_pool),
+        cmocka_unit_test_teardown(a_recorded_stream_keeps_a_block_from_reuse, empty_the_pool),
+        cmocka_unit_test_teardown(memory_of_a_captured_graph_is_never_reused, empty_the_pool),
+        cmocka_unit_test_teardown(each_gpu_has_its_pool_and_the_context_stays, empty_the_pool),
+        cmocka_unit_test_teardown(a_recorded_default_stream_may_be_that_of_another_gpu, empty_the_pool),
+        cmocka_unit_test_teardown(a_failure_gives_null_and_its_reason, empty_the_pool),
+        cmocka_unit_test_teardown(threads_on_their_own_streams_keep_their_bytes, empty_the_pool),
+    };
+    return cmocka_run_group_tests(tests, start, NULL);
+}

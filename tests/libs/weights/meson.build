@@ -1,0 +1,31 @@
+if not is_variable('devbuf_weights_dep')
+  subdir_done()
+endif
+
+weights_test_kwargs = {'suite': 'weights', 'depends': test_depends, 'timeout': 300}
+weight_files = declare_dependency(
+  link_with: static_library('weight-files', 'files.c', include_directories: tests_include),
+  include_directories: tests_include,
+  dependencies: devbuf_weights_dep)
+weight_checks = declare_dependency(
+  link_with: static_library('weight-checks', 'checks.c', dependencies: [test_support, weight_files]),
+  dependencies: [test_support, weight_files])
+
+foreach name : ['safetensors', 'gguf', 'json', 'open']
+  test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: [weight_checks, jansson]),
+    env: test_env, kwargs: weights_test_kwargs)
+endforeach
+
+test_weights_load = executable('test-weights-load', 'test_load.c', dependencies: weight_checks)
+foreach device, spec : test_devices
+  test('weights-load-' + device, test_weights_load, env: test_env + {'DEVBUF_TEST_DEVICE': spec},
+    kwargs: weights_test_kwargs)
+endforeach
+
+if is_variable('devbuf_cli')
+  test('weights-command',
+    executable('test-load-command', 'test_command.c',
+      c_args: get_option('b_sanitize') == 'none' ? [] : ['-DSANITIZED'],
+      dependencies: [weight_checks, jansson, cc.find_library('util', required: false)]),
+    args: devbuf_cli, env: test_env, kwargs: weights_test_kwargs)
+endif

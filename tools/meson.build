@@ -1,0 +1,4 @@
+tools_include = include_directories('.')
+
+subdir('conformance')
+subdir('cli')
