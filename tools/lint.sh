@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: tools/lint.sh [FILE...]
 #
-# Checks the named files, or all that git tracks, with clang-format, clang-tidy, shellcheck, ruff and mypy.
+# Checks the named files, or all that git tracks, with clang-format, clang-tidy, shellcheck, ruff and mypy, and
+# the whole tree against the include rule.
 # clang-tidy checks the C files that $BUILD_DIR (by default build/) compiles, so configure that first.
 files=()
 (($# == 0)) || [[ $1 == --help ]] || mapfile -t files < <(realpath --relative-to "$(dirname "$0")/.." -- "$@")
@@ -50,5 +51,6 @@ check '\.(c|h|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
 check '(\.sh|^\.ci/run)$' shellcheck --external-sources
 check '\.py$' ruff check --quiet
 check '^(libs|tools|docs|tests/abi)/.*\.py$' mypy --strict --no-error-summary
+python3 tools/check_includes.py || failed+=(check_includes)
 check '\.c$' tidy
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}"

@@ -1,5 +1,7 @@
 #include "base/host_copy.h"
 
+#include "support/units.h"
+
 #include <string.h>
 
 #if defined(__x86_64__)

@@ -1,14 +1,10 @@
 #include "base/status.h"
+#include "support/units.h"
 
 #include <devbuf/size.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
 
 /* The bytes in one of `unit`, or 0 if there is no such unit. */
 static uint64_t unit_bytes(const char *unit, size_t length)
@@ -31,29 +27,13 @@ devbuf_status devbuf_size_parse(const char *text, uint64_t *out)
 {
     if (!text || !out)
         return dvb_fail_null("the text or the output");
-    const char *next = text + strspn(text, " \t");
-    bool has_digits = is_digit(*next), overflow = false;
-    uint64_t bytes = 0;
-    for (; is_digit(*next); next++)
-        overflow |= __builtin_mul_overflow(bytes, 10, &bytes) || __builtin_add_overflow(bytes, *next - '0', &bytes);
-
-    const char *fraction = next + (*next == '.');
-    size_t fraction_digits = strspn(fraction, "0123456789");
-    next = fraction + fraction_digits;
-    next += strspn(next, " \t");
-    size_t unit_length = strcspn(next, " \t");
-    uint64_t unit = unit_bytes(next, unit_length);
-    next += unit_length;
+    dvb_quantity quantity;
+    const uint64_t unit = dvb_quantity_split(text, &quantity) ? unit_bytes(quantity.unit, quantity.unit_length) : 0;
     /* "1.024" with no unit may be someone's thousands separator, so it is refused rather than read as 1. */
-    if (!(has_digits || fraction_digits) || !unit || next[strspn(next, " \t")] || (unit == 1 && fraction_digits))
+    if (!unit || (unit == 1 && quantity.fraction_digits))
         return dvb_fail(DEVBUF_ERR_INVALID, "\"%s\" is not a size; write it as 4096, 64k or 1.5GiB", text);
-
-    uint64_t part = 0;
-    while (fraction_digits--)
-        part = (part + (uint64_t)(fraction[fraction_digits] - '0') * unit) / 10;
-    if (overflow || __builtin_mul_overflow(bytes, unit, &bytes) || __builtin_add_overflow(bytes, part, &bytes))
+    if (!dvb_quantity_scale(&quantity, unit, out))
         return dvb_fail(DEVBUF_ERR_INVALID, "\"%s\" does not fit in 64 bits", text);
-    *out = bytes;
     return DEVBUF_OK;
 }
 

@@ -94,34 +94,3 @@ devbuf_status dvb_error_raise(const dvb_error *error)
 {
     return error->status == DEVBUF_OK ? DEVBUF_OK : devbuf_fail(error->status, "%s", error->text);
 }
-
-static devbuf_status shared_size(const void *given, size_t known_size, const char *type, size_t *out)
-{
-    size_t size = *(const size_t *)given;
-    if (size < sizeof(size_t))
-        return dvb_fail(DEVBUF_ERR_INVALID, "struct_size is %zu: set it to sizeof(%s)", size, type);
-    *out = size < known_size ? size : known_size;
-    return DEVBUF_OK;
-}
-
-devbuf_status dvb_struct_import(void *known, size_t known_size, const void *given, const char *type)
-{
-    size_t size = 0;
-    memset(known, 0, known_size);
-    devbuf_status status = given ? shared_size(given, known_size, type, &size) : DEVBUF_OK;
-    if (size)
-        memcpy(known, given, size);
-    *(size_t *)known = known_size;
-    return status;
-}
-
-devbuf_status dvb_struct_export(void *given, const void *known, size_t known_size, const char *type)
-{
-    size_t size = 0;
-    if (!given)
-        return dvb_fail(DEVBUF_ERR_INVALID, "the %s to fill is NULL", type);
-    devbuf_status status = shared_size(given, known_size, type, &size);
-    if (status == DEVBUF_OK)
-        memcpy((size_t *)given + 1, (const size_t *)known + 1, size - sizeof(size_t));
-    return status;
-}

@@ -2,6 +2,8 @@
 #ifndef CORE_BASE_STATUS_H
 #define CORE_BASE_STATUS_H
 
+#include "support/sized.h"
+
 #include <devbuf/status.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -45,10 +47,5 @@ static inline void dvb_shared_error_keep(dvb_shared_error *error, devbuf_status 
     if (status != DEVBUF_OK && !atomic_exchange(&error->is_set, true))
         dvb_error_keep(&error->first, status);
 }
-
-/* Size-first structs. Importing fills `known` from the part that both sides know, and zeroes the rest; NULL is all
- * defaults. Exporting writes no further than the caller's struct_size. */
-devbuf_status dvb_struct_import(void *known, size_t known_size, const void *given, const char *type);
-devbuf_status dvb_struct_export(void *given, const void *known, size_t known_size, const char *type);
 
 #endif

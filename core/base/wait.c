@@ -9,23 +9,6 @@
 enum { QUIET, SLEEPING, RUNG };
 enum { FIRST_PAUSES = 32, MOST_PAUSES = 512 };
 
-static const uint64_t SECOND = 1000 * DVB_MILLISECOND;
-
-uint64_t dvb_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
-uint64_t dvb_deadline(uint64_t timeout_ns)
-{
-    uint64_t deadline = DEVBUF_FOREVER;
-    if (timeout_ns == DEVBUF_FOREVER || __builtin_add_overflow(dvb_now(), timeout_ns, &deadline))
-        return DEVBUF_FOREVER;
-    return deadline;
-}
-
 bool dvb_bell_set(dvb_bell *bell)
 {
     return atomic_exchange(&bell->state, RUNG) == SLEEPING;
@@ -44,7 +27,7 @@ void dvb_bell_ring(dvb_bell *bell)
 
 bool dvb_bell_wait(dvb_bell *bell, uint64_t deadline)
 {
-    const struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    const struct timespec until = dvb_timespec(deadline);
     uint32_t quiet = QUIET;
     atomic_compare_exchange_strong(&bell->state, &quiet, SLEEPING);
     while (atomic_load(&bell->state) == SLEEPING)

@@ -2,15 +2,9 @@
 #ifndef CORE_BASE_WAIT_H
 #define CORE_BASE_WAIT_H
 
-#include <devbuf/status.h>
+#include "support/clock.h"
+
 #include <stdatomic.h>
-
-#define DVB_MICROSECOND UINT64_C(1000)
-#define DVB_MILLISECOND (1000 * DVB_MICROSECOND)
-
-/* Monotonic nanoseconds. A deadline is such a time, or DEVBUF_FOREVER. */
-uint64_t dvb_now(void);
-uint64_t dvb_deadline(uint64_t timeout_ns);
 
 /* Lets one thread sleep until others ring. A ring with nobody asleep ends the next wait at once. Zeroed, it is quiet.
  */

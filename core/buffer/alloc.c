@@ -84,7 +84,7 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
         return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
 
     const uint64_t slack =
-        size && size <= DVB_LARGEST_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
+        size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
     status = make_buffer(&(dvb_memory){device, DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
     if (status == DEVBUF_OK) {
         (*out)->offset = dvb_memory_padding((*out)->memory, alignment);

@@ -158,7 +158,7 @@ static devbuf_status open_by_kind(dvb_memory *memory)
 {
     const uint64_t largest = memory->device->info.max_alloc_bytes;
     devbuf_status status = DEVBUF_OK;
-    if (memory->size > DVB_LARGEST_SIZE)
+    if (memory->size > DVB_MAX_SIZE)
         return dvb_fail(DEVBUF_ERR_NO_MEMORY, "no memory is that large");
     switch (memory->kind) {
     case DVB_MEMORY_STAGING:

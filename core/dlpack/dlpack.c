@@ -134,10 +134,10 @@ devbuf_status devbuf_dlpack_export(devbuf_buffer *buffer, const devbuf_tensor_la
     if (!buffer || !given || !out)
         return devbuf_fail(DEVBUF_ERR_INVALID, "DLPack export: the buffer, the layout or the output is NULL");
 
-    devbuf_tensor_layout layout = {sizeof layout};
+    devbuf_tensor_layout layout;
     int64_t strides[DEVBUF_MAX_RANK];
     extent span = {0};
-    devbuf_status status = dvb_copy_sized(&layout, given, "devbuf_tensor_layout");
+    devbuf_status status = dvb_struct_import(&layout, sizeof layout, given, "devbuf_tensor_layout");
     if (status == DEVBUF_OK)
         status = measure(&layout, strides, &span);
     if (status != DEVBUF_OK)
@@ -243,8 +243,9 @@ devbuf_status devbuf_dlpack_import(devbuf_device *device, struct DLManagedTensor
     found.offset = span.before;
     /* Nothing may fail once the buffer owns the tensor. */
     if (status == DEVBUF_OK && layout)
-        status = dvb_check_sized(layout, "devbuf_tensor_layout");
+        status = dvb_struct_check_size(layout->struct_size, "devbuf_tensor_layout");
     if (status == DEVBUF_OK)
         status = adopt(device, tensor, span, out);
-    return status == DEVBUF_OK && layout ? dvb_copy_sized(layout, &found, "devbuf_tensor_layout") : status;
+    return status == DEVBUF_OK && layout ? dvb_struct_export(layout, &found, sizeof found, "devbuf_tensor_layout")
+                                         : status;
 }

@@ -156,7 +156,7 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
     if (queue && queue->device->env != pool->device->env)
         return dvb_device_refuse(pool->device, DEVBUF_ERR_INVALID, "%s", "the queue belongs to another environment");
     /* An empty buffer needs no pool, and the others are refused there. */
-    if (size == 0 || size > DVB_LARGEST_SIZE || !dvb_device_is_usable(pool->device))
+    if (size == 0 || size > DVB_MAX_SIZE || !dvb_device_is_usable(pool->device))
         return alloc_unusual(pool, size, out);
 
     /* Inside a queued call, the queue's newer blocks belong to steps that come after it. */

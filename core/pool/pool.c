@@ -18,7 +18,7 @@ static devbuf_status read_options(devbuf_pool_options *known, const devbuf_pool_
                         known->alignment);
     if (known->host_flags && !(known->flags & DEVBUF_POOL_HOST))
         return dvb_fail(DEVBUF_ERR_INVALID, "host_flags are for a pool with DEVBUF_POOL_HOST");
-    known->limit = known->limit ? dvb_min(known->limit, DVB_LARGEST_SIZE) : DVB_LARGEST_SIZE;
+    known->limit = known->limit ? dvb_min(known->limit, DVB_MAX_SIZE) : DVB_MAX_SIZE;
     return dvb_memory_check_flags(DVB_MEMORY_HOST, known->host_flags);
 }
 

@@ -1,3 +1,4 @@
+/* Arithmetic on sizes, and the step from a struct's member to the struct. */
 #ifndef CORE_SUPPORT_MATH_H
 #define CORE_SUPPORT_MATH_H
 
@@ -6,12 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define DVB_KIB UINT64_C(1024)
-#define DVB_MIB (1024 * DVB_KIB)
-#define DVB_GIB (1024 * DVB_MIB)
-
 /* No memory is this large, and sums of a few such sizes cannot wrap. */
-#define DVB_LARGEST_SIZE (UINT64_C(1) << 60)
+#define DVB_MAX_SIZE (UINT64_C(1) << 60)
 
 #define DVB_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -30,8 +30,7 @@ static const dvb_tensor *tensor_at(const job *load, size_t i)
 
 static devbuf_status check_job(job *load, const devbuf_weights_options *options)
 {
-    load->options.struct_size = sizeof load->options;
-    devbuf_status status = options ? dvb_copy_sized(&load->options, options, "devbuf_weights_options") : DEVBUF_OK;
+    devbuf_status status = dvb_struct_import(&load->options, sizeof load->options, options, "devbuf_weights_options");
     if (status != DEVBUF_OK)
         return status;
     uint64_t alignment = load->options.alignment;

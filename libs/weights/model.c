@@ -201,7 +201,7 @@ devbuf_status devbuf_weights_get_tensor(const devbuf_weights *weights, size_t in
         .file = tensor->file->path,
         .file_offset = tensor->offset,
     };
-    return dvb_copy_sized(out, &info, "devbuf_tensor_info");
+    return dvb_struct_export(out, &info, sizeof info, "devbuf_tensor_info");
 }
 
 devbuf_status devbuf_weights_find(const devbuf_weights *weights, const char *name, size_t *out)

@@ -28,7 +28,7 @@ need_environment() {
 
 # Builds the C file $1 with these libraries. The plain build cannot, since it lacks the runtimes' headers.
 compile() {
-    local flags=(-std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -Wno-missing-field-initializers -Iinclude
+    local flags=(-std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -Wno-missing-field-initializers -Iinclude -Icore
         -isystem "$native_dir/include" -isystem "$native_dir/include/onnxruntime/core/session")
     cc "${flags[@]}" -o "$programs/$(basename "$1" .c)" "$@" "${library_dirs[@]/#/-L}" -ldevbuf \
         -L"$native_dir/lib" -Wl,-rpath,"$native_dir/lib"
@@ -52,7 +52,7 @@ export MODELS=$cache_dir/models
 
 mkdir -p "$programs"
 ln -sf "$build_dir/tools/cli/devbuf" "$native_dir/bin/llama-gguf-split" "$programs"
-compile -Icore tests/interop/abi.c -lggml-base
+compile tests/interop/abi.c -lggml-base
 compile docs/examples/ggml_graph.c -ldevbuf-weights -lggml-cpu -lggml-base
 compile docs/examples/onnxruntime_pool.c -ldevbuf-onnxruntime -lonnxruntime
 

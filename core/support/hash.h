@@ -1,0 +1,149 @@
+/* An intrusive hash table with 64-bit keys. Zeroed, it is empty; it must not move while it holds items.
+ *
+ * It uses linear hashing: the table grows by splitting one bucket at a time, so no call ever rehashes all items. The
+ * buckets lie in segments of doubling size, which never move. Inserting allocates nothing and cannot fail. The owner
+ * supplies new segments when it suits it, for example outside a spinlock; without them, chains only get longer. */
+#ifndef CORE_SUPPORT_HASH_H
+#define CORE_SUPPORT_HASH_H
+
+#include "support/math.h"
+
+#include <stdlib.h>
+
+enum { DVB_HASH_MAX_SEGMENTS = 32, DVB_HASH_BUCKETS_PER_ITEM = 2 };
+
+typedef struct dvb_hash_link {
+    struct dvb_hash_link *next;
+    uint64_t key;
+} dvb_hash_link;
+
+typedef struct dvb_hash {
+    size_t count;
+    size_t last_bucket;
+    unsigned segment_count;
+    dvb_hash_link *first_bucket;
+    dvb_hash_link **segments[DVB_HASH_MAX_SEGMENTS]; /* segment i has the buckets from 2^i to 2^(i+1) - 1 */
+} dvb_hash;
+
+static inline size_t dvb_hash_of(uint64_t key)
+{
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+static inline unsigned dvb_hash_segment_of(size_t bucket)
+{
+    return 63U - (unsigned)__builtin_clzll(bucket | 1);
+}
+
+static inline dvb_hash_link **dvb_hash_bucket_at(dvb_hash *table, size_t bucket)
+{
+    const unsigned segment = dvb_hash_segment_of(bucket);
+    return bucket ? &table->segments[segment][bucket - ((size_t)1 << segment)] : &table->first_bucket;
+}
+
+static inline dvb_hash_link **dvb_hash_bucket_for(dvb_hash *table, uint64_t key)
+{
+    /* A key whose bucket does not exist yet is in the bucket that will be split to make it. */
+    const size_t half = (size_t)1 << dvb_hash_segment_of(table->last_bucket);
+    const size_t bucket = dvb_hash_of(key) & (2 * half - 1);
+    return dvb_hash_bucket_at(table, bucket - (bucket > table->last_bucket) * half);
+}
+
+/* The pointer that leads to the key's item, or the NULL at the end of the key's chain. */
+static inline dvb_hash_link **dvb_hash_slot(dvb_hash *table, uint64_t key)
+{
+    dvb_hash_link **slot = dvb_hash_bucket_for(table, key);
+    while (*slot && (*slot)->key != key)
+        slot = &(*slot)->next;
+    return slot;
+}
+
+static inline dvb_hash_link *dvb_hash_find(dvb_hash *table, uint64_t key)
+{
+    return *dvb_hash_slot(table, key);
+}
+
+static inline bool dvb_hash_is_crowded(const dvb_hash *table)
+{
+    return table->count * DVB_HASH_BUCKETS_PER_ITEM > table->last_bucket + 1;
+}
+
+static inline bool dvb_hash_has_spare_bucket(const dvb_hash *table)
+{
+    return table->last_bucket + 1 < (size_t)1 << table->segment_count;
+}
+
+/* Adds a bucket, and moves into it the items that belong there. */
+static inline void dvb_hash_split(dvb_hash *table)
+{
+    const size_t bucket = ++table->last_bucket, half = (size_t)1 << dvb_hash_segment_of(bucket);
+    dvb_hash_link **stays = dvb_hash_bucket_at(table, bucket - half), **moves = dvb_hash_bucket_at(table, bucket);
+    for (dvb_hash_link *link = *stays; link; link = link->next) {
+        dvb_hash_link ***end = dvb_hash_of(link->key) & half ? &moves : &stays;
+        **end = link;
+        *end = &link->next;
+    }
+    *stays = *moves = NULL;
+}
+
+/* The key must not be in the table yet. */
+static inline void dvb_hash_insert(dvb_hash *table, dvb_hash_link *link, uint64_t key)
+{
+    table->count++;
+    /* One more split than an item needs, so that a table that had to wait for a segment catches up. */
+    for (int i = 0; i <= DVB_HASH_BUCKETS_PER_ITEM && dvb_hash_is_crowded(table) && dvb_hash_has_spare_bucket(table);
+         i++)
+        dvb_hash_split(table);
+    dvb_hash_link **bucket = dvb_hash_bucket_for(table, key);
+    *link = (dvb_hash_link){.next = *bucket, .key = key};
+    *bucket = link;
+}
+
+/* Removes and returns the key's item, or NULL if there is none. */
+static inline dvb_hash_link *dvb_hash_remove(dvb_hash *table, uint64_t key)
+{
+    dvb_hash_link **slot = dvb_hash_slot(table, key), *link = *slot;
+    if (link) {
+        *slot = link->next;
+        table->count--;
+    }
+    return link;
+}
+
+/* The size in bytes of the segment that the table needs next, or 0 while it needs none. */
+static inline size_t dvb_hash_segment_wanted(const dvb_hash *table)
+{
+    if (!dvb_hash_is_crowded(table) || dvb_hash_has_spare_bucket(table) ||
+        table->segment_count == DVB_HASH_MAX_SEGMENTS)
+        return 0;
+    return sizeof(dvb_hash_link *) << table->segment_count;
+}
+
+/* Gives the table `size` bytes from malloc, which need not be zeroed. False if it no longer wants a segment of that
+ * size, in which case the caller frees them. */
+static inline bool dvb_hash_add_segment(dvb_hash *table, void *segment, size_t size)
+{
+    if (!segment || size != dvb_hash_segment_wanted(table))
+        return false;
+    table->segments[table->segment_count++] = segment;
+    return true;
+}
+
+/* Call before inserting, where it is fine to call malloc. */
+static inline void dvb_hash_grow(dvb_hash *table)
+{
+    const size_t size = dvb_hash_segment_wanted(table);
+    void *segment = size ? malloc(size) : NULL;
+    if (segment)
+        table->segments[table->segment_count++] = segment;
+}
+
+/* Frees the segments, and leaves the table empty. The items are the owner's to free. */
+static inline void dvb_hash_deinit(dvb_hash *table)
+{
+    for (unsigned i = 0; i < table->segment_count; i++)
+        free(table->segments[i]);
+    *table = (dvb_hash){0};
+}
+
+#endif
