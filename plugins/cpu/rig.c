@@ -1,6 +1,8 @@
 /* An emulated device: its options, and the delays and failures that they ask for. */
 #include "cpu.h"
 
+#include "support/limits.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -100,7 +102,7 @@ static devbuf_status describe(devbuf_env *env, void *user, uint32_t index, devbu
     (void)env, (void)user;
     snprintf(info->name, sizeof info->name, "Emulated device in host memory");
     info->index = index;
-    info->total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    info->total_bytes = dvb_memory_limit();
     info->alignment = CPU_ALIGNMENT;
     info->page_size = CPU_PAGE_SIZE;
     info->native_kind = DEVBUF_NATIVE_POINTER;
