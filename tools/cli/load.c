@@ -1,10 +1,11 @@
 /* devbuf load: puts a model's tensors on a device, and lists them. */
 #include "cli.h"
+#include "crc32.h"
+#include "support/math.h"
 
 #include <devbuf/weights.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, WIDEST_NAME_COLUMN = 64 };
 
@@ -103,9 +104,9 @@ static int checksum_tensors(job *load)
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
         uint64_t size = devbuf_buffer_size(load->buffers[i]);
         for (uint64_t offset = 0; offset < size && status == DEVBUF_OK; offset += READ_BACK_BYTES) {
-            uInt amount = size - offset < READ_BACK_BYTES ? (uInt)(size - offset) : READ_BACK_BYTES;
+            size_t amount = (size_t)dvb_min(size - offset, READ_BACK_BYTES);
             status = devbuf_buffer_read(chunk, load->buffers[i], offset, amount);
-            load->checksums[i] = (uint32_t)crc32(load->checksums[i], chunk, amount);
+            load->checksums[i] = cli_crc32(load->checksums[i], chunk, amount);
             show_progress(load, done += amount, load->bytes);
         }
     }

@@ -1,10 +1,9 @@
 # The pool's tests and benchmarks read traces too.
 trace_reader = declare_dependency(sources: files('trace.c'), include_directories: include_directories('.'))
 
-zlib = dependency('zlib', required: get_option('cli'))
-wants_cli = get_option('cli').require(jansson.found() and zlib.found(), error_message: 'Jansson was not found')
+wants_cli = get_option('cli').require(jansson.found(), error_message: 'Jansson was not found')
 if wants_cli.disabled()
-  parts += {'cli': 'no: ' + (get_option('cli').disabled() ? 'turned off' : 'it needs Jansson and zlib')}
+  parts += {'cli': 'no: ' + (get_option('cli').disabled() ? 'turned off' : 'Jansson was not found')}
   subdir_done()
 endif
 parts += {'cli': 'yes'}
@@ -28,7 +27,7 @@ cli_sources = files(
 
 cli_extras = []
 if is_variable('devbuf_weights_dep')
-  cli_extras += declare_dependency(sources: files('load.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
+  cli_extras += declare_dependency(sources: files('crc32.c', 'load.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
     dependencies: devbuf_weights_dep)
 endif
 if is_variable('remote_server')
@@ -44,7 +43,7 @@ cli_to_libdir = run_command('realpath', '--canonicalize-missing', '--no-symlinks
 devbuf_cli = executable('devbuf', cli_sources, conformance_sources,
   include_directories: [core_include, tools_include],
   c_args: cc.has_function('mallinfo2', prefix: '#include <malloc.h>') ? ['-DHAVE_MALLINFO2'] : [],
-  dependencies: [devbuf_dep, jansson, zlib, threads, bench_crossover, trace_reader, cli_extras],
+  dependencies: [devbuf_dep, jansson, threads, bench_crossover, trace_reader, cli_extras],
   install: true,
   install_rpath: '$ORIGIN' / cli_to_libdir)
 install_man('../../docs/devbuf.1')
