@@ -15,8 +15,8 @@ core_include = include_directories('core')
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 plugin_dir = get_option('libdir') / 'devbuf'
-wants_jansson = not (get_option('cli').disabled() and get_option('weights').disabled())
-jansson = dependency(wants_jansson ? 'jansson' : '', required: false, allow_fallback: true)
+# The command writes JSON with it, and the tests read that JSON.
+jansson = dependency(get_option('cli').disabled() ? '' : 'jansson', required: false, allow_fallback: true)
 
 # Each optional part says here whether it is built and, if not, why.
 parts = {}

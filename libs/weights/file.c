@@ -1,7 +1,5 @@
 #include "file.h"
 
-#include "json.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,15 +9,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define JSON_SPACE " \t\r\n"
+
 devbuf_status dvb_in_file(devbuf_status status, const char *path)
 {
     /* Only a long path's end is kept, to leave room for the cause. */
-    enum { MOST = 400 };
+    enum { MAX_SHOWN = 400 };
     size_t length = strlen(path);
     if (status == DEVBUF_OK)
         return status;
-    return devbuf_fail(status, "%s%s: %s", length > MOST ? "..." : "", path + (length > MOST ? length - MOST : 0),
-                       devbuf_last_error());
+    return devbuf_fail(status, "%s%s: %s", length > MAX_SHOWN ? "..." : "",
+                       path + (length > MAX_SHOWN ? length - MAX_SHOWN : 0), devbuf_last_error());
 }
 
 devbuf_status dvb_in_tensor(devbuf_status status, const char *name)
@@ -101,8 +101,14 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Names the files that people most often have in place of a model; NULL if it is none of them. */
-static const char *impostor(const char *head, const char *text)
+const char *dvb_skip_bom(const char *text)
+{
+    return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+}
+
+/* Says what a file is, if it is one that people often have in place of a model; otherwise NULL. `head` is its first
+ * bytes, and `text` is the same without a byte order mark and white space. */
+static const char *describe_other_format(const char *head, const char *text)
 {
     if (starts_with(text, "version https://git-lfs") || starts_with(text, "version https://hawser"))
         return "this is a Git LFS pointer, not the file that it stands for; fetch that with `git lfs pull`";
@@ -131,26 +137,27 @@ devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out)
         return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the file is empty; was the download truncated?");
 
     *out = starts_with(head, "GGUF") ? DVB_GGUF : DVB_SAFETENSORS;
-    /* safetensors has no magic number, and its header's length can look like anyone else's, so it goes first. */
+    /* safetensors starts with its header's length, which can look like another format's magic number. So it is
+     * recognised first: by a length below 4 GiB, followed by a brace. */
     bool small_length = dvb_little_endian(head + 4, 4) == 0;
-    bool opens_object = head[8 + strspn(head + 8, DVB_JSON_SPACE)] == '{';
+    bool opens_object = head[8 + strspn(head + 8, JSON_SPACE)] == '{';
     if (*out == DVB_GGUF || (small_length && opens_object))
         return DEVBUF_OK;
 
     const char *text = dvb_skip_bom(head);
-    text += strspn(text, DVB_JSON_SPACE);
+    text += strspn(text, JSON_SPACE);
     if (*text == '{' && strlen(head) == size) {
         *out = DVB_INDEX;
         return DEVBUF_OK;
     }
-    const char *cause = impostor(head, text);
+    const char *cause = describe_other_format(head, text);
     if (cause)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "%s", cause);
     if (starts_with(head, "FUGG") || (opens_object && dvb_little_endian(head, 4) == 0))
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "this file is big-endian; only little-endian files can be loaded");
     if (size <= 8)
         return dvb_file_truncated(file, "any header", 9);
-    /* An absurd length, unless it is text: the reader refuses it by name. */
+    /* A brace after eight bytes that are not text is safetensors with too large a length. Its reader will say so. */
     if (opens_object && (strlen(head) < size || !isascii(head[7])))
         return DEVBUF_OK;
     return devbuf_fail(DEVBUF_ERR_FORMAT,

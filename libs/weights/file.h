@@ -2,10 +2,12 @@
 #ifndef WEIGHTS_FILE_H
 #define WEIGHTS_FILE_H
 
+#include "support/list.h"
+
 #include <devbuf/status.h>
 
 typedef struct dvb_file {
-    struct dvb_file *next;
+    dvb_link link; /* in its model's list of files */
     int fd;
     uint64_t size;
     char path[];
@@ -27,10 +29,14 @@ devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out);
 /* The error of a file that would need `needed` bytes to hold `what`. */
 devbuf_status dvb_file_truncated(const dvb_file *file, const char *what, uint64_t needed);
 
-/* Return `status`; if it is a failure, the last error now starts with the path, or the tensor's name. */
+/* These return `status`. If it is a failure, they put the path, or the tensor's name, before the last error. */
 devbuf_status dvb_in_file(devbuf_status status, const char *path);
 devbuf_status dvb_in_tensor(devbuf_status status, const char *name);
 
+/* The text after its UTF-8 byte order mark, if it has one. */
+const char *dvb_skip_bom(const char *text);
+
+/* Fails with "cannot ACTION: " and the text of errno. */
 devbuf_status dvb_fail_errno(const char *action);
 
 static inline devbuf_status dvb_fail_host_memory(void)

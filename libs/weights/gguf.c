@@ -1,13 +1,24 @@
-#include "readers.h"
+#include "gguf.h"
+
+#include "support/math.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TYPE_U32 = 4, TYPE_F32 = 6, TYPE_BOOL = 7, TYPE_STRING = 8, TYPE_ARRAY = 9, TYPE_F64 = 12, TYPE_COUNT };
-enum { DEFAULT_ALIGNMENT = 32, LEAST_ENTRY_BYTES = 13, LEAST_RECORD_BYTES = 24 };
+enum {
+    TYPE_U8 = 0,
+    TYPE_U32 = 4,
+    TYPE_F32 = 6,
+    TYPE_BOOL = 7,
+    TYPE_STRING = 8,
+    TYPE_ARRAY = 9,
+    TYPE_F64 = 12,
+    TYPE_COUNT
+};
+enum { DEFAULT_ALIGNMENT = 32, MIN_ENTRY_BYTES = 13, MIN_RECORD_BYTES = 24 };
 
-/* For a string or an array, the size of an empty one. */
+/* The size of a metadata value of each type. For a string or an array, it is the size of an empty one. */
 static const uint8_t value_bytes[TYPE_COUNT] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
 
 /* The metadata that says where tensors are. The rest is skipped. */
@@ -26,6 +37,7 @@ typedef struct reader {
     char name[DEVBUF_WEIGHTS_MAX_NAME_BYTES + 1];
 } reader;
 
+/* Fails the reader with this message, unless it has already failed. */
 #define REFUSE(from, ...)                                                                                              \
     ((from)->status =                                                                                                  \
          (from)->status ? (from)->status : (devbuf_fail(DEVBUF_ERR_FORMAT, __VA_ARGS__), DEVBUF_ERR_FORMAT))
@@ -47,14 +59,13 @@ static void skip(reader *from, uint64_t count, uint64_t size)
         from->position += count * size;
 }
 
-/* The next bytes, no more than fit in the window; NULL after a failure. */
+/* Gives the next `size` bytes, which must fit in the window. NULL after a failure. */
 static const unsigned char *take(reader *from, size_t size)
 {
     uint64_t start = from->position;
     skip(from, size, 1);
     if (!from->status && from->position > from->window_end) {
-        uint64_t rest = from->file->size - start;
-        size_t amount = rest < sizeof from->window ? (size_t)rest : sizeof from->window;
+        size_t amount = (size_t)dvb_min(from->file->size - start, sizeof from->window);
         from->status = dvb_file_read(from->window, from->file, start, amount);
         from->window_start = start;
         from->window_end = start + amount;
@@ -102,8 +113,8 @@ static void skip_values(reader *from, uint32_t type, uint64_t count, int depth)
         REFUSE(from, "the nesting of \"%.200s\" is past the limit of %d levels", from->name, depth);
     has_room(from, count, value_bytes[type]);
     for (uint64_t i = 0; i < count && !from->status; i++) {
-        /* A string is an array of bytes, whose type 0 goes unsaid. */
-        uint32_t item_type = type == TYPE_ARRAY ? read_value_type(from) : 0;
+        /* A string is stored as an array of bytes is, but without the item type. */
+        uint32_t item_type = type == TYPE_ARRAY ? read_value_type(from) : TYPE_U8;
         skip_values(from, item_type, read_number(from, 8), depth + 1);
     }
 }
@@ -132,7 +143,7 @@ static void read_entry(reader *from)
 /* Reads what follows a tensor's name. */
 static devbuf_status read_record(reader *from, devbuf_weights *model)
 {
-    dvb_record record = {from->name, .rank = (uint32_t)read_number(from, 4)};
+    dvb_record record = {.name = from->name, .rank = (uint32_t)read_number(from, 4)};
     devbuf_status status = dvb_check_rank(record.rank);
     if (status != DEVBUF_OK)
         return status;
@@ -166,7 +177,7 @@ static devbuf_status read_version(reader *from)
     uint64_t version = read_number(from, 4);
     if (from->status || version == 2 || version == 3)
         return from->status;
-    /* Nothing else tells the byte order. */
+    /* GGUF has no flag for its byte order, so a version with its bytes swapped is the only sign. */
     if (version != 0 && (version & 0xffff) == 0)
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "this GGUF file is big-endian; convert it with gguf-convert-endian");
     return devbuf_fail(DEVBUF_ERR_VERSION, "this is GGUF version %" PRIu64 "; versions 2 and 3 can be read", version);
@@ -180,16 +191,16 @@ static devbuf_status read_header(reader *from, devbuf_weights *model)
         from->status = dvb_model_check_room(model, tensors);
 
     from->values[KEY_ALIGNMENT] = DEFAULT_ALIGNMENT;
-    has_room(from, entries, LEAST_ENTRY_BYTES);
+    has_room(from, entries, MIN_ENTRY_BYTES);
     for (uint64_t i = 0; i < entries && !from->status; i++)
         read_entry(from);
     /* The specification allows multiples of 8, and ggml powers of two. */
     uint64_t alignment = from->values[KEY_ALIGNMENT];
-    if (alignment == 0 || (alignment % 8 && (alignment & (alignment - 1))))
+    if (alignment == 0 || (alignment % 8 && !dvb_is_power_of_two(alignment)))
         REFUSE(from, "the alignment %" PRIu64 " is neither a power of two nor a multiple of 8", alignment);
 
     size_t first = model->count;
-    has_room(from, tensors, LEAST_RECORD_BYTES);
+    has_room(from, tensors, MIN_RECORD_BYTES);
     for (uint64_t i = 0; i < tensors && !from->status; i++) {
         read_name(from);
         if (!from->status)
@@ -207,8 +218,9 @@ devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_file *file, dvb_spl
         return dvb_fail_host_memory();
     from->file = file;
     devbuf_status status = read_header(from, model);
-    *split =
-        (dvb_split){from->values[KEY_SPLIT_NUMBER], from->values[KEY_SPLIT_PARTS], from->values[KEY_SPLIT_TENSORS]};
+    *split = (dvb_split){.number = from->values[KEY_SPLIT_NUMBER],
+                         .parts = from->values[KEY_SPLIT_PARTS],
+                         .tensors = from->values[KEY_SPLIT_TENSORS]};
     free(from);
     return status;
 }

@@ -1,28 +1,28 @@
-/* A sharded safetensors model's index, whose "weight_map" gives each tensor's file. */
+#include "index.h"
+
 #include "json.h"
-#include "readers.h"
+#include "shard.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OTHER_VALUE_BYTES = 4 * 1024 * 1024 };
-
-/* `shard` is in the allocation of `name`. */
 typedef struct entry {
     char *name;
-    const char *shard;
+    const char *shard; /* freed with `name`, whose allocation it shares */
     bool found;
 } entry;
 
 typedef struct weight_map {
     const dvb_file *file;
     bool present;
+    bool is_open;   /* the parser is inside it */
     entry *entries; /* sorted by name once all are read */
     size_t count, capacity;
 } weight_map;
 
-/* Judged by the name alone: in a Hugging Face cache, every shard is a symbolic link out of the folder. */
+/* Only the name is checked, and not where it leads: in a Hugging Face cache, every shard is a symbolic link out of the
+ * folder. */
 static bool stays_in_folder(const char *name)
 {
     for (const char *dots = name; (dots = strstr(dots, "..")); dots++)
@@ -52,33 +52,26 @@ static devbuf_status append(weight_map *map, const char *name, const char *shard
     char *both = malloc(name_size + shard_size);
     if (!both)
         return dvb_fail_host_memory();
-    map->entries[map->count++] = (entry){memcpy(both, name, name_size), memcpy(both + name_size, shard, shard_size)};
+    map->entries[map->count++] =
+        (entry){.name = memcpy(both, name, name_size), .shard = memcpy(both + name_size, shard, shard_size)};
     return DEVBUF_OK;
 }
 
-static devbuf_status read_entry(dvb_json *json, const char *name, void *map)
-{
-    json_t *shard = NULL;
-    devbuf_status status = dvb_json_value(json, MAX_OTHER_VALUE_BYTES, &shard);
-    if (status == DEVBUF_OK)
-        status = dvb_in_tensor(append(map, name, dvb_json_text(shard)), name);
-    json_decref(shard);
-    return status;
-}
-
-static devbuf_status read_member(dvb_json *json, const char *key, void *user)
+/* Everything outside "weight_map" is skipped. */
+static devbuf_status visit(void *user, const dvb_json_value *value)
 {
     weight_map *map = user;
-    if (strcmp(key, "weight_map") != 0) {
-        json_t *ignored = NULL;
-        devbuf_status status = dvb_json_value(json, MAX_OTHER_VALUE_BYTES, &ignored);
-        json_decref(ignored);
-        return status;
-    }
+    if (value->depth > 1)
+        return map->is_open ? dvb_in_tensor(append(map, value->key, dvb_json_string(value)), value->key) : DEVBUF_OK;
+    map->is_open = strcmp(value->key, "weight_map") == 0;
+    if (!map->is_open)
+        return DEVBUF_OK;
     if (map->present)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate \"weight_map\"");
     map->present = true;
-    return dvb_json_object(json, read_entry, map);
+    if (value->token.kind != DVB_JSON_OBJECT)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "an object expected as the \"weight_map\"");
+    return DEVBUF_OK;
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -93,13 +86,7 @@ static int compare_texts(const void *a, const void *b)
 
 static devbuf_status read_map(weight_map *map)
 {
-    dvb_json json;
-    devbuf_status status = dvb_json_read(map->file, 0, map->file->size, &json);
-    if (status == DEVBUF_OK) {
-        json.position = (size_t)(dvb_skip_bom(json.text) - json.text);
-        status = dvb_json_document(&json, read_member, map);
-    }
-    free(json.text);
+    devbuf_status status = dvb_json_read(map->file, 0, map->file->size, visit, map);
     if (status != DEVBUF_OK)
         return status;
     if (map->count == 0)
@@ -113,14 +100,14 @@ static devbuf_status read_map(weight_map *map)
     return DEVBUF_OK;
 }
 
-/* Of the tensors from `first` on, drops the copies of those that the index puts in another shard. One that the index
- * does not list is kept. */
+/* Compares the shard's tensors, which are those from `first` on, with the index. A tensor that the index puts in
+ * another shard is a stale copy, and is dropped. One that the index does not list is kept. */
 static void match_tensors(devbuf_weights *model, size_t first, const weight_map *map, const char *shard)
 {
     size_t kept = first;
     for (size_t i = first; i < model->count; i++) {
         dvb_tensor *tensor = model->tensors[i];
-        entry wanted = {(char *)tensor->name};
+        entry wanted = {.name = (char *)tensor->name};
         entry *listed = bsearch(&wanted, map->entries, map->count, sizeof wanted, compare_entries);
         if (listed && strcmp(listed->shard, shard) != 0) {
             free(tensor);
@@ -174,7 +161,7 @@ static devbuf_status check_all_found(const weight_map *map)
 
 devbuf_status dvb_read_index(devbuf_weights *model, const dvb_file *file)
 {
-    weight_map map = {file};
+    weight_map map = {.file = file};
     devbuf_status status = dvb_in_file(read_map(&map), file->path);
     if (status == DEVBUF_OK)
         status = read_shards(model, &map);

@@ -1,43 +1,28 @@
-/* Reads a large JSON object one member at a time. Jansson parses every key and value, but never the whole: its tree
- * takes about a kilobyte for each tensor. */
+/* Reads the JSON object in a range of a file, and hands each value in it to a visitor. There is no tree, so a header
+ * takes no more memory than its own bytes. */
 #ifndef WEIGHTS_JSON_H
 #define WEIGHTS_JSON_H
 
 #include "file.h"
+#include "json_parser.h"
 
-#include <jansson.h>
+typedef struct dvb_json_value {
+    dvb_json_token token; /* never a key */
+    const char *key;      /* the member's name; "" for an array's item and for DVB_JSON_END */
+    unsigned depth;       /* 1 for a member of the outermost object; an END has the depth of the value that it closes */
+} dvb_json_value;
 
-#define DVB_JSON_SPACE " \t\r\n"
+/* A failure stops the reading. The key and the token's text stay valid until dvb_json_read returns. */
+typedef devbuf_status dvb_json_visitor(void *user, const dvb_json_value *value);
 
-typedef struct dvb_json {
-    char *text; /* ends at its only NUL */
-    size_t size, position;
-    uint64_t file_offset;
-} dvb_json;
+/* Visits everything inside the object, in order. It refuses invalid JSON, a NUL in a key, and a size or nesting past
+ * the limit. It does not look for duplicate keys. */
+devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit, void *user);
 
-/* Must read the member's value. */
-typedef devbuf_status dvb_json_member_fn(dvb_json *json, const char *key, void *user);
+/* A string's text; NULL for any other value, and for a string that contains a NUL. */
+const char *dvb_json_string(const dvb_json_value *value);
 
-/* Reads `size` bytes of the file, up to the limit on headers. The caller frees out->text, even after a failure. */
-devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size, dvb_json *out);
-
-/* Skips white space and gives the next character. */
-char dvb_json_peek(dvb_json *json);
-
-/* Reads one value, of at most `limit` bytes, for the caller to json_decref. */
-devbuf_status dvb_json_value(dvb_json *json, size_t limit, json_t **out);
-
-/* Checks the string that dvb_json_peek found, and overwrites it. Jansson gets it in pieces, since it would hold two
- * more copies of the whole. */
-devbuf_status dvb_json_skip_string(dvb_json *json);
-
-/* Reads an object. The second form also requires that only white space follows it. */
-devbuf_status dvb_json_object(dvb_json *json, dvb_json_member_fn *on_member, void *user);
-devbuf_status dvb_json_document(dvb_json *json, dvb_json_member_fn *on_member, void *user);
-
-/* A string's text; NULL for any other value, or for a string with a NUL in it. */
-const char *dvb_json_text(const json_t *value);
-
-const char *dvb_skip_bom(const char *text);
+/* Reads a number that has no fraction or exponent, and is between 0 and INT64_MAX. */
+devbuf_status dvb_json_whole_number(const dvb_json_value *value, int64_t *out);
 
 #endif

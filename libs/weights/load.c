@@ -1,15 +1,16 @@
-/* From tensors to their buffers, and to the file ranges of one devbuf_load. */
+/* Allocates buffers for tensors, and fills them with one call of devbuf_load. */
 #include "model.h"
 #include "support/sized.h"
+#include "support/units.h"
 
 #include <devbuf/size.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 /* Tensors share allocations of up to this size: few enough calls to the driver, each small enough to find room. */
-#define BLOCK_BYTES (UINT64_C(256) << 20)
-#define LEAST_ALIGNMENT 256
-#define MOST_ALIGNMENT (UINT64_C(1) << 30)
+#define BLOCK_BYTES (256 * DVB_MIB)
+#define MIN_ALIGNMENT 256
+#define MAX_ALIGNMENT DVB_GIB
 
 typedef struct job {
     const devbuf_weights *model;
@@ -34,7 +35,7 @@ static devbuf_status check_job(job *load, const devbuf_weights_options *options)
     if (status != DEVBUF_OK)
         return status;
     uint64_t alignment = load->options.alignment;
-    if ((alignment & (alignment - 1)) || alignment > MOST_ALIGNMENT)
+    if ((alignment && !dvb_is_power_of_two(alignment)) || alignment > MAX_ALIGNMENT)
         return devbuf_fail(DEVBUF_ERR_INVALID, "the alignment %" PRIu64 " is not a power of two up to 1 GiB",
                            alignment);
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
@@ -66,21 +67,18 @@ static devbuf_status read_tensors(const job *load, devbuf_buffer *const *buffers
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
         const dvb_tensor *tensor = tensor_at(load, i);
         status = dvb_in_tensor(check_destination(buffers[i], tensor), tensor->name);
-        ranges[i] = (devbuf_file_range){buffers[i], 0, tensor->file->fd, tensor->offset, tensor->bytes};
+        ranges[i] = (devbuf_file_range){
+            .dst = buffers[i], .fd = tensor->file->fd, .file_offset = tensor->offset, .size = tensor->bytes};
     }
-    devbuf_load_options options = {sizeof options, load->options.on_progress, load->options.user};
+    devbuf_load_options options = {
+        .struct_size = sizeof options, .on_progress = load->options.on_progress, .user = load->options.user};
     if (status == DEVBUF_OK)
         status = devbuf_load(ranges, load->count, &options);
     free(ranges);
     return status;
 }
 
-static uint64_t round_up(uint64_t size, uint64_t alignment)
-{
-    return (size + alignment - 1) & ~(alignment - 1);
-}
-
-/* The device's own message has only the size of one block. */
+/* Adds the model's total size to the device's message, which knows only of the block that failed. */
 static devbuf_status fail_to_allocate(devbuf_status status, const job *load, size_t first)
 {
     uint64_t placed = 0, total = 0;
@@ -99,18 +97,18 @@ static devbuf_status allocate_block(const job *load, devbuf_device *device, uint
 {
     size_t end = *next + 1;
     uint64_t size = tensor_at(load, *next)->bytes;
-    for (; end < load->count && round_up(size, alignment) + tensor_at(load, end)->bytes <= limit; end++)
-        size = round_up(size, alignment) + tensor_at(load, end)->bytes;
+    for (; end < load->count && dvb_round_up(size, alignment) + tensor_at(load, end)->bytes <= limit; end++)
+        size = dvb_round_up(size, alignment) + tensor_at(load, end)->bytes;
 
     devbuf_buffer *block = NULL;
-    devbuf_buffer_options options = {sizeof options, alignment};
+    devbuf_buffer_options options = {.struct_size = sizeof options, .alignment = alignment};
     devbuf_status status = devbuf_buffer_alloc(device, size, &options, &block);
     if (status != DEVBUF_OK)
         return fail_to_allocate(status, load, *next);
     for (uint64_t offset = 0; *next < end && status == DEVBUF_OK; ++*next) {
         uint64_t bytes = tensor_at(load, *next)->bytes;
         status = devbuf_buffer_view(block, offset, bytes, &out[*next]);
-        offset = round_up(offset + bytes, alignment);
+        offset = dvb_round_up(offset + bytes, alignment);
     }
     devbuf_buffer_release(block);
     return status;
@@ -118,11 +116,9 @@ static devbuf_status allocate_block(const job *load, devbuf_device *device, uint
 
 static devbuf_status allocate(const job *load, devbuf_device *device, devbuf_buffer **out)
 {
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_status status = devbuf_device_get_info(device, &info);
-    uint64_t alignment = info.alignment > LEAST_ALIGNMENT ? info.alignment : LEAST_ALIGNMENT;
-    if (load->options.alignment > alignment)
-        alignment = load->options.alignment;
+    uint64_t alignment = dvb_max(MIN_ALIGNMENT, dvb_max(info.alignment, load->options.alignment));
     /* Half the device's limit leaves the core room to align a block. */
     uint64_t limit = info.max_alloc_bytes / 2;
     if (limit == 0 || limit > BLOCK_BYTES)
@@ -140,7 +136,7 @@ devbuf_status devbuf_weights_load(const devbuf_weights *weights, devbuf_device *
     if (!weights || !device || (!out && count > 0))
         return devbuf_fail(DEVBUF_ERR_INVALID, "loading weights: the model, the device or the output is NULL");
 
-    job load = {weights, indices, count};
+    job load = {.model = weights, .indices = indices, .count = count};
     devbuf_status status = check_job(&load, options);
     if (status == DEVBUF_OK)
         status = allocate(&load, device, out);
@@ -158,7 +154,7 @@ devbuf_status devbuf_weights_load_into(const devbuf_weights *weights, devbuf_buf
 {
     if (!weights || (!buffers && count > 0))
         return devbuf_fail(DEVBUF_ERR_INVALID, "loading weights: the model or the list of buffers is NULL");
-    job load = {weights, indices, count};
+    job load = {.model = weights, .indices = indices, .count = count};
     devbuf_status status = check_job(&load, options);
     return status == DEVBUF_OK ? read_tensors(&load, buffers) : status;
 }

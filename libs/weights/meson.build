@@ -1,14 +1,26 @@
-wants_weights = get_option('weights').require(jansson.found(), error_message: 'Jansson was not found')
-if wants_weights.disabled()
-  parts += {'weights': 'no: ' + (get_option('weights').disabled() ? 'turned off' : 'Jansson was not found')}
+if get_option('weights').disabled()
+  parts += {'weights': 'no: turned off'}
+  subdir_done()
+endif
+has_cpp = add_languages('cpp', required: get_option('weights'), native: false)
+rapidjson = dependency('RapidJSON', required: get_option('weights'), allow_fallback: true, include_type: 'system')
+if not (has_cpp and rapidjson.found())
+  parts += {'weights': 'no: ' + (has_cpp ? 'RapidJSON' : 'a C++ compiler') + ' was not found'}
   subdir_done()
 endif
 parts += {'weights': 'yes'}
 
+# Exceptions, type information and the sanitizer check that uses it would each need the C++ runtime.
+without_cpp_runtime = meson.get_compiler('cpp').get_supported_arguments(
+  '-fno-exceptions', '-fno-rtti', '-fno-sanitize=function')
+
 libdevbuf_weights = both_libraries('devbuf-weights',
-  'dtype.c', 'file.c', 'gguf.c', 'index.c', 'json.c', 'load.c', 'model.c', 'open.c', 'paths.c', 'safetensors.c',
+  'dtype.c', 'file.c', 'gguf.c', 'index.c', 'json.c', 'json_parser.cpp', 'load.c', 'model.c', 'open.c', 'paths.c',
+  'safetensors.c', 'shard.c',
   include_directories: core_include,
-  dependencies: [devbuf_dep, jansson],
+  cpp_args: without_cpp_runtime,
+  link_language: 'c',
+  dependencies: [devbuf_dep, rapidjson],
   kwargs: library_kwargs)
 
 devbuf_weights_dep = declare_dependency(link_with: libdevbuf_weights, dependencies: devbuf_dep)

@@ -11,8 +11,8 @@ devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const 
     devbuf_status status = dvb_file_open(path, &opened);
     if (status != DEVBUF_OK)
         return status;
-    opened->next = model->files;
-    *file = model->files = opened;
+    dvb_list_append(&model->files, &opened->link);
+    *file = opened;
     return dvb_file_identify(opened, format);
 }
 
@@ -74,7 +74,8 @@ devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, 
     dvb_tensor *tensor = malloc(sizeof *tensor + shape_size + name_size);
     if (!tensor)
         return dvb_fail_host_memory();
-    *tensor = (dvb_tensor){NULL, record->dtype, file, record->offset, bytes, record->rank};
+    *tensor = (dvb_tensor){
+        .dtype = record->dtype, .file = file, .offset = record->offset, .bytes = bytes, .rank = record->rank};
     memcpy(tensor->shape, record->shape, shape_size);
     tensor->name = memcpy(tensor->shape + record->rank, record->name, name_size);
     model->tensors[model->count++] = tensor;
@@ -133,7 +134,7 @@ devbuf_status dvb_model_finish(devbuf_weights *model)
     if (!by_name)
         return dvb_fail_host_memory();
     for (size_t i = 0; i < model->count; i++)
-        by_name[i] = (dvb_named){model->tensors[i]->name, i};
+        by_name[i] = (dvb_named){.name = model->tensors[i]->name, .index = i};
     qsort(by_name, model->count, sizeof *by_name, compare_names);
     for (size_t i = 1; i < model->count; i++)
         if (compare_names(&by_name[i - 1], &by_name[i]) == 0)
@@ -145,11 +146,8 @@ void dvb_model_clear(devbuf_weights *model)
 {
     while (model->count > 0)
         free(model->tensors[--model->count]);
-    while (model->files) {
-        dvb_file *file = model->files;
-        model->files = file->next;
-        dvb_file_close(file);
-    }
+    while (model->files.first)
+        dvb_file_close(DVB_ITEM(dvb_list_pop(&model->files), dvb_file, link));
 }
 
 devbuf_weights *devbuf_weights_retain(devbuf_weights *weights)
@@ -208,7 +206,7 @@ devbuf_status devbuf_weights_find(const devbuf_weights *weights, const char *nam
 {
     if (!weights || !name || !out)
         return devbuf_fail(DEVBUF_ERR_INVALID, "finding a tensor: the model, the name or the output is NULL");
-    dvb_named wanted = {name};
+    dvb_named wanted = {.name = name};
     const dvb_named *found = bsearch(&wanted, weights->by_name, weights->count, sizeof wanted, compare_names);
     *out = found ? found->index : SIZE_MAX;
     return found ? DEVBUF_OK : devbuf_fail(DEVBUF_ERR_NOT_FOUND, "no tensor \"%.200s\" in the model", name);

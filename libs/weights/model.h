@@ -8,7 +8,7 @@
 #include <devbuf/weights.h>
 #include <stdatomic.h>
 
-/* One allocation, with the name after the shape. */
+/* The name lies after the shape, in the same allocation. */
 typedef struct dvb_tensor {
     const char *name;
     const dvb_dtype *dtype;
@@ -25,7 +25,7 @@ typedef struct dvb_named {
 
 struct devbuf_weights {
     atomic_size_t references;
-    dvb_file *files;
+    dvb_list files;
     dvb_tensor **tensors;
     size_t count, capacity;
     dvb_named *by_name; /* sorted, so that no choice of names can make look-ups slow */
@@ -46,16 +46,17 @@ devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const 
 /* Works out the tensor's size, and appends it. */
 devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, const dvb_record *record);
 
-/* Fail if the model cannot take `more` tensors, or a tensor this rank. */
+/* These fail if `more` further tensors, or a tensor of this rank, would be past the limit. */
 devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more);
 devbuf_status dvb_check_rank(uint64_t rank);
 
-/* Ends a file, whose tensors are those from `first` on: sorts them, makes their offsets the file's, and checks that
- * they are inside it and apart. If `packed`, they must also cover every byte from `data_start` to its end. */
+/* Call after adding a file's tensors, which are those from `first` on. Sorts them by offset, adds `data_start` to each
+ * offset, and checks that they lie inside the file and do not overlap. If `packed`, they must also cover every byte
+ * from `data_start` to the file's end. */
 devbuf_status dvb_model_place(devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start,
                               bool packed);
 
-/* Ends the model: builds by_name, and checks that no two tensors share a name. */
+/* Call after the last file. Builds by_name, and checks that no two tensors share a name. */
 devbuf_status dvb_model_finish(devbuf_weights *model);
 
 /* Closes the files and forgets the tensors. */

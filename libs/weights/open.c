@@ -1,26 +1,13 @@
-/* From a path to all the files of its model. */
+/* devbuf_weights_open: finds and reads all the files of the model that a path names. */
+#include "index.h"
 #include "paths.h"
-#include "readers.h"
+#include "safetensors.h"
+#include "shard.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-devbuf_status dvb_read_shard(devbuf_weights *model, const char *path, dvb_format format, dvb_split *split)
-{
-    const dvb_file *file = NULL;
-    dvb_format found = format;
-    devbuf_status status = dvb_model_add_file(model, path, &file, &found);
-    if (status == DEVBUF_ERR_NOT_FOUND)
-        status = devbuf_fail(status, "this shard of the model is missing; was the download complete?");
-    else if (status == DEVBUF_OK && found != format)
-        status =
-            devbuf_fail(DEVBUF_ERR_FORMAT, "this shard is not a %s file", format == DVB_GGUF ? "GGUF" : "safetensors");
-    else if (status == DEVBUF_OK)
-        status = format == DVB_GGUF ? dvb_read_gguf(model, file, split) : dvb_read_safetensors(model, file);
-    return dvb_in_file(status, path);
-}
 
 static devbuf_status check_part(const dvb_split *split, uint32_t number, uint32_t parts)
 {
@@ -39,7 +26,7 @@ static devbuf_status check_total(const devbuf_weights *model, const dvb_split *s
                        split->tensors, model->count);
 }
 
-/* Reads every part that the path's name counts, from the first. */
+/* Reads all parts of a model in order, given the path of any one, such as m-00002-of-00003.gguf. */
 static devbuf_status read_parts(devbuf_weights *model, const char *any_part)
 {
     char *path = strdup(any_part);
@@ -87,7 +74,7 @@ static devbuf_status read_file(devbuf_weights *model, const char *path)
     status = dvb_in_file(dvb_read_gguf(model, file, &split), path);
     if (status != DEVBUF_OK || split.parts <= 1)
         return status;
-    /* This may be any part, so start again to have them in order. */
+    /* The file may be any of the parts. Start again from the first, so that the tensors' order is always the same. */
     dvb_model_clear(model);
     status = dvb_in_file(check_split_name(path, &split), path);
     return status == DEVBUF_OK ? read_parts(model, path) : status;
@@ -99,7 +86,7 @@ static devbuf_status read_folder(devbuf_weights *model, const char *folder)
     devbuf_status status = dvb_in_file(dvb_path_of_model(folder, &path), folder);
     if (status != DEVBUF_OK)
         return status;
-    /* Even with no index, one shard must not pass for the whole model. */
+    /* Where shards have no index, their names tell how many there are. Opening only one would lose tensors. */
     status = dvb_path_parts(path) > 1 ? read_parts(model, path) : read_file(model, path);
     free(path);
     return status;

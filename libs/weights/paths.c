@@ -13,7 +13,8 @@
 
 enum { DIGITS = 5, NUMBER_TO_EXTENSION = sizeof "00002-of-00005" - 1 };
 
-/* The first row that any file matches decides. The last is there so that a pickle is refused by name. */
+/* The names that a folder's model may have, the preferred ones first. The last row is for pickle checkpoints, which
+ * are opened only so that the error can say what they are. */
 static const char *const model_names[][4] = {
     {"model.safetensors"},
     {"model.safetensors.index.json"},

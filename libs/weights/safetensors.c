@@ -1,107 +1,159 @@
+/* A safetensors header is an object with a record for each tensor, and optionally metadata:
+ *
+ *     {"__metadata__": {"format": "pt"}, "NAME": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}
+ */
+#include "safetensors.h"
+
 #include "json.h"
-#include "readers.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { LENGTH_BYTES = 8, MAX_RECORD_BYTES = 64 * 1024 };
 
+/* The depths of the JSON values. The items of a field lie deeper. */
+enum { RECORD_DEPTH = 1, FIELD_DEPTH = 2 };
+
+typedef enum field { FIELD_DTYPE, FIELD_SHAPE, FIELD_OFFSETS, FIELD_OTHER } field;
+
+static const char *const field_names[] = {
+    [FIELD_DTYPE] = "dtype", [FIELD_SHAPE] = "shape", [FIELD_OFFSETS] = "data_offsets"};
+
+/* What has been read of one tensor's record. */
+typedef struct partial_record {
+    dvb_record record; /* its rank counts every item of "shape", even those past the limit */
+    size_t start;      /* the position of its opening brace */
+    field current;
+    bool has[FIELD_OTHER];
+    int64_t offsets[2];
+    size_t offset_count;
+} partial_record;
+
 typedef struct reader {
     devbuf_weights *model;
     const dvb_file *file;
-    bool has_metadata;
+    bool has_metadata, in_metadata;
+    partial_record tensor;
 } reader;
 
-/* False unless `array` holds only integers that are not negative. */
-static bool read_counts(int64_t *counts, const json_t *array)
+static devbuf_status fail_field(field which)
 {
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const json_t *item = json_array_get(array, i);
-        counts[i] = json_integer_value(item);
-        if (!json_is_integer(item) || counts[i] < 0)
-            return false;
-    }
-    return json_is_array(array);
+    static const char *const causes[] = {[FIELD_DTYPE] = "it has no \"dtype\" string",
+                                         [FIELD_SHAPE] = "\"shape\" must be a list of whole numbers, none negative",
+                                         [FIELD_OFFSETS] =
+                                             "\"data_offsets\" must be two whole numbers: a begin, then an end"};
+    return devbuf_fail(DEVBUF_ERR_FORMAT, "%s", causes[which]);
 }
 
-static devbuf_status add_tensor(const reader *from, const char *name, const json_t *fields)
+static devbuf_status read_field(partial_record *tensor, const dvb_json_value *value)
 {
-    const char *dtype = dvb_json_text(json_object_get(fields, "dtype"));
-    const json_t *shape = json_object_get(fields, "shape"), *offsets = json_object_get(fields, "data_offsets");
-    if (!dtype)
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "it has no \"dtype\" string");
-    dvb_record record = {name, dvb_dtype_of_safetensors(dtype), (uint32_t)json_array_size(shape)};
-    if (!record.dtype)
-        return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "unknown type \"%.64s\"", dtype);
-    devbuf_status status = dvb_check_rank(record.rank);
-    if (status != DEVBUF_OK)
-        return status;
-    if (!read_counts(record.shape, shape))
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "\"shape\" must be a list of whole numbers, none negative");
-    int64_t range[2] = {0};
-    if (json_array_size(offsets) != 2 || !read_counts(range, offsets) || range[0] > range[1])
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "\"data_offsets\" must be two whole numbers: a begin, then an end");
+    field which = FIELD_DTYPE;
+    while (which < FIELD_OTHER && strcmp(value->key, field_names[which]) != 0)
+        which++;
+    tensor->current = which;
+    if (which == FIELD_OTHER)
+        return DEVBUF_OK;
+    if (tensor->has[which])
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate \"%s\"", value->key);
+    tensor->has[which] = true;
+    if (which != FIELD_DTYPE)
+        return value->token.kind == DVB_JSON_ARRAY ? DEVBUF_OK : fail_field(which);
 
-    record.offset = (uint64_t)range[0];
-    status = dvb_model_add_tensor(from->model, from->file, &record);
+    const char *dtype = dvb_json_string(value);
+    if (!dtype)
+        return fail_field(which);
+    tensor->record.dtype = dvb_dtype_of_safetensors(dtype);
+    return tensor->record.dtype ? DEVBUF_OK : devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "unknown type \"%.64s\"", dtype);
+}
+
+/* Reads one number of "shape" or "data_offsets". */
+static devbuf_status read_item(partial_record *tensor, const dvb_json_value *value)
+{
+    int64_t number = 0;
+    devbuf_status status = dvb_json_whole_number(value, &number);
     if (status != DEVBUF_OK)
-        return status;
-    uint64_t bytes = from->model->tensors[from->model->count - 1]->bytes;
-    if (bytes != (uint64_t)(range[1] - range[0]))
-        return devbuf_fail(DEVBUF_ERR_FORMAT,
-                           "its type and shape make %" PRIu64 " bytes, and its data_offsets %" PRId64, bytes,
-                           range[1] - range[0]);
+        return devbuf_fail(status, "in \"%s\", %s", field_names[tensor->current], devbuf_last_error());
+    if (tensor->current == FIELD_SHAPE) {
+        if (tensor->record.rank < DEVBUF_MAX_RANK)
+            tensor->record.shape[tensor->record.rank] = number;
+        tensor->record.rank++;
+        return DEVBUF_OK;
+    }
+    if (tensor->offset_count == 2)
+        return fail_field(FIELD_OFFSETS);
+    tensor->offsets[tensor->offset_count++] = number;
     return DEVBUF_OK;
 }
 
-static devbuf_status skip_metadata_value(dvb_json *json, const char *key, void *user)
+static devbuf_status add_tensor(reader *from)
 {
-    (void)user;
-    if (dvb_json_peek(json) == '"')
-        return dvb_json_skip_string(json);
-    json_t *value = NULL;
-    devbuf_status status = dvb_json_value(json, MAX_RECORD_BYTES, &value);
+    partial_record *tensor = &from->tensor;
+    for (field which = FIELD_DTYPE; which < FIELD_OTHER; which++)
+        if (!tensor->has[which])
+            return fail_field(which);
+    const int64_t begin = tensor->offsets[0], end = tensor->offsets[1];
+    if (tensor->offset_count != 2 || begin > end)
+        return fail_field(FIELD_OFFSETS);
+
+    tensor->record.offset = (uint64_t)begin;
+    devbuf_status status = dvb_check_rank(tensor->record.rank);
     if (status == DEVBUF_OK)
-        status = devbuf_fail(DEVBUF_ERR_FORMAT, "\"%.200s\" in __metadata__ is not a string", key);
-    json_decref(value);
-    return status;
+        status = dvb_model_add_tensor(from->model, from->file, &tensor->record);
+    if (status != DEVBUF_OK)
+        return status;
+    const uint64_t bytes = from->model->tensors[from->model->count - 1]->bytes;
+    if (bytes != (uint64_t)(end - begin))
+        return devbuf_fail(DEVBUF_ERR_FORMAT,
+                           "its type and shape make %" PRIu64 " bytes, and its data_offsets %" PRId64, bytes,
+                           end - begin);
+    return DEVBUF_OK;
 }
 
-static devbuf_status read_member(dvb_json *json, const char *key, void *user)
+static devbuf_status visit_tensor(reader *from, const dvb_json_value *value)
+{
+    partial_record *tensor = &from->tensor;
+    const dvb_json_token *token = &value->token;
+    if (value->depth == RECORD_DEPTH && token->kind != DVB_JSON_END) {
+        *tensor = (partial_record){.record.name = value->key, .start = token->position};
+        return token->kind == DVB_JSON_OBJECT ? DEVBUF_OK : fail_field(FIELD_DTYPE);
+    }
+    if (token->position - tensor->start >= MAX_RECORD_BYTES)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "its record is past the limit of %d bytes", MAX_RECORD_BYTES);
+    if (token->kind == DVB_JSON_END)
+        return value->depth == RECORD_DEPTH ? add_tensor(from) : DEVBUF_OK;
+    if (value->depth == FIELD_DEPTH)
+        return read_field(tensor, value);
+    return tensor->current == FIELD_OTHER ? DEVBUF_OK : read_item(tensor, value);
+}
+
+/* Metadata is checked and not kept. */
+static devbuf_status visit_metadata(reader *from, const dvb_json_value *value)
+{
+    const dvb_json_kind kind = value->token.kind;
+    if (kind == DVB_JSON_END)
+        return DEVBUF_OK;
+    if (value->depth == FIELD_DEPTH) {
+        if (kind != DVB_JSON_STRING)
+            return devbuf_fail(DEVBUF_ERR_FORMAT, "\"%.200s\" in __metadata__ is not a string", value->key);
+        return DEVBUF_OK;
+    }
+    if (from->has_metadata)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate __metadata__");
+    from->has_metadata = true;
+    if (kind != DVB_JSON_OBJECT && kind != DVB_JSON_NULL)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "__metadata__ is not an object");
+    return DEVBUF_OK;
+}
+
+static devbuf_status visit(void *user, const dvb_json_value *value)
 {
     reader *from = user;
-    bool is_metadata = strcmp(key, "__metadata__") == 0;
-    if (is_metadata && from->has_metadata)
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "duplicate __metadata__");
-    from->has_metadata |= is_metadata;
-    if (is_metadata && dvb_json_peek(json) == '{')
-        return dvb_json_object(json, skip_metadata_value, NULL);
-
-    json_t *value = NULL;
-    devbuf_status status = dvb_json_value(json, MAX_RECORD_BYTES, &value);
-    if (!is_metadata)
-        status = dvb_in_tensor(status == DEVBUF_OK ? add_tensor(from, key, value) : status, key);
-    else if (status == DEVBUF_OK && !json_is_null(value))
-        status = devbuf_fail(DEVBUF_ERR_FORMAT, "__metadata__ is not an object");
-    json_decref(value);
-    return status;
-}
-
-/* Counting records is far quicker than parsing them, so too many are refused at once. A string cannot
- * hold this text, since its quotes would be escaped. */
-static uint64_t count_records(const char *text)
-{
-    static const char key[] = "\"data_offsets\"";
-    uint64_t count = 0;
-    /* Not strstr: under a sanitizer, each call of it measures all the rest. */
-    for (; *text; text++) {
-        if (text[0] == key[0] && text[1] == key[1] && strncmp(text, key, sizeof key - 1) == 0) {
-            const char *after = text + sizeof key - 1;
-            count += after[strspn(after, DVB_JSON_SPACE)] == ':';
-        }
-    }
-    return count;
+    if (value->depth == RECORD_DEPTH && value->token.kind != DVB_JSON_END)
+        from->in_metadata = strcmp(value->key, "__metadata__") == 0;
+    if (from->in_metadata)
+        return visit_metadata(from, value);
+    const devbuf_status status = visit_tensor(from, value);
+    return dvb_in_tensor(status, from->tensor.record.name);
 }
 
 devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_file *file)
@@ -111,13 +163,8 @@ devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_file *file)
     if (status != DEVBUF_OK)
         return status;
 
-    dvb_json json;
-    size_t first = model->count;
-    status = dvb_json_read(file, sizeof length, dvb_little_endian(length, sizeof length), &json);
-    if (status == DEVBUF_OK)
-        status = dvb_model_check_room(model, count_records(json.text));
-    if (status == DEVBUF_OK)
-        status = dvb_json_document(&json, read_member, &(reader){model, file});
-    free(json.text);
-    return status == DEVBUF_OK ? dvb_model_place(model, file, first, sizeof length + json.size, true) : status;
+    const uint64_t header_bytes = dvb_little_endian(length, sizeof length);
+    const size_t first = model->count;
+    status = dvb_json_read(file, sizeof length, header_bytes, visit, &(reader){.model = model, .file = file});
+    return status == DEVBUF_OK ? dvb_model_place(model, file, first, sizeof length + header_bytes, true) : status;
 }

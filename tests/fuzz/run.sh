@@ -18,8 +18,9 @@ fi
 build="build-fuzz"
 out=$build/tests/fuzz
 if [[ ! -f $build/build.ninja ]]; then
-    CC=clang meson setup "$build" -Dfuzz=true -Dtests=enabled -Doptimization=1 -Db_sanitize=address,undefined \
-        -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' \
+    instrument='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
+    CC=clang CXX=clang++ meson setup "$build" -Dfuzz=true -Dtests=enabled -Doptimization=1 \
+        -Db_sanitize=address,undefined -Db_lundef=false -Dc_args="$instrument" -Dcpp_args="$instrument" \
         -Dcuda=disabled -Dopencl=disabled -Dmpi=disabled
 fi
 ninja -C "$build" "${targets[@]/#/fuzzer-}"

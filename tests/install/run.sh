@@ -195,7 +195,7 @@ configures_with_no_library_and_no_download() {
     env -u PKG_CONFIG_PATH PKG_CONFIG_LIBDIR="$work/none" meson setup "$work/bare/build" "$work/bare" \
         --native-file "$work/bare.ini" --wrap-mode=nodownload | tee "$work/summary"
     for part in cli weights tests; do
-        grep -iE "^ +$part *: no: .*(Jansson|cmocka)" "$work/summary"
+        grep -iE "^ +$part *: no: .*(Jansson|RapidJSON|cmocka)" "$work/summary"
     done
 }
 

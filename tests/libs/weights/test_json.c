@@ -1,4 +1,5 @@
-/* Headers and indexes are read a member at a time. The verdict must be the one that Jansson gives the whole. */
+/* A header or an index must open exactly if its JSON is valid. Jansson, which the library does not use, is the judge.
+ */
 #include "checks.h"
 
 #include <jansson.h>
@@ -78,7 +79,7 @@ static void a_changed_byte_gets_janssons_verdict(void **state)
     change_each_byte(index, strlen(index) - strlen(MAP), compare_index);
 }
 
-static void a_long_string_gets_janssons_verdict_wherever_it_is_cut(void **state)
+static void an_escape_deep_in_a_long_string_gets_janssons_verdict(void **state)
 {
     (void)state;
     static const char *const forms[] = {"\\ud83d\\uDE00", "\\ud83d", "\\ude00", "\\u00e9",  "\\u00g9",
@@ -106,7 +107,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_changed_byte_gets_janssons_verdict),
-        scratch_test(a_long_string_gets_janssons_verdict_wherever_it_is_cut),
+        scratch_test(an_escape_deep_in_a_long_string_gets_janssons_verdict),
         scratch_test(a_nul_byte_cannot_stand_for_a_missing_brace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -183,8 +183,13 @@ static void oversized_headers_are_refused_before_they_are_parsed(void **state)
         end_file(file);
         assert_refused("m", DEVBUF_ERR_FORMAT, "past the limit of 100000000");
     }
-    /* Parsing would stop at the first of these, with another message. */
-    assert_refused(with_repeats("{", "\"data_offsets\":", "\"data_offsets\" :", DEVBUF_WEIGHTS_MAX_TENSORS / 2 + 1, ""),
+}
+
+static void too_many_tensors_are_refused_without_parsing_the_rest(void **state)
+{
+    (void)state;
+    /* The header has no closing brace, and its names repeat. Reading to its end would give another message. */
+    assert_refused(with_repeats("{", "\"a\":" FOUR_BYTES ",", "", DEVBUF_WEIGHTS_MAX_TENSORS + 1, ""),
                    DEVBUF_ERR_FORMAT, "tensor count is past the limit");
 }
 
@@ -202,6 +207,7 @@ int main(void)
         scratch_test(a_file_cut_anywhere_is_truncated),
         scratch_test(limits_hold_exactly),
         scratch_test(oversized_headers_are_refused_before_they_are_parsed),
+        scratch_test(too_many_tensors_are_refused_without_parsing_the_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

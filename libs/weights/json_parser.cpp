@@ -1,0 +1,97 @@
+/* The library's only C++. It needs no C++ runtime, so C programs link libdevbuf-weights as they link any C library. */
+#include "json_parser.h"
+
+/* An unnamed namespace keeps RapidJSON's symbols out of the static library, where they could clash with a program's
+ * own copy of another version. */
+#define RAPIDJSON_NAMESPACE_BEGIN                                                                                      \
+    namespace                                                                                                          \
+    {                                                                                                                  \
+    namespace rapidjson                                                                                                \
+    {
+#define RAPIDJSON_NAMESPACE_END                                                                                        \
+    }                                                                                                                  \
+    }
+
+/* The reader deletes only an allocator that it had to create, and it is given one here. */
+#define RAPIDJSON_NEW(type) nullptr
+#define RAPIDJSON_DELETE(pointer) (void)(pointer)
+
+#include <rapidjson/reader.h>
+
+namespace
+{
+
+using rapidjson::SizeType;
+
+struct token_forwarder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, token_forwarder> {
+    rapidjson::InsituStringStream *stream;
+    dvb_json_token_fn *on_token;
+    void *user;
+
+    bool forward(dvb_json_kind kind, const char *text = "", size_t length = 0)
+    {
+        const dvb_json_token token = {.kind = kind, .text = text, .length = length, .position = stream->Tell()};
+        return on_token(user, &token);
+    }
+
+    /* clang-format off */
+    bool Null() { return forward(DVB_JSON_NULL); }
+    bool Bool(bool) { return forward(DVB_JSON_BOOLEAN); }
+    bool RawNumber(const char *text, SizeType length, bool) { return forward(DVB_JSON_NUMBER, text, length); }
+    bool String(const char *text, SizeType length, bool) { return forward(DVB_JSON_STRING, text, length); }
+    bool Key(const char *text, SizeType length, bool) { return forward(DVB_JSON_KEY, text, length); }
+    bool StartObject() { return forward(DVB_JSON_OBJECT); }
+    bool EndObject(SizeType) { return forward(DVB_JSON_END); }
+    bool StartArray() { return forward(DVB_JSON_ARRAY); }
+    bool EndArray(SizeType) { return forward(DVB_JSON_END); }
+    /* clang-format on */
+};
+
+const char *describe(rapidjson::ParseErrorCode code)
+{
+    switch (code) {
+    case rapidjson::kParseErrorNone:
+        return nullptr;
+    case rapidjson::kParseErrorDocumentRootNotSingular:
+        return "text follows the object";
+    case rapidjson::kParseErrorObjectMissName:
+        return "a name in double quotes expected";
+    case rapidjson::kParseErrorObjectMissColon:
+        return "':' expected";
+    case rapidjson::kParseErrorObjectMissCommaOrCurlyBracket:
+        return "',' or '}' expected";
+    case rapidjson::kParseErrorArrayMissCommaOrSquareBracket:
+        return "',' or ']' expected";
+    case rapidjson::kParseErrorStringMissQuotationMark:
+        return "a string has no closing quote";
+    case rapidjson::kParseErrorStringEscapeInvalid:
+    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+    case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
+    case rapidjson::kParseErrorStringInvalidEncoding:
+        return "a string has a wrong escape, a control character or bytes that are not UTF-8";
+    case rapidjson::kParseErrorNumberTooBig:
+        return "a number is too big";
+    case rapidjson::kParseErrorNumberMissFraction:
+    case rapidjson::kParseErrorNumberMissExponent:
+        return "a digit expected";
+    default:
+        return "a value expected";
+    }
+}
+
+} // namespace
+
+const char *dvb_json_tokenize(char *text, dvb_json_token_fn *on_token, void *user, size_t *position)
+{
+    constexpr unsigned flags =
+        rapidjson::kParseInsituFlag | rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag;
+    rapidjson::InsituStringStream stream(text);
+    token_forwarder forwarder;
+    forwarder.stream = &stream;
+    forwarder.on_token = on_token;
+    forwarder.user = user;
+    rapidjson::CrtAllocator allocator;
+    const rapidjson::ParseResult result = rapidjson::Reader(&allocator).Parse<flags>(stream, forwarder);
+    *position = stream.Tell();
+    return describe(result.Code());
+}
