@@ -83,8 +83,7 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
     if (!dvb_is_power_of_two(alignment) || alignment > DVB_GIB)
         return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
 
-    const uint64_t slack =
-        size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
+    const uint64_t slack = size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
     status = make_buffer(&(dvb_memory){device, DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
     if (status == DEVBUF_OK) {
         (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
@@ -138,7 +137,7 @@ devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *nat
     if (known->kind != device->info.native_kind)
         return dvb_device_refuse(device, DEVBUF_ERR_INVALID, "its native handles are of kind %u, not %u",
                                  device->info.native_kind, known->kind);
-    const uint64_t base = dvb_native_is_address(known->kind) ? known->handle : 0;
+    const uint64_t base = dvb_device_can(device, DEVBUF_CAN_ADDRESS) ? known->handle : 0;
     if (!devbuf_range_fits(known->offset, size, UINT64_MAX - base))
         return dvb_device_refuse(device, DEVBUF_ERR_RANGE, "%" PRIu64 " bytes at offset %" PRIu64 " wrap around", size,
                                  known->offset);

@@ -96,7 +96,7 @@ devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *o
                                      ? "host memory that is not mapped has no native handle"
                                      : "the backend has no native handles");
     native.offset += buffer->offset;
-    if (dvb_native_is_address(native.kind)) {
+    if (buffer->memory->handle_is_address) {
         native.handle += native.offset;
         native.offset = 0;
     }

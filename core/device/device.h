@@ -57,4 +57,7 @@ devbuf_status dvb_device_fail(devbuf_device *device, devbuf_status status, const
 void dvb_info_prepare(devbuf_device_info *info, const dvb_backend *backend, const char *address);
 devbuf_status dvb_info_settle(devbuf_device_info *info, const dvb_backend *backend);
 
+/* True if equal native handles of the two devices name the same memory. */
+bool dvb_devices_share_handles(const devbuf_device *a, const devbuf_device *b);
+
 #endif

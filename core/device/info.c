@@ -1,5 +1,6 @@
 /* What devices a backend has, and what they can do. */
 #include "device/device.h"
+#include "support/dlpack_abi.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,15 +27,41 @@ void dvb_info_prepare(devbuf_device_info *info, const dvb_backend *backend, cons
     snprintf(info->name, sizeof info->name, "%s", backend->name);
 }
 
+/* Backends need not describe the kinds of handle that devbuf itself defines, and those built for 0.1 cannot. This is
+ * the only place where the core knows a kind: everything else asks for abilities. */
+static void describe_standard_handle(devbuf_device_info *info)
+{
+    static const struct {
+        uint64_t abilities;
+        uint32_t dlpack_device_type;
+    } kinds[] = {
+        [DEVBUF_NATIVE_POINTER] = {.abilities = DEVBUF_CAN_ADDRESS, .dlpack_device_type = DVB_DL_CPU},
+        [DEVBUF_NATIVE_CUDA] = {.abilities = DEVBUF_CAN_ADDRESS, .dlpack_device_type = DVB_DL_CUDA},
+        [DEVBUF_NATIVE_OPENCL] = {.dlpack_device_type = DVB_DL_OPENCL},
+    };
+    if (info->native_kind >= sizeof kinds / sizeof *kinds)
+        return;
+    info->abilities |= kinds[info->native_kind].abilities;
+    if (!info->dlpack_device_type)
+        info->dlpack_device_type = kinds[info->native_kind].dlpack_device_type;
+}
+
+bool dvb_devices_share_handles(const devbuf_device *a, const devbuf_device *b)
+{
+    const uint32_t kind = a->info.native_kind;
+    return a == b || (kind == b->info.native_kind && kind < DEVBUF_NATIVE_FIRST_CUSTOM);
+}
+
 devbuf_status dvb_info_settle(devbuf_device_info *info, const dvb_backend *backend)
 {
     info->spec[sizeof info->spec - 1] = info->name[sizeof info->name - 1] = '\0';
     info->abilities &= abilities_of_slots(backend) | DEVBUF_CAN_SHARE_OBJECTS |
-                       (backend->callbacks.memory ? DEVBUF_CAN_HOST_POINTER : 0);
+                       (backend->callbacks.memory ? DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_ADDRESS : 0);
     if (!info->native_kind || !(info->abilities & DEVBUF_CAN_NATIVE)) {
-        info->abilities &= ~(uint64_t)(DEVBUF_CAN_NATIVE | DEVBUF_CAN_WRAP);
-        info->native_kind = 0;
+        info->abilities &= ~(uint64_t)(DEVBUF_CAN_NATIVE | DEVBUF_CAN_WRAP | DEVBUF_CAN_ADDRESS);
+        info->native_kind = info->dlpack_device_type = 0;
     }
+    describe_standard_handle(info);
     if (!dvb_is_power_of_two(info->page_size) || !(info->abilities & DEVBUF_CAN_GROW)) {
         info->abilities &= ~(uint64_t)DEVBUF_CAN_GROW;
         info->page_size = 0;

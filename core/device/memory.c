@@ -73,6 +73,7 @@ static devbuf_status describe_object(dvb_memory *memory)
                             (!dvb_memory_is_host(memory) || memory->host_flags & DEVBUF_HOST_MAPPED);
     memory->native = (devbuf_native){sizeof memory->native, has_handle ? info.native_kind : 0, info.native_handle,
                                      info.native_offset};
+    memory->handle_is_address = memory->native.kind && dvb_device_can(device, DEVBUF_CAN_ADDRESS);
     return DEVBUF_OK;
 }
 
@@ -203,6 +204,7 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
     if (memory->size == 0) {
         memory->host_flags &= DEVBUF_HOST_READ_ONLY;
         memory->native.kind = dvb_memory_is_host(memory) ? 0 : device->info.native_kind;
+        memory->handle_is_address = memory->native.kind && dvb_device_can(device, DEVBUF_CAN_ADDRESS);
         return DEVBUF_OK;
     }
     status = open_by_kind(memory);
@@ -276,8 +278,8 @@ uint64_t dvb_memory_slack(const devbuf_device *device, dvb_memory_kind kind, uin
     uint64_t given = device->info.alignment;
     if (kind == DVB_MEMORY_HOST && !dvb_device_can(device, DEVBUF_CAN_ALLOC_HOST))
         given = ORDINARY_ALIGNMENT;
-    const bool has_address = kind == DVB_MEMORY_HOST || dvb_native_is_address(device->info.native_kind) ||
-                             dvb_device_can(device, DEVBUF_CAN_HOST_POINTER);
+    const bool has_address =
+        kind == DVB_MEMORY_HOST || dvb_device_can(device, DEVBUF_CAN_ADDRESS | DEVBUF_CAN_HOST_POINTER);
     return has_address && alignment > given ? alignment - given : 0;
 }
 

@@ -22,6 +22,7 @@ typedef struct dvb_memory {
     uint64_t size;
     uint8_t *host;        /* NULL where the CPU cannot reach it */
     devbuf_native native; /* kind 0 where there is no handle */
+    bool handle_is_address;
 
     void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
     _Atomic uint64_t committed;
@@ -49,16 +50,11 @@ static inline bool dvb_memory_is_host(const dvb_memory *memory)
     return memory->kind >= DVB_MEMORY_HOST;
 }
 
-static inline bool dvb_native_is_address(uint32_t kind)
-{
-    return kind == DEVBUF_NATIVE_POINTER || kind == DEVBUF_NATIVE_CUDA;
-}
-
 /* Where the first byte is: for the CPU if it is host memory, and otherwise for kernels if they use addresses. Gives 0
  * if there is no address. */
 static inline uint64_t dvb_memory_address(const dvb_memory *memory)
 {
-    if (!dvb_memory_is_host(memory) && dvb_native_is_address(memory->native.kind))
+    if (!dvb_memory_is_host(memory) && memory->handle_is_address)
         return memory->native.handle + memory->native.offset;
     return (uintptr_t)memory->host;
 }

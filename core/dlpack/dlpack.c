@@ -78,21 +78,6 @@ static devbuf_status measure(const devbuf_tensor_layout *layout, int64_t strides
     return DEVBUF_OK;
 }
 
-/* DLPack's name for a device's own memory, or 0 if it has none. */
-static int32_t device_type_of(uint32_t native_kind)
-{
-    switch (native_kind) {
-    case DEVBUF_NATIVE_POINTER:
-        return DVB_DL_CPU;
-    case DEVBUF_NATIVE_CUDA:
-        return DVB_DL_CUDA;
-    case DEVBUF_NATIVE_OPENCL:
-        return DVB_DL_OPENCL;
-    default:
-        return 0;
-    }
-}
-
 /* Sets the tensor's device, data and byte_offset. Consumers often ignore the last, so addresses absorb it. */
 static devbuf_status locate(devbuf_buffer *buffer, uint64_t offset, dvb_dl_tensor *tensor)
 {
@@ -108,15 +93,16 @@ static devbuf_status locate(devbuf_buffer *buffer, uint64_t offset, dvb_dl_tenso
         return DEVBUF_OK;
     }
 
-    tensor->device_type = device_type_of(info.native_kind);
+    tensor->device_type = (int32_t)info.dlpack_device_type;
     if (!tensor->device_type)
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "%s: DLPack has no name for its memory; copy to a host buffer first",
                            info.spec);
     devbuf_native native = {sizeof native};
     status = devbuf_buffer_native(buffer, &native);
     tensor->device_id = tensor->device_type == DVB_DL_CPU ? 0 : (int32_t)info.index;
-    tensor->byte_offset = tensor->device_type == DVB_DL_OPENCL ? native.offset + offset : 0;
-    tensor->data = (void *)(uintptr_t)(native.handle + (tensor->device_type == DVB_DL_OPENCL ? 0 : offset));
+    const bool is_address = info.abilities & DEVBUF_CAN_ADDRESS;
+    tensor->byte_offset = is_address ? 0 : native.offset + offset;
+    tensor->data = (void *)(uintptr_t)(native.handle + (is_address ? offset : 0));
     return status;
 }
 
@@ -199,14 +185,14 @@ static devbuf_status adopt(devbuf_device *device, dvb_dl_tensor *tensor, extent 
 
     int32_t type = tensor->device_type == DVB_DL_CUDA_MANAGED ? DVB_DL_CUDA : tensor->device_type;
     bool on_host = type == DVB_DL_CPU || type == DVB_DL_CUDA_HOST;
-    if (!on_host && (!type || type != device_type_of(info.native_kind) || tensor->device_id != (int32_t)info.index))
+    if (!on_host && (!type || type != (int32_t)info.dlpack_device_type || tensor->device_id != (int32_t)info.index))
         return devbuf_fail(DEVBUF_ERR_INVALID,
                            "DLPack import: the tensor is on device %" PRId32 " of DLPack type %" PRId32 ", not on %s",
                            tensor->device_id, tensor->device_type, info.spec);
     if (!tensor->data && span.size > 0)
         return devbuf_fail(DEVBUF_ERR_INVALID, "DLPack import: the tensor has elements and its data is NULL");
 
-    bool is_address = type != DVB_DL_OPENCL;
+    bool is_address = on_host || (info.abilities & DEVBUF_CAN_ADDRESS);
     uint64_t first = 0;
     if (__builtin_add_overflow(is_address ? (uintptr_t)tensor->data : 0, tensor->byte_offset, &first) ||
         __builtin_sub_overflow(first, span.before, &first) || !devbuf_range_fits(first, span.size, UINT64_MAX))
@@ -214,7 +200,10 @@ static devbuf_status adopt(devbuf_device *device, dvb_dl_tensor *tensor, extent 
 
     /* Wrapping is preferred: unlike registrations, two wrapped views of one array may overlap. */
     bool read_only = tensor->flags & DEVBUF_TENSOR_READ_ONLY;
-    if (on_host && (read_only || info.native_kind != DEVBUF_NATIVE_POINTER || !(info.abilities & DEVBUF_CAN_WRAP)))
+    const uint64_t wraps_addresses = DEVBUF_CAN_WRAP | DEVBUF_CAN_ADDRESS;
+    const bool wraps_host_memory =
+        info.dlpack_device_type == DVB_DL_CPU && (info.abilities & wraps_addresses) == wraps_addresses;
+    if (on_host && (read_only || !wraps_host_memory))
         return devbuf_buffer_register_host(device, (void *)(uintptr_t)first, span.size,
                                            read_only ? DEVBUF_HOST_READ_ONLY : 0, release_imported, tensor, out);
     devbuf_native native = {sizeof native, info.native_kind, is_address ? first : (uintptr_t)tensor->data,

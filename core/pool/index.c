@@ -50,7 +50,7 @@ devbuf_status devbuf_pool_find(devbuf_pool *pool, uint64_t address, devbuf_buffe
     const devbuf_device *device = pool->device;
     if (dvb_device_is_inherited(device))
         return dvb_device_check(device);
-    if (!(pool->options.flags & DEVBUF_POOL_HOST) && !dvb_native_is_address(device->info.native_kind))
+    if (!(pool->options.flags & DEVBUF_POOL_HOST) && !dvb_device_can(device, DEVBUF_CAN_ADDRESS))
         return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "its memory has no addresses to look up");
 
     dvb_spinlock_take(&pool->lock);

@@ -30,11 +30,9 @@ bool dvb_transfer_overlaps(const dvb_transfer *transfer)
 
     /* Two wraps, or a wrap and an allocation, may be the same memory. */
     const devbuf_native *to = &dst->memory->native, *from = &src->memory->native;
-    if (!to->kind || to->kind != from->kind)
+    if (!to->kind || !from->kind || !dvb_devices_share_handles(dst->memory->device, src->memory->device))
         return false;
-    const bool is_custom = to->kind >= DEVBUF_NATIVE_FIRST_CUSTOM;
-    const bool same_object = to->handle == from->handle && (!is_custom || dst->memory->device == src->memory->device);
-    if (dvb_native_is_address(to->kind))
+    if (dst->memory->handle_is_address)
         return rows_meet(transfer, to->handle + to->offset + dst->offset, from->handle + from->offset + src->offset);
-    return same_object && rows_meet(transfer, to->offset + dst->offset, from->offset + src->offset);
+    return to->handle == from->handle && rows_meet(transfer, to->offset + dst->offset, from->offset + src->offset);
 }

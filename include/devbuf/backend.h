@@ -51,7 +51,8 @@ typedef struct devbuf_device_ops {
     devbuf_status (*count)(devbuf_env *env, void *user, uint32_t *out);
 
     /* `info` arrives with the core's defaults, and with the abilities that the table's slots suggest. Fill in what
-     * is known, clear what this device lacks, and add HOST_POINTER or SHARE_OBJECTS where they hold. */
+     * is known, clear what this device lacks, and add HOST_POINTER or SHARE_OBJECTS where they hold. With a
+     * custom native_kind, also add ADDRESS and set dlpack_device_type where they apply. */
     devbuf_status (*describe)(devbuf_env *env, void *user, uint32_t index, devbuf_device_info *info);
 
     /* Reads its address and options from `device`, treats `info` as describe does, and makes the state that

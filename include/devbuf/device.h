@@ -6,7 +6,8 @@
 
 DEVBUF_BEGIN_DECLS
 
-/* What a device does natively. Without one of the first eight, the core's fallback gives the same result. */
+/* What a device does natively. Where it lacks an ability from ALLOC_HOST to GROW, the core's fallback gives the
+ * same result. The later ones have no fallback. */
 enum {
     DEVBUF_CAN_ALLOC_HOST = 1 << 0,
     DEVBUF_CAN_REGISTER_HOST = 1 << 1,
@@ -14,12 +15,13 @@ enum {
     DEVBUF_CAN_COPY = 1 << 3,
     DEVBUF_CAN_COPY_ROWS = 1 << 4,
     DEVBUF_CAN_COPY_PEER = 1 << 5,
-    DEVBUF_CAN_STREAM = 1 << 6,        /* queues are the driver's streams */
-    DEVBUF_CAN_GROW = 1 << 7,          /* a pool grows one address range in place */
-    DEVBUF_CAN_NATIVE = 1 << 8,        /* buffers have native handles */
-    DEVBUF_CAN_WRAP = 1 << 9,          /* the runtime's own memory can be wrapped */
-    DEVBUF_CAN_HOST_POINTER = 1 << 10, /* the CPU can reach the device's memory */
-    DEVBUF_CAN_SHARE_OBJECTS = 1 << 11 /* several queues may work on one allocation at once */
+    DEVBUF_CAN_STREAM = 1 << 6,         /* queues are the driver's streams */
+    DEVBUF_CAN_GROW = 1 << 7,           /* a pool grows one address range in place */
+    DEVBUF_CAN_NATIVE = 1 << 8,         /* buffers have native handles */
+    DEVBUF_CAN_WRAP = 1 << 9,           /* the runtime's own memory can be wrapped */
+    DEVBUF_CAN_HOST_POINTER = 1 << 10,  /* the CPU can reach the device's memory */
+    DEVBUF_CAN_SHARE_OBJECTS = 1 << 11, /* several queues may work on one allocation at once */
+    DEVBUF_CAN_ADDRESS = 1 << 12        /* native handles are addresses, of whatever kind */
 };
 
 /* Kinds of native handle. */
@@ -34,16 +36,17 @@ typedef struct devbuf_device_info {
     size_t struct_size;
     char spec[384]; /* without options, as "cuda:1" */
     char name[128];
-    uint64_t total_bytes;     /* 0: unknown */
-    uint64_t max_alloc_bytes; /* the largest single allocation; 0: no limit but the total */
-    uint64_t alignment;       /* of every allocation; a power of two */
-    uint64_t page_size;       /* the step in which an address range grows; 0 without DEVBUF_CAN_GROW */
-    uint64_t put_threshold;   /* where the CPU can reach a buffer, writes smaller than this are a memcpy */
-    uint64_t get_threshold;   /* the same for reads */
-    uint64_t abilities;       /* DEVBUF_CAN_* */
-    uint32_t native_kind;     /* DEVBUF_NATIVE_*; 0 without DEVBUF_CAN_NATIVE */
-    uint32_t index;           /* the backend's number for it: on CUDA, the ordinal */
-    uint64_t stream_depth;    /* operations that a stream takes before its driver blocks; 0: any number */
+    uint64_t total_bytes;        /* 0: unknown */
+    uint64_t max_alloc_bytes;    /* the largest single allocation; 0: no limit but the total */
+    uint64_t alignment;          /* of every allocation; a power of two */
+    uint64_t page_size;          /* the step in which an address range grows; 0 without DEVBUF_CAN_GROW */
+    uint64_t put_threshold;      /* where the CPU can reach a buffer, writes smaller than this are a memcpy */
+    uint64_t get_threshold;      /* the same for reads */
+    uint64_t abilities;          /* DEVBUF_CAN_* */
+    uint32_t native_kind;        /* DEVBUF_NATIVE_*; 0 without DEVBUF_CAN_NATIVE */
+    uint32_t index;              /* the backend's number for it: on CUDA, the ordinal */
+    uint64_t stream_depth;       /* operations that a stream takes before its driver blocks; 0: any number */
+    uint32_t dlpack_device_type; /* DLPack's DLDeviceType for its memory; 0 if DLPack has no name for it */
 } devbuf_device_info;
 
 typedef struct devbuf_device_counters {

@@ -141,6 +141,8 @@ static devbuf_status describe_device(devbuf_env *env, void *user, uint32_t index
     info->alignment = 256;
     info->stream_depth = m->stream_depth;
     info->abilities |= m->host_pointer ? DEVBUF_CAN_HOST_POINTER : 0;
+    info->abilities |= m->has_addresses ? DEVBUF_CAN_ADDRESS : 0;
+    info->dlpack_device_type = m->has_addresses ? MOCK_DLPACK_TYPE : 0;
     info->abilities &= ~m->lacks;
     info->page_size = info->abilities & DEVBUF_CAN_GROW ? 65536 : 0;
     info->native_kind = info->abilities & DEVBUF_CAN_NATIVE ? MOCK_NATIVE_KIND : 0;

@@ -31,6 +31,7 @@ typedef enum mock_slot {
 
 #define MOCK_EVERY_CALL 0
 #define MOCK_NATIVE_KIND DEVBUF_NATIVE_FIRST_CUSTOM
+#define MOCK_DLPACK_TYPE 10
 #define MOCK_FAILURE_TEXT "mock code 77"
 
 typedef struct mock_stream mock_stream;
@@ -44,9 +45,10 @@ typedef struct mock {
     devbuf_stream_ops streams;
     devbuf_range_ops ranges;
     uint64_t capacity, stream_depth;
-    uint64_t lacks;    /* abilities that its devices clear */
-    bool host_pointer; /* the CPU may reach device memory */
-    bool submit_waits; /* every submit waits for the device, as a pageable copy does in some drivers */
+    uint64_t lacks;     /* abilities that its devices clear */
+    bool has_addresses; /* its handles are declared to be addresses, of DLPack type MOCK_DLPACK_TYPE */
+    bool host_pointer;  /* the CPU may reach device memory */
+    bool submit_waits;  /* every submit waits for the device, as a pageable copy does in some drivers */
 
     /* The rest belongs to the mock, under its lock. */
     struct {
