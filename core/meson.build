@@ -1,12 +1,15 @@
 core_sources = files(
-  'base/crew.c',
+  'base/fair_lock.c',
   'base/host_copy.c',
+  'base/parker.c',
   'base/size.c',
+  'base/spinlock.c',
   'base/status.c',
   'base/thread.c',
-  'base/wait.c',
+  'base/thread_pool.c',
   'condition/condition.c',
-  'condition/reaper.c',
+  'condition/executor.c',
+  'condition/notifier.c',
   'condition/request.c',
   'registry/backend.c',
   'registry/env.c',
@@ -14,6 +17,7 @@ core_sources = files(
   'registry/plugins.c',
   'registry/search.c',
   'device/device.c',
+  'device/env_lifetime.c',
   'device/info.c',
   'device/memory.c',
   'device/services.c',
@@ -48,17 +52,20 @@ core_sources = files(
 )
 
 # For every shared library of the project. They find each other beside themselves, so an installed tree can move.
+# dlclose leaves them mapped, because a thread that releases its own queue or communicator cannot be joined.
 library_kwargs = {
   'version': meson.project_version(),
   'soversion': '0',
   'gnu_symbol_visibility': 'hidden',
+  'link_args': ['-Wl,-z,nodelete'],
   'install': true,
   'install_rpath': '$ORIGIN',
 }
 
+checks_invariants = get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
 libdevbuf = both_libraries('devbuf', core_sources,
   include_directories: [public_include, core_include],
-  c_args: ['-fno-semantic-interposition'],
+  c_args: ['-fno-semantic-interposition'] + (checks_invariants ? ['-DDVB_DEBUG'] : []),
   dependencies: [threads, dl],
   kwargs: library_kwargs)
 

@@ -87,20 +87,20 @@ static void write_pieces(void *argument, bool is_caller)
         write_piece(job, offset, dvb_min(PIECE, job->size - offset));
 }
 
-static void write_all(dvb_crew *crew, host_job *job)
+static void write_all(dvb_thread_pool *threads, host_job *job)
 {
     if (job->size < SHARE_FROM)
         write_plainly(job, 0, job->size);
     else
-        dvb_crew_share(crew, write_pieces, job, job->size / PIECE);
+        dvb_thread_pool_run(threads, write_pieces, job, job->size / PIECE);
 }
 
-void dvb_host_copy(dvb_crew *crew, void *dst, const void *src, uint64_t size)
+void dvb_host_copy(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size)
 {
-    write_all(crew, &(host_job){dst, src, size});
+    write_all(threads, &(host_job){.dst = dst, .src = src, .size = size});
 }
 
-void dvb_host_fill(dvb_crew *crew, void *dst, uint64_t size, const void *pattern, size_t pattern_size)
+void dvb_host_fill(dvb_thread_pool *threads, void *dst, uint64_t size, const void *pattern, size_t pattern_size)
 {
     if (pattern_size == 1 && size < SHARE_FROM) {
         memset(dst, *(const uint8_t *)pattern, size);
@@ -109,5 +109,5 @@ void dvb_host_fill(dvb_crew *crew, void *dst, uint64_t size, const void *pattern
     uint8_t lines[2 * LINE];
     for (size_t i = 0; i < sizeof lines; i++)
         lines[i] = ((const uint8_t *)pattern)[i & (pattern_size - 1)];
-    write_all(crew, &(host_job){dst, lines, size, .is_fill = true});
+    write_all(threads, &(host_job){.dst = dst, .src = lines, .size = size, .is_fill = true});
 }

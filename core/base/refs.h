@@ -13,7 +13,8 @@ static inline void dvb_refs_add(dvb_refs *refs)
     atomic_fetch_add_explicit(refs, 1, memory_order_relaxed);
 }
 
-/* True for the last one. A sole owner races with nobody, and so saves the locked instruction. */
+/* Drops a reference, and returns true if it was the last. A sole owner cannot race with anyone, so it skips the atomic
+ * instruction. */
 static inline bool dvb_refs_drop(dvb_refs *refs)
 {
     return atomic_load_explicit(refs, memory_order_acquire) == 1 ||

@@ -26,14 +26,17 @@ devbuf_status dvb_fail_va(devbuf_status status, const char *format, va_list argu
 /* For a call on a path: NOT_FOUND, NO_MEMORY or IO. */
 devbuf_status dvb_status_of_errno(int error);
 
-/* Call before foreign code, which may fail without saying why: its failure then cannot pick up an older text. */
+/* Call this before a backend's or a user's callback. If that fails without setting a text, the text of an older
+ * failure is then not mistaken for its own. */
 void dvb_error_forget(void);
 
-/* Puts context in front of what foreign code said about `status`, or in front of the status's own words. */
+/* Puts a prefix on the last error if that is about `status`, and otherwise on devbuf_status_string(status). */
 devbuf_status dvb_fail_context(devbuf_status status, const char *format, ...) DEVBUF_PRINTF(2, 3);
 
-/* Keeps this thread's last error in `error`, unless that holds one already; and makes it a thread's last again. */
+/* Saves this thread's last error in `error`, unless that holds one already. */
 void dvb_error_keep(dvb_error *error, devbuf_status status);
+
+/* Makes a saved error this thread's last error, and returns its status. */
 devbuf_status dvb_error_raise(const dvb_error *error);
 
 /* The first failure among several threads; read `first` after they have ended. Keeping OK does nothing. */

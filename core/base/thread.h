@@ -1,4 +1,4 @@
-/* The library's own threads: started on first need, deaf to signals, and ended with their owner. */
+/* The library's own threads: started on first need, and joined when their owner ends. */
 #ifndef CORE_BASE_THREAD_H
 #define CORE_BASE_THREAD_H
 

@@ -9,15 +9,15 @@ typedef struct whole_buffer {
     dvb_memory memory;
     devbuf_release_fn *on_release;
     void *user;
-    dvb_deferred deferred;
+    dvb_task deferred;
 } whole_buffer;
 
-static void free_when_unused(dvb_deferred *deferred)
+static void free_when_unused(dvb_task *deferred)
 {
     whole_buffer *whole = DVB_CONTAINER(deferred, whole_buffer, deferred);
     devbuf_device *device = whole->memory.device;
     if (dvb_uses_settle(&whole->buffer.uses)) {
-        dvb_reaper_defer(device->workers->reaper, whole->buffer.uses.until, deferred, free_when_unused);
+        dvb_executor_defer(device->workers->reaper, whole->buffer.uses.until, deferred, free_when_unused);
         return;
     }
     dvb_memory_close(&whole->memory);
@@ -35,14 +35,14 @@ static void dispose(devbuf_buffer *buffer)
 /* What stands in the way may be a buffer that is released and out of use, but not freed yet. */
 static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
 {
-    dvb_reaper *reaper = wanted->device->workers->reaper;
-    const uint64_t frees_before = dvb_reaper_count(reaper);
+    dvb_executor *reaper = wanted->device->workers->reaper;
+    const uint64_t frees_before = dvb_executor_count(reaper);
     *memory = *wanted;
     const devbuf_status status = dvb_memory_open(memory);
     if (status != DEVBUF_ERR_NO_MEMORY && status != DEVBUF_ERR_EXISTS)
         return status;
-    dvb_reaper_collect(reaper);
-    if (dvb_reaper_count(reaper) == frees_before)
+    dvb_executor_drain(reaper);
+    if (dvb_executor_count(reaper) == frees_before)
         return status;
     *memory = *wanted;
     return dvb_memory_open(memory);

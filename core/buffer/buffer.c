@@ -20,9 +20,9 @@ void devbuf_buffer_release(devbuf_buffer *buffer)
 devbuf_status dvb_buffer_add_use(devbuf_buffer *buffer, devbuf_request until)
 {
     devbuf_buffer *owner = buffer->owner;
-    dvb_spinlock_take(&owner->uses_lock);
+    dvb_spin_lock(&owner->uses_lock);
     const devbuf_status status = dvb_uses_add(&owner->uses, until);
-    dvb_spinlock_drop(&owner->uses_lock);
+    dvb_spin_unlock(&owner->uses_lock);
     return status;
 }
 

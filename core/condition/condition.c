@@ -8,24 +8,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LATE_WAKES = 8 };
-
-static dvb_watcher *watcher_at(dvb_link *link)
-{
-    return DVB_CONTAINER(link, dvb_watcher, link);
-}
+enum { MAX_LATE_WAKES = 8 };
 
 void dvb_condition_init(devbuf_condition *condition, const dvb_timeline_ops *timeline)
 {
-    *condition =
-        (devbuf_condition){.refs = 1, .timeline = timeline, .signaller_core = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *condition = (devbuf_condition){.refs = 1,
+                                    .timeline = timeline,
+                                    .last_signaller_core = -1,
+                                    .other_signaller_core = -1,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-void dvb_condition_end(devbuf_condition *condition)
+void dvb_condition_await_signaller(devbuf_condition *condition)
 {
-    /* A waiter may see the value and release the condition while its signaller is still inside. */
     pthread_mutex_lock(&condition->lock);
     pthread_mutex_unlock(&condition->lock);
+}
+
+void dvb_condition_deinit(devbuf_condition *condition)
+{
+    /* A waiter may see the value and release the condition while its signaller is still inside. */
+    dvb_condition_await_signaller(condition);
     pthread_mutex_destroy(&condition->lock);
     free(condition->failure_text);
 }
@@ -61,59 +64,78 @@ void devbuf_condition_release(devbuf_condition *condition)
         condition->timeline->destroy(condition);
         return;
     }
-    dvb_condition_end(condition);
+    dvb_condition_deinit(condition);
     free(condition);
 }
 
-static dvb_bell *unlist(devbuf_condition *condition, dvb_watcher *watcher)
+/* The threads to wake once the condition is unlocked. On one core they would otherwise run straight into the lock. */
+typedef struct sleepers {
+    dvb_parker *parkers[MAX_LATE_WAKES];
+    size_t count;
+} sleepers;
+
+/* Removes and returns a watcher that waits for at most `value`, or NULL. */
+static dvb_watcher *pop_watcher(dvb_heap *watchers, uint64_t value)
 {
-    dvb_bell *bell = watcher->bell;
-    dvb_list_remove(&condition->watchers, &watcher->link);
-    watcher->listed = false;
-    if (watcher->notice)
-        watcher->notice(watcher);
-    return bell;
+    if (!watchers->min || watchers->min->key > value)
+        return NULL;
+    dvb_watcher *watcher = DVB_CONTAINER(watchers->min, dvb_watcher, node);
+    dvb_heap_remove(watchers, &watcher->node);
+    watcher->is_watching = false;
+    return watcher;
 }
 
-/* Sleepers are woken after the unlock: on one core they would otherwise run straight into the lock. */
-static void unlock_and_tell_watchers(devbuf_condition *condition)
+static void run_callbacks(devbuf_condition *condition, uint64_t value)
 {
-    dvb_bell *sleepers[LATE_WAKES];
-    size_t count = 0;
-    while (condition->watchers.first) {
-        dvb_watcher *watcher = watcher_at(condition->watchers.first);
-        if (!dvb_request_is_over((devbuf_request){condition, watcher->value}))
-            break;
-        dvb_bell *bell = unlist(condition, watcher);
-        if (count == LATE_WAKES)
-            dvb_bell_ring(bell);
-        else if (dvb_bell_set(bell))
-            sleepers[count++] = bell;
-    }
-    pthread_mutex_unlock(&condition->lock);
-    for (size_t i = 0; i < count; i++)
-        dvb_bell_wake(sleepers[i]);
+    for (dvb_watcher *watcher; (watcher = pop_watcher(&condition->callbacks, value));)
+        watcher->callback(watcher);
 }
 
-static void store_value(devbuf_condition *condition, uint64_t value)
+static void unpark_watchers(devbuf_condition *condition, uint64_t value, sleepers *late)
 {
-    /* Notices go first: whoever sees the value may count on the frees that it makes due. */
-    for (dvb_link *link = condition->watchers.first; link && watcher_at(link)->value <= value;) {
-        dvb_watcher *watcher = watcher_at(link);
-        link = link->next;
-        if (watcher->notice)
-            dvb_bell_ring(unlist(condition, watcher));
+    for (dvb_watcher *watcher; (watcher = pop_watcher(&condition->threads, value));) {
+        dvb_parker *parker = watcher->parker;
+        if (late->count == MAX_LATE_WAKES)
+            dvb_unpark(parker);
+        else if (dvb_unpark_prepare(parker))
+            late->parkers[late->count++] = parker;
     }
-    atomic_store_explicit(&condition->signaller_core, sched_getcpu(), memory_order_relaxed);
+}
+
+static void wake(const sleepers *late)
+{
+    for (size_t i = 0; i < late->count; i++)
+        dvb_unpark_finish(late->parkers[i]);
+}
+
+static void note_signaller(devbuf_condition *condition)
+{
+    const uintptr_t self = (uintptr_t)pthread_self();
+    if (atomic_load_explicit(&condition->last_signaller, memory_order_relaxed) != self) {
+        const int core = atomic_load_explicit(&condition->last_signaller_core, memory_order_relaxed);
+        atomic_store_explicit(&condition->other_signaller_core, core, memory_order_relaxed);
+        atomic_store_explicit(&condition->last_signaller, self, memory_order_relaxed);
+    }
+    atomic_store_explicit(&condition->last_signaller_core, sched_getcpu(), memory_order_relaxed);
+}
+
+static void store_value(devbuf_condition *condition, uint64_t value, sleepers *late)
+{
+    /* Callbacks go first, so that whoever sees the value can drain the reaper and find the memory freed. */
+    run_callbacks(condition, value);
+    note_signaller(condition);
     atomic_store_explicit(&condition->value, value, memory_order_release);
+    unpark_watchers(condition, value, late);
 }
 
 void dvb_condition_advance(devbuf_condition *condition, uint64_t value)
 {
+    sleepers late = {0};
     pthread_mutex_lock(&condition->lock);
     if (condition->failure == DEVBUF_OK && value > condition->value)
-        store_value(condition, value);
-    unlock_and_tell_watchers(condition);
+        store_value(condition, value, &late);
+    pthread_mutex_unlock(&condition->lock);
+    wake(&late);
 }
 
 static devbuf_status change(devbuf_condition *condition, uint64_t amount, bool is_delta)
@@ -121,18 +143,20 @@ static devbuf_status change(devbuf_condition *condition, uint64_t amount, bool i
     if (condition->timeline)
         return dvb_fail(DEVBUF_ERR_INVALID, "only its queue advances a queue's condition");
     devbuf_status status = DEVBUF_OK;
+    sleepers late = {0};
     pthread_mutex_lock(&condition->lock);
     const uint64_t old = condition->value, value = is_delta ? old + amount : amount;
     if (condition->failure != DEVBUF_OK)
         status = dvb_condition_raise(condition);
     else if (value >= old)
-        store_value(condition, value);
+        store_value(condition, value, &late);
     else if (is_delta)
         status = dvb_fail(DEVBUF_ERR_INVALID, "adding %" PRIu64 " to a condition at %" PRIu64 " would overflow it",
                           amount, old);
     else
         status = dvb_fail(DEVBUF_ERR_INVALID, "a condition at %" PRIu64 " cannot go backwards to %" PRIu64, old, value);
-    unlock_and_tell_watchers(condition);
+    pthread_mutex_unlock(&condition->lock);
+    wake(&late);
     return status;
 }
 
@@ -148,12 +172,16 @@ devbuf_status devbuf_condition_set(devbuf_condition *condition, uint64_t value)
 
 void dvb_condition_fail(devbuf_condition *condition, devbuf_status why, const char *detail)
 {
+    sleepers late = {0};
     pthread_mutex_lock(&condition->lock);
     if (condition->failure == DEVBUF_OK) {
         condition->failure_text = detail ? strdup(detail) : NULL; /* without it, waiters still get the status */
         condition->failure = why == DEVBUF_OK || why == DEVBUF_ERR_TIMEOUT ? DEVBUF_ERR_CANCELLED : why;
+        run_callbacks(condition, UINT64_MAX);
+        unpark_watchers(condition, UINT64_MAX, &late);
     }
-    unlock_and_tell_watchers(condition);
+    pthread_mutex_unlock(&condition->lock);
+    wake(&late);
 }
 
 void devbuf_condition_fail_with(devbuf_condition *condition, devbuf_status why, const char *detail)
@@ -181,16 +209,9 @@ void dvb_request_demand(devbuf_request request)
         request.condition->timeline->demand(request.condition, request.value);
 }
 
-/* Values mostly arrive in rising or in falling order, and both take constant time. */
-static void list_watcher(dvb_list *watchers, dvb_watcher *watcher)
+static dvb_heap *heap_for(devbuf_condition *condition, const dvb_watcher *watcher)
 {
-    dvb_link *previous = NULL;
-    if (watchers->first && watcher->value >= watcher_at(watchers->first)->value)
-        previous = watchers->last;
-    while (previous && watcher_at(previous)->value > watcher->value)
-        previous = previous->previous;
-    watcher->listed = true;
-    dvb_list_insert_after(watchers, previous, &watcher->link);
+    return watcher->callback ? &condition->callbacks : &condition->threads;
 }
 
 bool dvb_request_watch(devbuf_request request, dvb_watcher *watcher)
@@ -198,19 +219,30 @@ bool dvb_request_watch(devbuf_request request, dvb_watcher *watcher)
     if (dvb_request_is_over(request))
         return false;
     dvb_request_demand(request);
-    watcher->value = request.value;
     pthread_mutex_lock(&request.condition->lock);
-    const bool pending = !dvb_request_is_over(request);
-    if (pending)
-        list_watcher(&request.condition->watchers, watcher);
+    const bool is_pending = !dvb_request_is_over(request);
+    if (is_pending) {
+        watcher->is_watching = true;
+        dvb_heap_insert(heap_for(request.condition, watcher), &watcher->node, request.value);
+    }
     pthread_mutex_unlock(&request.condition->lock);
-    return pending;
+    return is_pending;
 }
 
-void dvb_request_unwatch(devbuf_request request, dvb_watcher *watcher)
+bool dvb_condition_unwatch(devbuf_condition *condition, dvb_watcher *watcher)
 {
-    pthread_mutex_lock(&request.condition->lock);
-    if (watcher->listed)
-        dvb_list_remove(&request.condition->watchers, &watcher->link);
-    pthread_mutex_unlock(&request.condition->lock);
+    pthread_mutex_lock(&condition->lock);
+    const bool was_watching = watcher->is_watching;
+    if (was_watching)
+        dvb_heap_remove(heap_for(condition, watcher), &watcher->node);
+    watcher->is_watching = false;
+    pthread_mutex_unlock(&condition->lock);
+    return was_watching;
+}
+
+devbuf_status dvb_request_outcome(devbuf_request request)
+{
+    if (!dvb_request_is_over(request))
+        return DEVBUF_ERR_TIMEOUT;
+    return dvb_request_is_met(request) ? DEVBUF_OK : dvb_condition_raise(request.condition);
 }

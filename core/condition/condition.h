@@ -2,8 +2,10 @@
 #ifndef CORE_CONDITION_CONDITION_H
 #define CORE_CONDITION_CONDITION_H
 
+#include "base/parker.h"
 #include "base/refs.h"
-#include "base/wait.h"
+#include "base/spinlock.h"
+#include "support/heap.h"
 #include "support/list.h"
 
 #include <devbuf/condition.h>
@@ -23,13 +25,13 @@ typedef struct dvb_timeline_ops {
     void (*destroy)(devbuf_condition *timeline);
 } dvb_timeline_ops;
 
+/* Somebody who waits for a request to be over. Set either `parker` or `callback`. */
 typedef struct dvb_watcher {
-    dvb_link link;
-    uint64_t value;
-    dvb_bell *bell; /* rung once the value is met or the condition has failed */
-    /* Optional; runs before that, under the condition's lock, and is the last access to the watcher. */
-    void (*notice)(struct dvb_watcher *watcher);
-    bool listed;
+    dvb_heap_node node; /* its key is the awaited value */
+    dvb_parker *parker;
+    /* Runs under the condition's lock, before the new value is visible. It is the last access to the watcher. */
+    void (*callback)(struct dvb_watcher *watcher);
+    bool is_watching;
 } dvb_watcher;
 
 struct devbuf_condition {
@@ -40,17 +42,18 @@ struct devbuf_condition {
     pid_t timeline_process;
 
     /* What waiters know about whether spinning pays. */
-    _Atomic int signaller_core;
+    _Atomic uintptr_t last_signaller;
+    _Atomic int last_signaller_core, other_signaller_core; /* "other" is the last thread to signal before that one */
     _Atomic unsigned spin_misses, spins_to_skip;
 
-    pthread_mutex_t lock; /* for changes to the value, the failure and the watchers */
-    dvb_list watchers;    /* by value */
+    pthread_mutex_t lock;        /* for changes to the value, the failure and the watchers */
+    dvb_heap threads, callbacks; /* the two kinds of watcher */
     char *failure_text;
 };
 
 /* For a condition inside another struct. */
 void dvb_condition_init(devbuf_condition *condition, const dvb_timeline_ops *timeline);
-void dvb_condition_end(devbuf_condition *condition);
+void dvb_condition_deinit(devbuf_condition *condition);
 
 /* The owner's forms of set and fail. Advancing to a value that is already passed does nothing. */
 void dvb_condition_advance(devbuf_condition *condition, uint64_t value);
@@ -64,11 +67,16 @@ void dvb_request_demand(devbuf_request request);
 
 /* Demands the request and lists the watcher, or gives false if the request is already over. */
 bool dvb_request_watch(devbuf_request request, dvb_watcher *watcher);
-void dvb_request_unwatch(devbuf_request request, dvb_watcher *watcher);
 
-/* Sleeps until one of the requests is over, somebody rings the bell or the deadline comes. */
-enum { DVB_MOST_AWAITED = 3 };
-void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_bell *bell, uint64_t deadline);
+/* False if the watcher has been told already. */
+bool dvb_condition_unwatch(devbuf_condition *condition, dvb_watcher *watcher);
+
+/* Returns once a signal that is under way has finished. After a watcher's callback, that makes the value visible. */
+void dvb_condition_await_signaller(devbuf_condition *condition);
+
+/* Sleeps until one of the requests is over, somebody rings the parker or the deadline comes. */
+enum { DVB_MAX_AWAITED = 3 };
+void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker *parker, uint64_t deadline);
 
 static inline bool dvb_request_is_met(devbuf_request request)
 {
@@ -80,6 +88,8 @@ static inline bool dvb_request_is_over(devbuf_request request)
 {
     return dvb_request_is_met(request) || request.condition->failure != DEVBUF_OK;
 }
+
+devbuf_status dvb_request_check_process(devbuf_request request);
 
 /* OK, the condition's failure as the last error, or TIMEOUT with no text. */
 devbuf_status dvb_request_outcome(devbuf_request request);

@@ -10,34 +10,31 @@
 /* About what a sleep and a wake-up cost, so that two threads that have fallen asleep in turn find back to spinning. */
 static const uint64_t SPIN_NS = 50 * DVB_MICROSECOND;
 
-enum { CHECKS_PER_CLOCK = 16, MOST_MISSES = 6 };
+enum { CHECKS_PER_CLOCK = 16, MAX_MISSES = 6 };
 
-devbuf_status dvb_request_outcome(devbuf_request request)
+void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker *parker, uint64_t deadline)
 {
-    if (!dvb_request_is_over(request))
-        return DEVBUF_ERR_TIMEOUT;
-    return dvb_request_is_met(request) ? DEVBUF_OK : dvb_condition_raise(request.condition);
-}
-
-void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_bell *bell, uint64_t deadline)
-{
-    dvb_watcher watchers[DVB_MOST_AWAITED];
+    dvb_watcher watchers[DVB_MAX_AWAITED];
     size_t watched = 0;
     for (; watched < count; watched++) {
-        watchers[watched] = (dvb_watcher){.bell = bell};
+        watchers[watched] = (dvb_watcher){.parker = parker};
         if (!dvb_request_watch(requests[watched], &watchers[watched]))
             break;
     }
     if (watched == count)
-        dvb_bell_wait(bell, deadline);
+        dvb_park(parker, deadline);
     for (size_t i = 0; i < watched; i++)
-        dvb_request_unwatch(requests[i], &watchers[i]);
+        dvb_condition_unwatch(requests[i].condition, &watchers[i]);
 }
 
 /* A signaller on this core cannot run while we spin. After a spin in vain, twice as many waits go without one. */
 static bool spin_may_pay(devbuf_condition *condition)
 {
-    if (atomic_load_explicit(&condition->signaller_core, memory_order_relaxed) == sched_getcpu())
+    /* Where threads take turns on one condition, the last signal was this thread's own, and says nothing. */
+    const bool signalled_last =
+        atomic_load_explicit(&condition->last_signaller, memory_order_relaxed) == (uintptr_t)pthread_self();
+    _Atomic int *core = signalled_last ? &condition->other_signaller_core : &condition->last_signaller_core;
+    if (atomic_load_explicit(core, memory_order_relaxed) == sched_getcpu())
         return false;
     const unsigned to_skip = atomic_load_explicit(&condition->spins_to_skip, memory_order_relaxed);
     if (to_skip)
@@ -53,7 +50,7 @@ static void spin(devbuf_request request, uint64_t deadline)
     for (unsigned checks = 1; !dvb_request_is_over(request); checks++) {
         if (checks % CHECKS_PER_CLOCK == 0 && dvb_now() >= until) {
             condition->spins_to_skip = (1U << misses) - 1;
-            condition->spin_misses = (unsigned)dvb_min(misses + 1, MOST_MISSES);
+            condition->spin_misses = (unsigned)dvb_min(misses + 1, MAX_MISSES);
             return;
         }
         dvb_cpu_relax();
@@ -62,14 +59,21 @@ static void spin(devbuf_request request, uint64_t deadline)
         condition->spin_misses = 0;
 }
 
+devbuf_status dvb_request_check_process(devbuf_request request)
+{
+    if (!dvb_request_is_over(request) && request.condition->timeline && request.condition->timeline_process != getpid())
+        return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the request's queue belongs to the parent of this forked process");
+    return DEVBUF_OK;
+}
+
 static devbuf_status sleep_until_over(devbuf_request request, uint64_t deadline)
 {
-    if (request.condition->timeline && request.condition->timeline_process != getpid())
-        return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the request's queue belongs to the parent of this forked process");
-    dvb_bell bell = {0};
-    dvb_watcher watcher = {.bell = &bell};
-    if (dvb_request_watch(request, &watcher) && !dvb_bell_wait(&bell, deadline))
-        dvb_request_unwatch(request, &watcher);
+    if (dvb_request_check_process(request) != DEVBUF_OK)
+        return DEVBUF_ERR_DEVICE_LOST;
+    dvb_parker parker = {0};
+    dvb_watcher watcher = {.parker = &parker};
+    if (dvb_request_watch(request, &watcher) && !dvb_park(&parker, deadline))
+        dvb_condition_unwatch(request.condition, &watcher);
     return dvb_request_outcome(request);
 }
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_ADDRESS = 300 };
+enum { MAX_ADDRESS_LENGTH = 300 };
 
 typedef struct adoption {
     void *context, *device;
@@ -14,7 +14,7 @@ static const char *const common_options[] = {"put_threshold", "get_threshold", "
 
 static void free_device(devbuf_device *device)
 {
-    dvb_condition_end(&device->life);
+    dvb_condition_deinit(&device->life);
     pthread_mutex_destroy(&device->host_ranges_lock);
     free(device->spec.text);
     free(device);
@@ -26,8 +26,8 @@ static devbuf_status read_spec(devbuf_device *device, const char *text)
     devbuf_status status = dvb_spec_parse(spec, text);
     if (status != DEVBUF_OK)
         return status;
-    if (strlen(spec->address) > LONGEST_ADDRESS)
-        return dvb_fail(DEVBUF_ERR_INVALID, "a device's address has at most %d bytes", LONGEST_ADDRESS);
+    if (strlen(spec->address) > MAX_ADDRESS_LENGTH)
+        return dvb_fail(DEVBUF_ERR_INVALID, "a device's address has at most %d bytes", MAX_ADDRESS_LENGTH);
     device->backend = dvb_backend_find(device->env, spec->backend);
     if (!device->backend)
         return DEVBUF_ERR_NOT_FOUND;

@@ -35,7 +35,7 @@ static inline bool dvb_device_can(const devbuf_device *device, uint64_t ability)
 /* True in a forked child, where nothing of the device may be used or released. */
 static inline bool dvb_device_is_inherited(const devbuf_device *device)
 {
-    return atomic_load_explicit(device->env->workers, memory_order_relaxed) != device->workers;
+    return atomic_load_explicit(&device->env->process->workers, memory_order_relaxed) != device->workers;
 }
 
 static inline bool dvb_device_is_usable(const devbuf_device *device)

@@ -74,6 +74,12 @@ static devbuf_status describe_object(dvb_memory *memory)
     memory->native = (devbuf_native){sizeof memory->native, has_handle ? info.native_kind : 0, info.native_handle,
                                      info.native_offset};
     memory->handle_is_address = memory->native.kind && dvb_device_can(device, DEVBUF_CAN_ADDRESS);
+    memory->root_handle = info.parent_handle ? info.parent_handle : info.native_handle;
+    memory->root_offset = info.parent_handle ? info.parent_offset : info.native_offset;
+    if (memory->handle_is_address) {
+        memory->root_handle = 0;
+        memory->root_offset = info.native_handle + info.native_offset;
+    }
     return DEVBUF_OK;
 }
 

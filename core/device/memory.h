@@ -23,6 +23,9 @@ typedef struct dvb_memory {
     uint8_t *host;        /* NULL where the CPU cannot reach it */
     devbuf_native native; /* kind 0 where there is no handle */
     bool handle_is_address;
+    /* The first byte's place, in a form that is equal for all handles of the same memory. For an address, the handle
+     * is 0 and the offset is the address. */
+    uint64_t root_handle, root_offset;
 
     void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
     _Atomic uint64_t committed;

@@ -1,4 +1,5 @@
-/* What plugins may ask of the core, and the environment that carries it to them. */
+#include "device/services.h"
+
 #include "base/host_copy.h"
 #include "device/device.h"
 
@@ -39,16 +40,16 @@ static devbuf_status option_switch(const devbuf_device *device, const char *name
 
 static void host_copy(const devbuf_device *device, void *dst, const void *src, uint64_t size)
 {
-    dvb_host_copy(&device->workers->crew, dst, src, size);
+    dvb_host_copy(&device->workers->helpers, dst, src, size);
 }
 
 static void host_fill(const devbuf_device *device, void *dst, uint64_t size, const void *pattern, size_t pattern_size)
 {
-    dvb_host_fill(&device->workers->crew, dst, size, pattern, pattern_size);
+    dvb_host_fill(&device->workers->helpers, dst, size, pattern, pattern_size);
 }
 
-static const devbuf_services services = {
-    .struct_size = sizeof services,
+const devbuf_services dvb_services = {
+    .struct_size = sizeof dvb_services,
     .install = devbuf_install,
     .find_callbacks = devbuf_find_callbacks,
     .fail = dvb_fail_va,
@@ -66,11 +67,3 @@ static const devbuf_services services = {
     .host_copy = host_copy,
     .host_fill = host_fill,
 };
-
-devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **out)
-{
-    if (!out)
-        return dvb_fail_null("out");
-    *out = NULL;
-    return dvb_env_create(&services, options, out);
-}

@@ -46,8 +46,8 @@ static devbuf_status add_option(dvb_spec *spec, char *name)
         return dvb_fail(DEVBUF_ERR_INVALID, "the option \"%.100s\" has a bad %% escape; write %%25 for a %%", name);
     if (dvb_spec_option(spec, name))
         return dvb_fail(DEVBUF_ERR_INVALID, "the option \"%.100s\" is given twice", name);
-    if (spec->option_count == DVB_MOST_OPTIONS)
-        return dvb_fail(DEVBUF_ERR_INVALID, "a spec has at most %d options", DVB_MOST_OPTIONS);
+    if (spec->option_count == DVB_MAX_OPTIONS)
+        return dvb_fail(DEVBUF_ERR_INVALID, "a spec has at most %d options", DVB_MAX_OPTIONS);
     spec->options[spec->option_count].name = name;
     spec->options[spec->option_count++].value = value;
     return DEVBUF_OK;

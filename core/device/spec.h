@@ -4,7 +4,7 @@
 
 #include <devbuf/status.h>
 
-enum { DVB_MOST_OPTIONS = 64 };
+enum { DVB_MAX_OPTIONS = 64 };
 
 typedef struct dvb_spec {
     char *text; /* holds all the strings; free it */
@@ -12,7 +12,7 @@ typedef struct dvb_spec {
     size_t option_count;
     struct {
         const char *name, *value;
-    } options[DVB_MOST_OPTIONS];
+    } options[DVB_MAX_OPTIONS];
 } dvb_spec;
 
 /* `spec` starts zeroed, and has `text` to free even after a failure. */

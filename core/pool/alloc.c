@@ -55,13 +55,13 @@ static devbuf_status take_or_grow(devbuf_pool *pool, uint64_t extent, dvb_herita
 /* Brings in all memory that can be had at once. */
 static void sweep(devbuf_pool *pool)
 {
-    dvb_spinlock_drop(&pool->lock);
-    dvb_reaper_collect(pool->device->workers->reaper);
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
+    dvb_executor_drain(pool->device->workers->reaper);
+    dvb_spin_lock(&pool->lock);
     while (pool->moves) {
-        dvb_spinlock_drop(&pool->lock);
-        dvb_bell_wait(&(dvb_bell){0}, dvb_deadline(MOVE_NAP));
-        dvb_spinlock_take(&pool->lock);
+        dvb_spin_unlock(&pool->lock);
+        dvb_park(&(dvb_parker){0}, dvb_deadline(MOVE_NAP));
+        dvb_spin_lock(&pool->lock);
     }
     dvb_lanes_reclaim(pool, true);
 }
@@ -75,10 +75,10 @@ static bool await_a_block(devbuf_pool *pool)
     dvb_sleeper self = {.thread = pthread_self()};
     dvb_list_append(&pool->sleepers, &self.link);
     devbuf_condition_retain(request.condition);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     devbuf_request_wait(request, PATIENCE);
     devbuf_condition_release(request.condition);
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     dvb_list_remove(&pool->sleepers, &self.link);
     return true;
 }
@@ -93,9 +93,9 @@ static bool ask_the_user(devbuf_pool *pool, uint64_t size)
 {
     if (!pool->options.on_pressure)
         return false;
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     const bool tries_again = pool->options.on_pressure(pool->options.user, pool, size);
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     return tries_again;
 }
 
@@ -164,13 +164,13 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
     const dvb_heritage heritage = {queue ? &queue->progress : NULL,
                                    is_in_call ? dvb_queue_call_position(queue) : UINT64_MAX};
     const uint64_t extent = dvb_round_up(size, pool->granule);
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     dvb_block *block = take_quickly(pool, extent, heritage);
     if (!block) {
         dvb_block *found = NULL;
         const devbuf_status status = take_slowly(pool, size, extent, heritage, &found);
         if (status != DEVBUF_OK) {
-            dvb_spinlock_drop(&pool->lock);
+            dvb_spin_unlock(&pool->lock);
             return status;
         }
         block = found;
@@ -185,7 +185,7 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
     pool->stats.peak_live_bytes = dvb_max(pool->stats.peak_live_bytes, pool->stats.live_bytes);
     if (pool->index)
         dvb_index_add(pool, block);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
 
     if (queue) /* it takes the first entry, and so cannot fail */
         dvb_uses_add(&buffer->uses,
@@ -217,7 +217,7 @@ void dvb_pool_dispose(devbuf_buffer *buffer)
     const bool is_in_use = dvb_uses_any(&buffer->uses) && dvb_uses_settle(&buffer->uses);
     const bool may_reuse = is_in_use && is_reusable(pool, buffer);
 
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     if (pool->index)
         dvb_chain_remove(block);
     pool->stats.live_blocks--;

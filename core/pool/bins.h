@@ -5,7 +5,7 @@
 #include "buffer/buffer.h"
 
 enum {
-    DVB_LEAST_BLOCK = 256,
+    DVB_MIN_BLOCK = 256,
     DVB_BIN_BITS = 5, /* each power of two is cut into 32 classes */
     DVB_BINS_PER_GROUP = 1 << DVB_BIN_BITS,
     DVB_BIN_GROUPS = 51,
@@ -61,7 +61,7 @@ static inline void dvb_chain_remove(dvb_block *block)
 
 static inline unsigned dvb_bin_of(uint64_t extent)
 {
-    const uint64_t units = extent / DVB_LEAST_BLOCK;
+    const uint64_t units = extent / DVB_MIN_BLOCK;
     const unsigned shift = 63U - (unsigned)__builtin_clzll(units | DVB_BINS_PER_GROUP) - DVB_BIN_BITS;
     return shift * DVB_BINS_PER_GROUP + (unsigned)(units >> shift);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A new slab is a small share of what is reserved, so that their number grows slowly and little lies unused. */
-static const uint64_t LEAST_SLAB = 2 * DVB_MIB;
+static const uint64_t MIN_SLAB = 2 * DVB_MIB;
 enum { SLAB_SHARE = 32 };
 
 static const uint64_t RANGE_IF_UNKNOWN = 256 * DVB_GIB;
@@ -26,12 +26,12 @@ static void leave_for_backend(devbuf_pool *pool, uint64_t growing_bytes)
 {
     pool->moves++;
     pool->growing_bytes += growing_bytes;
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
 }
 
 static void return_from_backend(devbuf_pool *pool, uint64_t growing_bytes, bool has_grown)
 {
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     pool->moves--;
     pool->growing_bytes -= growing_bytes;
     if (!has_grown)
@@ -43,7 +43,7 @@ static void return_from_backend(devbuf_pool *pool, uint64_t growing_bytes, bool 
 
 static devbuf_status poison(dvb_memory *memory, uint8_t byte)
 {
-    return dvb_transfer_run(&(dvb_transfer){dvb_end_at(memory, 0, 0), {0}, memory->size, 1, 1, {byte}});
+    return dvb_transfer_run(&(dvb_transfer){dvb_endpoint_at(memory, 0, 0), {0}, memory->size, 1, 1, {byte}});
 }
 
 /* With no lock. */
@@ -167,7 +167,7 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
 /* Models ask for the same sizes again and again, so a whole number of this one leaves no odd end. */
 static uint64_t slab_extent(const devbuf_pool *pool, uint64_t extent, uint64_t most)
 {
-    const uint64_t usual = dvb_max(LEAST_SLAB, pool->stats.reserved_bytes / SLAB_SHARE);
+    const uint64_t usual = dvb_max(MIN_SLAB, pool->stats.reserved_bytes / SLAB_SHARE);
     return dvb_max(dvb_min(usual, most) / extent, 1) * extent;
 }
 

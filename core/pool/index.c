@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LEAST_BITS = 8 };
+enum { MIN_BITS = 8 };
 
 static uint64_t address_of(const dvb_block *block)
 {
@@ -13,13 +13,13 @@ static uint64_t address_of(const dvb_block *block)
 
 static dvb_block **chain_of(const devbuf_pool *pool, uint64_t address)
 {
-    return &pool->index[address / DVB_LEAST_BLOCK * UINT64_C(0x9e3779b97f4a7c15) >> (64 - pool->index_bits)];
+    return &pool->index[address / DVB_MIN_BLOCK * UINT64_C(0x9e3779b97f4a7c15) >> (64 - pool->index_bits)];
 }
 
 /* With room for twice the live blocks. */
 static bool rebuild(devbuf_pool *pool)
 {
-    unsigned bits = LEAST_BITS;
+    unsigned bits = MIN_BITS;
     while (UINT64_C(1) << bits < 2 * pool->stats.live_blocks)
         bits++;
     dvb_block **index = calloc((size_t)1 << bits, sizeof *index);
@@ -53,12 +53,12 @@ devbuf_status devbuf_pool_find(devbuf_pool *pool, uint64_t address, devbuf_buffe
     if (!(pool->options.flags & DEVBUF_POOL_HOST) && !dvb_device_can(device, DEVBUF_CAN_ADDRESS))
         return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "its memory has no addresses to look up");
 
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     const bool has_index = pool->index || rebuild(pool);
     dvb_block *block = has_index ? *chain_of(pool, address) : NULL;
     while (block && address_of(block) != address)
         block = block->next;
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     if (!has_index)
         return dvb_fail_memory("a pool's index");
     if (!block)

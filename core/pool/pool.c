@@ -45,7 +45,7 @@ devbuf_status devbuf_pool_create(devbuf_device *device, const devbuf_pool_option
     pool->device = devbuf_device_retain(device);
     pool->lanes = &pool->strays;
     pool->is_debug = pool->options.flags & DEVBUF_POOL_DEBUG;
-    pool->granule = dvb_max(dvb_max(pool->options.alignment, device->info.alignment), DVB_LEAST_BLOCK);
+    pool->granule = dvb_max(dvb_max(pool->options.alignment, device->info.alignment), DVB_MIN_BLOCK);
     if (dvb_device_can(device, DEVBUF_CAN_GROW) && !pool->options.flags)
         dvb_pool_reserve_range(pool);
     *out = pool;
@@ -59,18 +59,18 @@ devbuf_pool *devbuf_pool_retain(devbuf_pool *pool)
     return pool;
 }
 
-static void end_when_unused(dvb_deferred *deferred)
+static void end_when_unused(dvb_task *deferred)
 {
     devbuf_pool *pool = DVB_CONTAINER(deferred, devbuf_pool, deferred);
     devbuf_device *device = pool->device;
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     dvb_lanes_reclaim(pool, true);
     const devbuf_request awaited = dvb_lanes_awaited(pool, false);
     if (awaited.condition)
         dvb_pool_shrink(pool, 0);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     if (awaited.condition) {
-        dvb_reaper_defer(device->workers->reaper, awaited, deferred, end_when_unused);
+        dvb_executor_defer(device->workers->reaper, awaited, deferred, end_when_unused);
         return;
     }
     dvb_pool_close_regions(pool);
@@ -94,7 +94,7 @@ void devbuf_pool_release(devbuf_pool *pool)
 {
     if (!pool || dvb_device_is_inherited(pool->device) || !dvb_refs_drop(&pool->refs))
         return;
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     if (pool->stats.live_blocks)
         dvb_pool_shrink(pool, 0); /* nobody can allocate it any more */
     pool->holds--;
@@ -106,7 +106,7 @@ static devbuf_status lock_and_reclaim(devbuf_pool *pool)
 {
     if (dvb_device_is_inherited(pool->device))
         return dvb_device_check(pool->device);
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     dvb_lanes_reclaim(pool, true);
     return DEVBUF_OK;
 }
@@ -117,7 +117,7 @@ devbuf_status devbuf_pool_trim(devbuf_pool *pool, uint64_t keep_bytes)
     if (status != DEVBUF_OK)
         return status;
     status = dvb_pool_shrink(pool, keep_bytes);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     return status == DEVBUF_OK ? dvb_trace_check(pool) : status;
 }
 
@@ -138,6 +138,6 @@ devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out)
         return status;
     devbuf_pool_stats stats = pool->stats;
     stats.largest_free_block = dvb_pool_largest_free(pool);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     return dvb_struct_export(out, &stats, sizeof stats, "devbuf_pool_stats");
 }

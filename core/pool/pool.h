@@ -60,7 +60,7 @@ struct devbuf_pool {
     int trace_fd;
     _Atomic int trace_error;
     _Atomic uint64_t trace_ids;
-    dvb_deferred deferred;
+    dvb_task deferred;
 };
 
 static inline dvb_block *dvb_block_at(dvb_link *link)
@@ -207,7 +207,7 @@ void dvb_pool_end(devbuf_pool *pool);
 static inline void dvb_pool_unlock_or_end(devbuf_pool *pool)
 {
     const bool is_over = pool->holds == 0 && pool->stats.live_blocks == 0;
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     if (is_over)
         dvb_pool_end(pool);
 }

@@ -12,14 +12,14 @@ void dvb_queue_fail(devbuf_queue *queue, devbuf_status status)
         queue->error.status = DEVBUF_ERR_CANCELLED; /* to a waiter, TIMEOUT says that the work goes on */
     queue->has_failed = true;
     pthread_mutex_unlock(&queue->lock);
-    dvb_bell_ring(&queue->runner_bell);
+    dvb_unpark(&queue->runner_bell);
 }
 
 /* Waiters hear of a failure only now, when no host memory of theirs is in use. */
 void dvb_queue_notice_idle(devbuf_queue *queue)
 {
     if (queue->runner_awaits_idle && !queue->flight.first)
-        dvb_bell_ring(&queue->runner_bell);
+        dvb_unpark(&queue->runner_bell);
     if (queue->is_spoiled && dvb_queue_is_idle(queue)) {
         dvb_condition_fail(&queue->progress, queue->error.status, queue->error.text);
         dvb_condition_fail(&queue->recorded, queue->error.status, queue->error.text);
@@ -48,7 +48,7 @@ void dvb_step_retire(devbuf_queue *queue, dvb_step *step)
 static void wake_poller(devbuf_queue *queue)
 {
     if (queue->poller_is_idle)
-        dvb_bell_ring(&queue->poller_bell);
+        dvb_unpark(&queue->poller_bell);
     queue->poller_is_idle = false;
 }
 
@@ -135,7 +135,7 @@ devbuf_status dvb_flight_drain(devbuf_queue *queue, const dvb_step *next)
     while (queue->flight.first) {
         pthread_mutex_unlock(&queue->lock);
         dvb_request_demand((devbuf_request){&queue->progress, next->number});
-        dvb_bell_wait(&queue->runner_bell, DEVBUF_FOREVER);
+        dvb_park(&queue->runner_bell, DEVBUF_FOREVER);
         pthread_mutex_lock(&queue->lock);
     }
     queue->runner_awaits_idle = false;

@@ -16,8 +16,8 @@ static void nap(devbuf_queue *queue, uint64_t since, bool is_urgent)
     if (is_urgent && now - since < YIELD_FOR)
         sched_yield();
     else
-        dvb_bell_wait(&queue->poller_bell,
-                      now + (is_urgent ? dvb_min((now - since) / NAP_FRACTION, LONGEST_NAP) : LONGEST_NAP));
+        dvb_park(&queue->poller_bell,
+                 now + (is_urgent ? dvb_min((now - since) / NAP_FRACTION, LONGEST_NAP) : LONGEST_NAP));
 }
 
 /* TIMEOUT while it is not over. A wait that the stream did natively still takes on its condition's failure. */
@@ -77,7 +77,7 @@ static void record_what_is_due(devbuf_queue *queue)
     if (queue->loose && !queue->flight.first && queue->wanted <= queue->recorded.value) {
         queue->event_is_due = true;
         pthread_mutex_unlock(&queue->lock);
-        dvb_bell_wait(&queue->poller_bell, dvb_deadline(GRACE));
+        dvb_park(&queue->poller_bell, dvb_deadline(GRACE));
         pthread_mutex_lock(&queue->lock);
     }
     if (queue->loose && !queue->turn_is_taken && (!queue->flight.first || queue->wanted > queue->recorded.value)) {
@@ -109,7 +109,7 @@ void *dvb_queue_poll(void *argument)
         if (status != DEVBUF_ERR_TIMEOUT)
             retire(queue, step, status);
         else if (is_idle)
-            dvb_bell_wait(&queue->poller_bell, DEVBUF_FOREVER);
+            dvb_park(&queue->poller_bell, DEVBUF_FOREVER);
         else
             nap(queue, urgent_since, is_urgent);
         pthread_mutex_lock(&queue->lock);

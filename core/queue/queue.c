@@ -104,7 +104,7 @@ static void finish_stream(devbuf_queue *queue)
     pthread_mutex_lock(&queue->lock);
     while (queue->turn_is_taken) {
         pthread_mutex_unlock(&queue->lock);
-        dvb_bell_wait(&queue->runner_bell, DEVBUF_FOREVER);
+        dvb_park(&queue->runner_bell, DEVBUF_FOREVER);
         pthread_mutex_lock(&queue->lock);
     }
     queue->turn_is_taken = true;
@@ -117,7 +117,7 @@ static void finish_stream(devbuf_queue *queue)
     pthread_mutex_lock(&queue->lock);
     queue->poller_must_stop = true;
     pthread_mutex_unlock(&queue->lock);
-    dvb_bell_ring(&queue->poller_bell);
+    dvb_unpark(&queue->poller_bell);
     dvb_thread_join(&queue->poller);
     DVB_DO(queue->device->backend, queue->device->backend->streams.destroy(queue->stream));
 }
@@ -131,7 +131,7 @@ void dvb_queue_shut_down(devbuf_queue *queue)
         dvb_condition_fail(&queue->progress, queue->error.status, queue->error.text);
     dvb_condition_fail(&queue->progress, DEVBUF_ERR_CANCELLED, "the queue was released before it came that far");
     devbuf_condition_release(&queue->progress);
-    dvb_reaper_collect(device->workers->reaper);
+    dvb_executor_drain(device->workers->reaper);
     devbuf_device_release(device);
 }
 
@@ -149,7 +149,7 @@ void devbuf_queue_release(devbuf_queue *queue)
     pthread_mutex_unlock(&queue->lock);
     if (on_own_thread)
         return;
-    dvb_bell_ring(&queue->runner_bell);
+    dvb_unpark(&queue->runner_bell);
     dvb_thread_join(&queue->runner);
     dvb_queue_shut_down(queue);
 }

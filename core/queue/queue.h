@@ -68,7 +68,7 @@ struct devbuf_queue {
 
     const dvb_step *call; /* the one that is running; the runner's own */
 
-    dvb_bell runner_bell, poller_bell;
+    dvb_parker runner_bell, poller_bell;
     dvb_thread runner, poller;
 };
 

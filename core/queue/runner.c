@@ -8,7 +8,7 @@ void dvb_queue_end_turn(devbuf_queue *queue)
 {
     queue->turn_is_taken = false;
     if (queue->held.first || queue->is_closing)
-        dvb_bell_ring(&queue->runner_bell);
+        dvb_unpark(&queue->runner_bell);
     dvb_queue_notice_idle(queue);
 }
 
@@ -38,7 +38,7 @@ static void *run(void *argument)
             continue;
         }
         pthread_mutex_unlock(&queue->lock);
-        dvb_bell_wait(&queue->runner_bell, DEVBUF_FOREVER);
+        dvb_park(&queue->runner_bell, DEVBUF_FOREVER);
         pthread_mutex_lock(&queue->lock);
     }
     const bool cleans_up = queue->runner_cleans_up;
@@ -155,10 +155,10 @@ static devbuf_status push(devbuf_queue *queue, dvb_step *step, const devbuf_copy
     const bool wakes_runner = status == DEVBUF_OK && !is_direct && !queue->turn_is_taken;
     if (status == DEVBUF_OK && is_direct)
         start_directly(queue, step);
-    const bool runner_sleeps = wakes_runner && dvb_bell_set(&queue->runner_bell);
+    const bool runner_sleeps = wakes_runner && dvb_unpark_prepare(&queue->runner_bell);
     pthread_mutex_unlock(&queue->lock);
     if (runner_sleeps)
-        dvb_bell_wake(&queue->runner_bell);
+        dvb_unpark_finish(&queue->runner_bell);
     if (status != DEVBUF_OK)
         dvb_step_free(queue, step);
     return status;

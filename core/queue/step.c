@@ -41,13 +41,13 @@ void dvb_step_add_wait(devbuf_queue *queue, dvb_step *step, devbuf_request reque
     step->waits[step->wait_count++] = request;
 }
 
-static bool needs_claim(const dvb_end *end)
+static bool needs_claim(const dvb_endpoint *end)
 {
-    const devbuf_device *device = dvb_end_device(end);
+    const devbuf_device *device = dvb_endpoint_device(end);
     return device && !dvb_device_can(device, DEVBUF_CAN_SHARE_OBJECTS);
 }
 
-static void claim(devbuf_queue *queue, dvb_step *step, const dvb_end *end)
+static void claim(devbuf_queue *queue, dvb_step *step, const dvb_endpoint *end)
 {
     if (!needs_claim(end))
         return;
@@ -70,10 +70,10 @@ void dvb_step_claim(devbuf_queue *queue, dvb_step *step)
     if (!is_needed || step->has_claimed)
         return;
     step->has_claimed = true;
-    pthread_mutex_lock(&queue->device->env->lock);
+    pthread_mutex_lock(&queue->device->env->process->lock);
     for (size_t i = 0; i < step->transfer_count; i++) {
         claim(queue, step, &step->transfers[i].dst);
         claim(queue, step, &step->transfers[i].src);
     }
-    pthread_mutex_unlock(&queue->device->env->lock);
+    pthread_mutex_unlock(&queue->device->env->process->lock);
 }

@@ -10,7 +10,7 @@ static void demand(devbuf_condition *timeline, uint64_t value)
 {
     devbuf_queue *queue = dvb_queue_of(timeline);
     if (dvb_atomic_raise(&queue->wanted, value) || value > queue->tail)
-        dvb_bell_ring(&queue->poller_bell);
+        dvb_unpark(&queue->poller_bell);
 }
 
 /* Only a step that is yet to come covers what the runtime launched. The poller adds one if somebody asks. */
@@ -84,8 +84,8 @@ static devbuf_status outlast(devbuf_condition *timeline, uint64_t value)
 static void destroy(devbuf_condition *timeline)
 {
     devbuf_queue *queue = dvb_queue_of(timeline);
-    dvb_condition_end(&queue->progress);
-    dvb_condition_end(&queue->recorded);
+    dvb_condition_deinit(&queue->progress);
+    dvb_condition_deinit(&queue->recorded);
     pthread_mutex_destroy(&queue->lock);
     free(queue->probe);
     free(queue);

@@ -1,6 +1,7 @@
 /* Installing, finding and listing backends. */
 #include "registry/backend.h"
 
+#include "base/fork_local.h"
 #include "base/names.h"
 
 #include <stdlib.h>
@@ -83,27 +84,33 @@ static dvb_backend *find_in(const dvb_list *backends, const char *name)
 
 static bool is_loading_thread(const devbuf_env *env)
 {
-    return env->loading_file && pthread_equal(env->loading_thread, pthread_self());
+    return env->process->loading_file && pthread_equal(env->process->loading_thread, pthread_self());
 }
 
 static devbuf_status add(devbuf_env *env, dvb_backend *backend)
 {
     devbuf_status status = DEVBUF_OK;
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     const dvb_backend *holder = find_in(&env->backends, backend->name);
     if (!holder)
-        holder = find_in(&env->staged_backends, backend->name);
+        holder = find_in(&env->process->staged_backends, backend->name);
     if (holder) {
         status =
             dvb_fail(DEVBUF_ERR_EXISTS, "the name is taken by %s", holder->plugin ? holder->plugin : "the program");
     } else if (is_loading_thread(env)) {
-        backend->plugin = env->loading_file;
-        dvb_list_append(&env->staged_backends, &backend->link);
+        backend->plugin = env->process->loading_file;
+        dvb_list_append(&env->process->staged_backends, &backend->link);
     } else {
         dvb_list_append(&env->backends, &backend->link);
     }
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     return status;
+}
+
+static void free_backend(dvb_backend *backend)
+{
+    dvb_fork_local_free(backend->lock, sizeof *backend->lock);
+    free(backend);
 }
 
 devbuf_status devbuf_install(devbuf_env *env, const char *name, const devbuf_callbacks *callbacks)
@@ -113,7 +120,7 @@ devbuf_status devbuf_install(devbuf_env *env, const char *name, const devbuf_cal
     dvb_backend *backend = malloc(sizeof *backend);
     if (!backend)
         return dvb_fail_memory("a backend");
-    *backend = (dvb_backend){.one_call = PTHREAD_MUTEX_INITIALIZER};
+    *backend = (dvb_backend){0};
     snprintf(backend->name, sizeof backend->name, "%s", name);
 
     devbuf_status status = check_name(name);
@@ -121,20 +128,23 @@ devbuf_status devbuf_install(devbuf_env *env, const char *name, const devbuf_cal
         status = copy_table(backend, callbacks);
     if (status == DEVBUF_OK)
         status = check_slots(&backend->callbacks);
+    if (status == DEVBUF_OK && !dvb_backend_is_thread_safe(backend) &&
+        !(backend->lock = dvb_fork_local_alloc(sizeof *backend->lock)))
+        status = dvb_fail_memory("its lock");
     if (status == DEVBUF_OK)
         status = add(env, backend);
     if (status == DEVBUF_OK)
         return DEVBUF_OK;
-    free(backend);
+    free_backend(backend);
     return dvb_fail_context(status, "cannot install the backend \"%.100s\"", name);
 }
 
 dvb_backend *dvb_backend_find(devbuf_env *env, const char *name)
 {
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     dvb_backend *backend = find_in(&env->backends, name);
     if (!backend && is_loading_thread(env))
-        backend = find_in(&env->staged_backends, name);
+        backend = find_in(&env->process->staged_backends, name);
     if (!backend) {
         dvb_names installed = {""};
         for (dvb_link *link = env->backends.first; link; link = link->next)
@@ -142,7 +152,7 @@ dvb_backend *dvb_backend_find(devbuf_env *env, const char *name)
         devbuf_fail(DEVBUF_ERR_NOT_FOUND, "no backend \"%.100s\"; installed: %s", name,
                     installed.text[0] ? installed.text : "none (devbuf_env_load_plugins loads them)");
     }
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     return backend;
 }
 
@@ -161,10 +171,10 @@ size_t devbuf_env_backend_count(devbuf_env *env)
     size_t count = 0;
     if (!env)
         return 0;
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     for (const dvb_link *link = env->backends.first; link; link = link->next)
         count++;
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     return count;
 }
 
@@ -172,14 +182,15 @@ devbuf_status devbuf_env_get_backend(devbuf_env *env, size_t index, devbuf_backe
 {
     if (!env)
         return dvb_fail_null("env");
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     dvb_link *link = env->backends.first;
     for (size_t i = 0; link && i < index; i++)
         link = link->next;
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     if (!link)
         return dvb_fail(DEVBUF_ERR_NOT_FOUND, "there is no backend number %zu", index);
-    const devbuf_backend_info info = {sizeof info, backend_at(link)->name, backend_at(link)->plugin};
+    const devbuf_backend_info info = {
+        .struct_size = sizeof info, .name = backend_at(link)->name, .plugin = backend_at(link)->plugin};
     return dvb_struct_export(out, &info, sizeof info, "devbuf_backend_info");
 }
 
@@ -190,8 +201,7 @@ void dvb_backends_free(dvb_list *backends)
         link = link->previous;
         if (backend->callbacks.release_user)
             backend->callbacks.release_user(backend->callbacks.user);
-        pthread_mutex_destroy(&backend->one_call);
-        free(backend);
+        free_backend(backend);
     }
     *backends = (dvb_list){0};
 }

@@ -2,6 +2,7 @@
 #ifndef CORE_REGISTRY_BACKEND_H
 #define CORE_REGISTRY_BACKEND_H
 
+#include "base/fair_lock.h"
 #include "base/status.h"
 #include "registry/env.h"
 
@@ -16,7 +17,7 @@ typedef struct dvb_backend {
     devbuf_memory_ops memory;
     devbuf_stream_ops streams;
     devbuf_range_ops ranges;
-    pthread_mutex_t one_call; /* for a backend that is not thread-safe */
+    dvb_fair_lock *lock; /* serializes the calls of a backend that is not thread-safe; otherwise NULL */
 } dvb_backend;
 
 /* NULL, with the installed names in the last error, if there is none. */
@@ -34,13 +35,19 @@ static inline void dvb_backend_enter(dvb_backend *backend)
 {
     dvb_error_forget();
     if (!dvb_backend_is_thread_safe(backend))
-        pthread_mutex_lock(&backend->one_call);
+        dvb_fair_lock_acquire(backend->lock, DEVBUF_FOREVER);
+}
+
+/* As enter, for callers that must not wait for the device. False if another thread is in a long call. */
+static inline bool dvb_backend_try_enter(dvb_backend *backend)
+{
+    return dvb_backend_is_thread_safe(backend) || dvb_fair_lock_acquire(backend->lock, 5 * DVB_MILLISECOND);
 }
 
 static inline devbuf_status dvb_backend_leave(dvb_backend *backend, devbuf_status status)
 {
     if (!dvb_backend_is_thread_safe(backend))
-        pthread_mutex_unlock(&backend->one_call);
+        dvb_fair_lock_release(backend->lock);
     return status;
 }
 

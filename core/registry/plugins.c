@@ -1,4 +1,5 @@
 /* Loading one plugin, all or nothing, and remembering how that went. */
+#include "registry/plugins.h"
 #include "registry/backend.h"
 #include "registry/module.h"
 
@@ -33,24 +34,24 @@ void dvb_plugins_free(dvb_list *plugins)
 static bool begin_load(devbuf_env *env, const char *file, dvb_plugin_fn *entry)
 {
     bool is_new = true;
-    pthread_mutex_lock(&env->lock);
-    while (env->loading_file)
-        pthread_cond_wait(&env->load_ended, &env->lock);
+    pthread_mutex_lock(&env->process->lock);
+    while (env->process->loading_file)
+        pthread_cond_wait(&env->process->load_ended, &env->process->lock);
     for (dvb_link *link = env->plugins.first; link; link = link->next)
         is_new &= plugin_at(link)->entry != entry;
     if (is_new) {
-        env->loading_file = file;
-        env->loading_thread = pthread_self();
+        env->process->loading_file = file;
+        env->process->loading_thread = pthread_self();
     }
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     return is_new;
 }
 
 static void end_load(devbuf_env *env, plugin *record)
 {
-    pthread_mutex_lock(&env->lock);
-    dvb_list staged = env->staged_backends;
-    env->staged_backends = (dvb_list){0};
+    pthread_mutex_lock(&env->process->lock);
+    dvb_list staged = env->process->staged_backends;
+    env->process->staged_backends = (dvb_list){0};
     if (record->entry)
         dvb_list_append(&env->plugins, &record->link);
     while (record->entry && staged.first) {
@@ -58,9 +59,9 @@ static void end_load(devbuf_env *env, plugin *record)
         dvb_list_remove(&staged, link);
         dvb_list_append(&env->backends, link);
     }
-    env->loading_file = NULL;
-    pthread_cond_broadcast(&env->load_ended);
-    pthread_mutex_unlock(&env->lock);
+    env->process->loading_file = NULL;
+    pthread_cond_broadcast(&env->process->load_ended);
+    pthread_mutex_unlock(&env->process->lock);
     dvb_backends_free(&staged);
 }
 
@@ -87,7 +88,7 @@ static void run_plugin(devbuf_env *env, plugin *record)
 static void note_outcome(devbuf_env *env, plugin *record)
 {
     bool is_needed = record->error.status != DEVBUF_OK;
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     for (dvb_link *link = env->plugins.first; link; link = link->next) {
         plugin *older = plugin_at(link);
         if (older->entry || strcmp(older->file, record->file) != 0)
@@ -99,7 +100,7 @@ static void note_outcome(devbuf_env *env, plugin *record)
     record->is_latest_failure = is_needed;
     if (is_needed)
         dvb_list_append(&env->plugins, &record->link);
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     if (!is_needed && !record->entry)
         free(record);
 }
@@ -137,11 +138,11 @@ devbuf_status devbuf_env_load_plugin(devbuf_env *env, const char *file)
 static size_t walk_failures(devbuf_env *env, size_t index, const plugin **found)
 {
     size_t count = 0;
-    pthread_mutex_lock(&env->lock);
+    pthread_mutex_lock(&env->process->lock);
     for (dvb_link *link = env->plugins.first; link; link = link->next)
         if (plugin_at(link)->is_latest_failure && count++ == index)
             *found = plugin_at(link);
-    pthread_mutex_unlock(&env->lock);
+    pthread_mutex_unlock(&env->process->lock);
     return count;
 }
 

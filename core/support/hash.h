@@ -63,6 +63,14 @@ static inline dvb_hash_link *dvb_hash_find(dvb_hash *table, uint64_t key)
     return *dvb_hash_slot(table, key);
 }
 
+static inline dvb_hash_link *dvb_hash_find_next(dvb_hash_link *found)
+{
+    dvb_hash_link *link = found->next;
+    while (link && link->key != found->key)
+        link = link->next;
+    return link;
+}
+
 static inline bool dvb_hash_is_crowded(const dvb_hash *table)
 {
     return table->count * DVB_HASH_BUCKETS_PER_ITEM > table->last_bucket + 1;
@@ -86,7 +94,7 @@ static inline void dvb_hash_split(dvb_hash *table)
     *stays = *moves = NULL;
 }
 
-/* The key must not be in the table yet. */
+/* Items may share a key. The newest is then found first, and dvb_hash_find_next leads to the others. */
 static inline void dvb_hash_insert(dvb_hash *table, dvb_hash_link *link, uint64_t key)
 {
     table->count++;
@@ -108,6 +116,16 @@ static inline dvb_hash_link *dvb_hash_remove(dvb_hash *table, uint64_t key)
         table->count--;
     }
     return link;
+}
+
+/* Removes an item that is in the table. */
+static inline void dvb_hash_unlink(dvb_hash *table, dvb_hash_link *link)
+{
+    dvb_hash_link **slot = dvb_hash_bucket_for(table, link->key);
+    while (*slot != link)
+        slot = &(*slot)->next;
+    *slot = link->next;
+    table->count--;
 }
 
 /* The size in bytes of the segment that the table needs next, or 0 while it needs none. */

@@ -30,12 +30,12 @@ static devbuf_status check_pointer(const void *pointer, uint64_t size, const cha
     return pointer || !size ? DEVBUF_OK : dvb_fail(DEVBUF_ERR_INVALID, "%s pointer is NULL", what);
 }
 
-static dvb_end end_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
+static dvb_endpoint end_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
 {
-    return dvb_end_at(buffer->memory, buffer->offset + offset, pitch);
+    return dvb_endpoint_at(buffer->memory, buffer->offset + offset, pitch);
 }
 
-static devbuf_status finish(dvb_end dst, dvb_end src, uint64_t width, uint64_t rows, dvb_transfer *out)
+static devbuf_status finish(dvb_endpoint dst, dvb_endpoint src, uint64_t width, uint64_t rows, dvb_transfer *out)
 {
     if (rows <= 1 || width == 0 || (dst.pitch == width && src.pitch == width)) {
         width = dst.pitch = src.pitch = width * rows;
@@ -55,7 +55,7 @@ devbuf_status dvb_transfer_write(devbuf_buffer *dst, uint64_t offset, const void
         status = check_pointer(src, size, "the source");
     if (status != DEVBUF_OK)
         return status;
-    return finish(end_in(dst, offset, size), (dvb_end){.host = (uint8_t *)src}, size, 1, out);
+    return finish(end_in(dst, offset, size), (dvb_endpoint){.host = (uint8_t *)src}, size, 1, out);
 }
 
 devbuf_status dvb_transfer_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size, dvb_transfer *out)
@@ -65,7 +65,7 @@ devbuf_status dvb_transfer_read(void *dst, devbuf_buffer *src, uint64_t offset, 
         status = check_pointer(dst, size, "the destination");
     if (status != DEVBUF_OK)
         return status;
-    return finish((dvb_end){.host = dst}, end_in(src, offset, size), size, 1, out);
+    return finish((dvb_endpoint){.host = dst}, end_in(src, offset, size), size, 1, out);
 }
 
 devbuf_status dvb_transfer_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size, const void *pattern,

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 typedef struct piece {
-    dvb_end dst;
+    dvb_endpoint dst;
     int fd;
     uint64_t file_offset, size;
 } piece;
@@ -70,8 +70,8 @@ static piece take_piece(load_job *job)
     while (job->next_range < job->count && taken.size < DVB_STAGING_CHUNK) {
         const devbuf_file_range *range = &job->ranges[job->next_range];
         const piece next = {
-            dvb_end_at(range->dst->memory, range->dst->offset + range->dst_offset + job->next_offset, 0), range->fd,
-            range->file_offset + job->next_offset};
+            dvb_endpoint_at(range->dst->memory, range->dst->offset + range->dst_offset + job->next_offset, 0),
+            range->fd, range->file_offset + job->next_offset};
         if (taken.size == 0)
             taken = next;
         else if (next.fd != taken.fd || next.file_offset != taken.file_offset + taken.size ||
@@ -105,7 +105,7 @@ static devbuf_status read_piece(const piece *from, uint8_t *bytes)
 
 static devbuf_status load_piece(const piece *next)
 {
-    devbuf_device *device = dvb_end_device(&next->dst);
+    devbuf_device *device = dvb_endpoint_device(&next->dst);
     if (next->dst.host) {
         if (device)
             dvb_count(&device->bytes_written, next->size);
@@ -117,7 +117,7 @@ static devbuf_status load_piece(const piece *next)
         return status;
     status = read_piece(next, slot->host);
     if (status == DEVBUF_OK)
-        status = dvb_transfer_run_unstaged(&(dvb_transfer){next->dst, dvb_end_at(slot, 0, 0), next->size, 1});
+        status = dvb_transfer_run_unstaged(&(dvb_transfer){next->dst, dvb_endpoint_at(slot, 0, 0), next->size, 1});
     dvb_staging_return(slot);
     return status;
 }
@@ -153,7 +153,8 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         status = dvb_buffer_await_inherited(ranges[i].dst);
     if (status == DEVBUF_OK && count) {
-        dvb_crew_share(&ranges[0].dst->memory->device->workers->crew, load_pieces, &job, job.total / DVB_STAGING_CHUNK);
+        dvb_thread_pool_run(&ranges[0].dst->memory->device->workers->helpers, load_pieces, &job,
+                            job.total / DVB_STAGING_CHUNK);
         status = dvb_error_raise(&job.error.first);
     }
     pthread_mutex_destroy(&job.lock);

@@ -4,7 +4,7 @@
 /* The kind for two sides that are both device memory, or 0. */
 static uint32_t copy_kind(const dvb_transfer *transfer, const devbuf_device *device)
 {
-    const devbuf_device *to = dvb_end_device(&transfer->dst), *from = dvb_end_device(&transfer->src);
+    const devbuf_device *to = dvb_endpoint_device(&transfer->dst), *from = dvb_endpoint_device(&transfer->src);
     if (to == device && from == device)
         return transfer->rows > 1 ? DEVBUF_OP_COPY_ROWS : DEVBUF_OP_COPY;
     const bool are_peers = to && from && (to == device || from == device) && to->backend == from->backend;
@@ -13,7 +13,7 @@ static uint32_t copy_kind(const dvb_transfer *transfer, const devbuf_device *dev
 
 static uint32_t kind_of(const dvb_transfer *transfer, const devbuf_device *device)
 {
-    const bool to_device = dvb_end_device(&transfer->dst) == device;
+    const bool to_device = dvb_endpoint_device(&transfer->dst) == device;
     if (transfer->pattern_size)
         return to_device && transfer->dst.offset % transfer->pattern_size == 0 ? DEVBUF_OP_FILL : 0;
     const uint32_t copy = copy_kind(transfer, device);
@@ -21,7 +21,7 @@ static uint32_t kind_of(const dvb_transfer *transfer, const devbuf_device *devic
         return copy;
     if (to_device && transfer->src.host)
         return transfer->rows > 1 ? DEVBUF_OP_WRITE_ROWS : DEVBUF_OP_WRITE;
-    if (dvb_end_device(&transfer->src) == device && transfer->dst.host)
+    if (dvb_endpoint_device(&transfer->src) == device && transfer->dst.host)
         return transfer->rows > 1 ? DEVBUF_OP_READ_ROWS : DEVBUF_OP_READ;
     return 0;
 }
@@ -31,7 +31,7 @@ bool dvb_transfer_lower(const dvb_transfer *transfer, const devbuf_device *devic
     const uint32_t kind = kind_of(transfer, device);
     if (!kind)
         return false;
-    const dvb_end *dst = &transfer->dst, *src = &transfer->src;
+    const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
     *out = (devbuf_op){.struct_size = sizeof *out,
                        .kind = kind,
                        .pattern_size = transfer->pattern_size,

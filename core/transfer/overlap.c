@@ -1,38 +1,22 @@
-/* Whether a transfer's two sides share a byte, however each was come by. */
 #include "transfer/transfer.h"
 
-static bool rows_meet(const dvb_transfer *transfer, uint64_t dst, uint64_t src)
-{
-    const uint64_t width = transfer->width, last = transfer->rows - 1;
-    const uint64_t dst_last = dst + last * transfer->dst.pitch, src_last = src + last * transfer->src.pitch;
-    if (dst_last + width <= src || src_last + width <= dst)
-        return false;
-    while (dst <= dst_last && src <= src_last) {
-        if (dst + width <= src)
-            dst += transfer->dst.pitch;
-        else if (src + width <= dst)
-            src += transfer->src.pitch;
-        else
-            return true;
-    }
-    return false;
-}
+#include "support/rows.h"
 
 bool dvb_transfer_overlaps(const dvb_transfer *transfer)
 {
-    const dvb_end *dst = &transfer->dst, *src = &transfer->src;
+    const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
+    const devbuf_rows rows = {
+        .width = transfer->width, .count = transfer->rows, .dst_pitch = dst->pitch, .src_pitch = src->pitch};
     if (dst->host && src->host)
-        return rows_meet(transfer, (uintptr_t)dst->host, (uintptr_t)src->host);
-    if (!dst->memory || !src->memory)
+        return dvb_rows_overlap(&rows, (uintptr_t)dst->host, (uintptr_t)src->host);
+    const dvb_memory *to = dst->memory, *from = src->memory;
+    if (!to || !from)
         return false;
-    if (dst->memory == src->memory)
-        return rows_meet(transfer, dst->offset, src->offset);
+    if (to == from)
+        return dvb_rows_overlap(&rows, dst->offset, src->offset);
 
-    /* Two wraps, or a wrap and an allocation, may be the same memory. */
-    const devbuf_native *to = &dst->memory->native, *from = &src->memory->native;
-    if (!to->kind || !from->kind || !dvb_devices_share_handles(dst->memory->device, src->memory->device))
-        return false;
-    if (dst->memory->handle_is_address)
-        return rows_meet(transfer, to->handle + to->offset + dst->offset, from->handle + from->offset + src->offset);
-    return to->handle == from->handle && rows_meet(transfer, to->offset + dst->offset, from->offset + src->offset);
+    /* Two wrapped handles, or one of them and an allocation, may be the same memory. */
+    return to->native.kind && from->native.kind && to->root_handle == from->root_handle &&
+           dvb_devices_share_handles(to->device, from->device) &&
+           dvb_rows_overlap(&rows, to->root_offset + dst->offset, from->root_offset + src->offset);
 }

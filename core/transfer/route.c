@@ -31,16 +31,16 @@ bool dvb_op_is_large_and_pageable(devbuf_device *device, const devbuf_op *op)
 
 static devbuf_status run_on_cpu(const dvb_transfer *transfer)
 {
-    const dvb_end *dst = &transfer->dst, *src = &transfer->src;
+    const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one side is always a buffer's, which has a device
-    dvb_crew *crew = &(dst->memory ? dst->memory : src->memory)->device->workers->crew;
+    dvb_thread_pool *threads = &(dst->memory ? dst->memory : src->memory)->device->workers->helpers;
     if (transfer->pattern_size) {
-        dvb_host_fill(crew, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);
+        dvb_host_fill(threads, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);
         return DEVBUF_OK;
     }
     for (uint64_t row = 0; row < transfer->rows; row++)
-        dvb_host_copy(crew, dst->host + row * dst->pitch, src->host + row * src->pitch, transfer->width);
-    devbuf_device *to = dvb_end_device(dst), *from = dvb_end_device(src);
+        dvb_host_copy(threads, dst->host + row * dst->pitch, src->host + row * src->pitch, transfer->width);
+    devbuf_device *to = dvb_endpoint_device(dst), *from = dvb_endpoint_device(src);
     if (to && to != from)
         dvb_count(&to->bytes_written, dvb_transfer_bytes(transfer));
     if (from && to != from)
@@ -86,9 +86,10 @@ static devbuf_status run_copies(devbuf_device *device, const devbuf_op *op)
 static devbuf_status run_across(const dvb_transfer *given, bool may_stage)
 {
     dvb_transfer transfer = *given;
-    const bool is_write = dvb_end_device(&given->dst) && given->src.host;
-    dvb_end *near = is_write ? &transfer.src : &transfer.dst;
-    devbuf_device *device = dvb_end_device(is_write ? &given->dst : &given->src), *near_device = dvb_end_device(near);
+    const bool is_write = dvb_endpoint_device(&given->dst) && given->src.host;
+    dvb_endpoint *near = is_write ? &transfer.src : &transfer.dst;
+    devbuf_device *device = dvb_endpoint_device(is_write ? &given->dst : &given->src),
+                  *near_device = dvb_endpoint_device(near);
     near->memory = NULL;
 
     devbuf_op op;
@@ -105,7 +106,7 @@ static devbuf_status run_across(const dvb_transfer *given, bool may_stage)
 
 devbuf_status dvb_transfer_run_unstaged(const dvb_transfer *transfer)
 {
-    const bool has_device = dvb_end_device(&transfer->dst) || dvb_end_device(&transfer->src);
+    const bool has_device = dvb_endpoint_device(&transfer->dst) || dvb_endpoint_device(&transfer->src);
     return !has_device || dvb_transfer_is_small(transfer) ? run_on_cpu(transfer) : run_across(transfer, false);
 }
 
@@ -114,14 +115,14 @@ devbuf_status dvb_transfer_run_unstaged(const dvb_transfer *transfer)
 static devbuf_status fill_unaligned(const dvb_transfer *fill, devbuf_device *device, bool *is_done)
 {
     const uint32_t size = fill->pattern_size, head = size - (uint32_t)(fill->dst.offset % size);
-    dvb_transfer middle = {dvb_end_advance(fill->dst, 0, head), .width = fill->width - size, .rows = 1, size};
+    dvb_transfer middle = {dvb_endpoint_advance(fill->dst, 0, head), .width = fill->width - size, .rows = 1, size};
     for (uint32_t i = 0; i < size; i++)
         middle.pattern[i] = fill->pattern[(head + i) % size];
 
     devbuf_status status = DEVBUF_OK;
     *is_done = middle.width == 0 || run_natively(&middle, device, &status);
     uint8_t *pattern = (uint8_t *)fill->pattern;
-    const dvb_end tail = dvb_end_advance(middle.dst, 0, middle.width);
+    const dvb_endpoint tail = dvb_endpoint_advance(middle.dst, 0, middle.width);
     if (*is_done && status == DEVBUF_OK)
         status = dvb_transfer_run_unstaged(&(dvb_transfer){fill->dst, {.host = pattern}, head, 1});
     if (*is_done && status == DEVBUF_OK)
@@ -137,8 +138,8 @@ static devbuf_device *staging_device(devbuf_device *to, devbuf_device *from)
 
 devbuf_status dvb_transfer_run(const dvb_transfer *transfer)
 {
-    devbuf_device *to = dvb_end_device(&transfer->dst);
-    devbuf_device *from = transfer->pattern_size ? NULL : dvb_end_device(&transfer->src);
+    devbuf_device *to = dvb_endpoint_device(&transfer->dst);
+    devbuf_device *from = transfer->pattern_size ? NULL : dvb_endpoint_device(&transfer->src);
     if (transfer->width == 0)
         return DEVBUF_OK;
     if ((!to && !from) || dvb_transfer_is_small(transfer))

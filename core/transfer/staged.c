@@ -15,8 +15,8 @@ static dvb_transfer chunk_at(const staged_job *job, uint64_t index)
     dvb_transfer chunk = *job->transfer;
     const uint64_t row = index / job->chunks_per_row * job->rows_per_chunk;
     const uint64_t column = index % job->chunks_per_row * DVB_STAGING_CHUNK;
-    chunk.dst = dvb_end_advance(chunk.dst, row, column);
-    chunk.src = dvb_end_advance(chunk.src, row, column);
+    chunk.dst = dvb_endpoint_advance(chunk.dst, row, column);
+    chunk.src = dvb_endpoint_advance(chunk.src, row, column);
     chunk.width = dvb_min(chunk.width - column, DVB_STAGING_CHUNK);
     chunk.rows = dvb_min(chunk.rows - row, job->rows_per_chunk);
     return chunk;
@@ -29,7 +29,7 @@ static devbuf_status move_chunk(const staged_job *job, const dvb_transfer *chunk
     if (status != DEVBUF_OK)
         return status;
     dvb_transfer inward = *chunk;
-    inward.dst = dvb_end_at(slot, 0, chunk->width);
+    inward.dst = dvb_endpoint_at(slot, 0, chunk->width);
     status = dvb_transfer_run_unstaged(&inward);
     if (status == DEVBUF_OK)
         status = dvb_transfer_run_unstaged(&(dvb_transfer){chunk->dst, inward.dst, chunk->width, chunk->rows});
@@ -52,6 +52,6 @@ devbuf_status dvb_transfer_stage(const dvb_transfer *transfer, devbuf_device *de
     staged_job job = {transfer, device, dvb_max(DVB_STAGING_CHUNK / transfer->width, 1),
                       (transfer->width - 1) / DVB_STAGING_CHUNK + 1};
     job.chunks = ((transfer->rows - 1) / job.rows_per_chunk + 1) * job.chunks_per_row;
-    dvb_crew_share(&device->workers->crew, move_chunks, &job, job.chunks);
+    dvb_thread_pool_run(&device->workers->helpers, move_chunks, &job, job.chunks);
     return dvb_error_raise(&job.error.first);
 }

@@ -7,15 +7,15 @@
 #include <devbuf/queue.h>
 
 /* One side of a transfer. It names memory and not a buffer, since a pool may reuse a block under queued work. */
-typedef struct dvb_end {
+typedef struct dvb_endpoint {
     dvb_memory *memory; /* NULL for the caller's own bytes, and for a fill's source */
     uint8_t *host;      /* the first byte, or NULL where the CPU cannot reach it */
     uint64_t offset, pitch;
-} dvb_end;
+} dvb_endpoint;
 
 /* `rows` rows of `width` bytes. It is empty if the width is 0, and has one row wherever that is possible. */
 typedef struct dvb_transfer {
-    dvb_end dst, src;
+    dvb_endpoint dst, src;
     uint64_t width, rows;
     uint32_t pattern_size; /* 0 unless it is a fill; as short as the pattern allows */
     uint8_t pattern[8];
@@ -55,21 +55,21 @@ bool dvb_op_is_large_and_pageable(devbuf_device *device, const devbuf_op *op);
 devbuf_status dvb_transfer_stage(const dvb_transfer *transfer, devbuf_device *device);
 
 /* The device whose own memory this is, or NULL for host memory. */
-static inline devbuf_device *dvb_end_device(const dvb_end *end)
+static inline devbuf_device *dvb_endpoint_device(const dvb_endpoint *end)
 {
     return end->memory && !dvb_memory_is_host(end->memory) ? end->memory->device : NULL;
 }
 
-static inline dvb_end dvb_end_at(dvb_memory *memory, uint64_t offset, uint64_t pitch)
+static inline dvb_endpoint dvb_endpoint_at(dvb_memory *memory, uint64_t offset, uint64_t pitch)
 {
-    return (dvb_end){memory, memory->host ? memory->host + offset : NULL, offset, pitch};
+    return (dvb_endpoint){memory, memory->host ? memory->host + offset : NULL, offset, pitch};
 }
 
 /* The same side, some rows and bytes further on. */
-static inline dvb_end dvb_end_advance(dvb_end end, uint64_t rows, uint64_t bytes)
+static inline dvb_endpoint dvb_endpoint_advance(dvb_endpoint end, uint64_t rows, uint64_t bytes)
 {
     const uint64_t distance = rows * end.pitch + bytes;
-    return (dvb_end){end.memory, end.host ? end.host + distance : NULL, end.offset + distance, end.pitch};
+    return (dvb_endpoint){end.memory, end.host ? end.host + distance : NULL, end.offset + distance, end.pitch};
 }
 
 static inline uint64_t dvb_transfer_bytes(const dvb_transfer *transfer)

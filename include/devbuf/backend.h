@@ -75,6 +75,10 @@ typedef struct devbuf_memory_info {
     uint32_t native_kind; /* DEVBUF_NATIVE_*, or 0 for no handle */
     uint64_t native_handle;
     uint64_t native_offset;
+
+    /* If the handle names a part of another one, as an OpenCL sub-buffer does: that other handle, and where the
+     * object's first byte lies in it. The core then refuses copies between the two that overlap. */
+    uint64_t parent_handle, parent_offset;
 } devbuf_memory_info;
 
 /* A slot that makes memory fills an empty object from `create`, which the two copies and `free` then accept.

@@ -1,4 +1,5 @@
-/* A condition is a counter that only rises. It is the one way to say "finished". */
+/* A condition is a counter that only rises: a timeline semaphore, not a condition variable. It is the one way in which
+ * devbuf says "finished". */
 #ifndef DEVBUF_CONDITION_H
 #define DEVBUF_CONDITION_H
 
@@ -38,6 +39,22 @@ DEVBUF_API void devbuf_condition_fail_with(devbuf_condition *condition, devbuf_s
 
 DEVBUF_API devbuf_status devbuf_request_test(devbuf_request request, bool *done);
 DEVBUF_API devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns);
+
+/* Told that a request is over: `outcome` is OK, or the failure, whose text is then the last error. It runs on the
+ * environment's notification thread, which holds no lock and which no allocation waits for. It may enqueue and
+ * release, but must not block or release a queue's last handle. An event loop writes to its eventfd here. */
+typedef void devbuf_notify_fn(void *user, devbuf_status outcome);
+
+/* Runs `fn` exactly once when the request is over, unless this call fails. It never blocks. `fn` never runs inside this
+ * call, but may run before it returns. The condition is held until then; the environment is not, and its end
+ * delivers CANCELLED. Fails with CANCELLED while this `fn` and `user` are being cancelled. */
+DEVBUF_API devbuf_status devbuf_request_notify(devbuf_env *env, devbuf_request request, devbuf_notify_fn *fn,
+                                               void *user);
+
+/* Delivers CANCELLED to each notification of this `fn` and `user` that has not started, and waits until they and any
+ * that is running on another thread have returned; `user` can then be freed. Hold no lock that a notification's
+ * callback takes. Called from such a callback, it runs the cancelled ones before it returns. */
+DEVBUF_API void devbuf_notify_cancel(devbuf_env *env, devbuf_notify_fn *fn, void *user);
 
 DEVBUF_END_DECLS
 #endif

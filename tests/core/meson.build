@@ -11,7 +11,7 @@ subdir('modules')
 core_test_kwargs = {'depends': test_depends + test_modules, 'timeout': 300}
 
 foreach topic : ['support', 'status', 'arguments', 'registry', 'plugins', 'morapi', 'specs', 'conditions', 'thresholds',
-                 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses']
+                 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses', 'notify']
   program = executable('test_' + topic, 'test_' + topic + '.c', topic == 'morapi' ? morapi_backend : [],
     c_args: test_module_args, dependencies: fixture)
   test(topic, program, suite: 'core', env: test_env, kwargs: core_test_kwargs)

@@ -3,6 +3,7 @@
 
 #include "support/clock.h"
 #include "support/hash.h"
+#include "support/heap.h"
 #include "support/thread.h"
 
 TEST(a_hash_table_agrees_with_an_array_whether_or_not_it_gets_its_segments)
@@ -69,4 +70,25 @@ TEST(a_library_thread_takes_its_own_faults_but_not_the_programs_signals)
     assert_false(sigismember(&mask, SIGSEGV) || sigismember(&mask, SIGBUS));
     read_mask(&mask);
     assert_false(sigismember(&mask, SIGINT));
+}
+
+TEST(a_heap_gives_its_smallest_key_whatever_is_inserted_and_removed)
+{
+    enum { NODES = 200, STEPS = 20000 };
+    dvb_heap_node nodes[NODES];
+    bool is_present[NODES] = {false};
+    dvb_heap heap = {0};
+    uint64_t seed = 1;
+    for (int step = 0; step < STEPS; step++) {
+        const size_t i = step % 3 == 0 && heap.min ? (size_t)(heap.min - nodes) : random_below(&seed, NODES);
+        if (is_present[i])
+            dvb_heap_remove(&heap, &nodes[i]);
+        else
+            dvb_heap_insert(&heap, &nodes[i], random_below(&seed, 300));
+        is_present[i] = !is_present[i];
+        uint64_t smallest = UINT64_MAX;
+        for (size_t j = 0; j < NODES; j++)
+            smallest = is_present[j] ? dvb_min(smallest, nodes[j].key) : smallest;
+        assert_int_equal(heap.min ? heap.min->key : UINT64_MAX, smallest);
+    }
 }

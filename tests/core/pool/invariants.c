@@ -111,8 +111,8 @@ static const char *check(const devbuf_pool *pool)
 
 const char *pool_violation(devbuf_pool *pool)
 {
-    dvb_spinlock_take(&pool->lock);
+    dvb_spin_lock(&pool->lock);
     const char *violation = check(pool);
-    dvb_spinlock_drop(&pool->lock);
+    dvb_spin_unlock(&pool->lock);
     return violation;
 }

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { THREADS = 3, QUEUES = 2, LIVE = 12, STEPS = 400, MOST_READS = 32 };
+enum { THREADS = 3, QUEUES = 2, LIVE = 12, STEPS = 400, MAX_READS = 32 };
 
 typedef struct tagged {
     devbuf_buffer *block;
@@ -18,7 +18,7 @@ typedef struct worker {
     devbuf_queue **queues; /* shared with the others */
     uint64_t seed;
     tagged live[LIVE];
-    uint64_t expected[MOST_READS], got[MOST_READS];
+    uint64_t expected[MAX_READS], got[MAX_READS];
     size_t reads;
     char failure[512];
 } worker;
@@ -56,7 +56,7 @@ static void release_block(worker *w, tagged *slot)
     CHECK(devbuf_queue_read(reader, got, slot->block, offset, 8, NULL));
     devbuf_buffer_release(slot->block);
     slot->block = NULL;
-    if (w->reads == MOST_READS)
+    if (w->reads == MAX_READS)
         check_reads(w);
 }
 

@@ -1,0 +1,47 @@
+/* Creating and destroying an environment. */
+#include "base/fork_local.h"
+#include "device/services.h"
+#include "registry/backend.h"
+#include "registry/plugins.h"
+
+#include <stdlib.h>
+
+devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **out)
+{
+    if (!out)
+        return dvb_fail_null("out");
+    *out = NULL;
+    devbuf_env_options known;
+    const devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_env_options");
+    if (status != DEVBUF_OK)
+        return status;
+    devbuf_env *env = malloc(sizeof *env);
+    dvb_env_process *process = env ? dvb_fork_local_alloc(sizeof *process) : NULL;
+    if (!process) {
+        free(env);
+        return dvb_fail_memory("an environment");
+    }
+    *env = (devbuf_env){.services = &dvb_services, .refs = 1, .options = known, .process = process};
+    *out = env;
+    return DEVBUF_OK;
+}
+
+devbuf_env *devbuf_env_retain(devbuf_env *env)
+{
+    if (env)
+        dvb_refs_add(&env->refs);
+    return env;
+}
+
+void devbuf_env_release(devbuf_env *env)
+{
+    if (!env || !dvb_refs_drop(&env->refs))
+        return;
+    dvb_env_stop_workers(env);
+    dvb_backends_free(&env->backends);
+    dvb_plugins_free(&env->plugins);
+    pthread_cond_destroy(&env->process->load_ended);
+    pthread_mutex_destroy(&env->process->lock);
+    dvb_fork_local_free(env->process, sizeof *env->process);
+    free(env);
+}
