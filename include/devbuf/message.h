@@ -1,4 +1,5 @@
-/* Tagged messages between ranks: any buffer, on any backend, is received into any other. Link libdevbuf-message.
+/* Tagged point-to-point messages, as in MPI: any buffer, on any backend, is received into any other. Link
+ * libdevbuf-message.
  *
  * A receive takes the earliest message that matches it, and a message goes to the earliest receive that matches it,
  * so messages from one rank to another never overtake each other. Messages are not ordered with any queue, except
@@ -9,16 +10,16 @@
 #include <devbuf/buffer.h>
 #include <devbuf/condition.h>
 
-/* For receives and probes. */
+/* Wildcards for the source and the tag of a receive or a probe. */
 #define DEVBUF_ANY_SOURCE (-1)
 #define DEVBUF_ANY_TAG (-1)
 
 DEVBUF_BEGIN_DECLS
 
-/* One rank's end of a communicator. */
+/** One rank's handle on a communicator. Several threads may use it at once. */
 typedef struct devbuf_comm devbuf_comm;
 
-/* A send, receive or barrier that has been started. */
+/** A send, receive or barrier that has been started. */
 typedef struct devbuf_message devbuf_message;
 
 typedef struct devbuf_comm_options {
@@ -33,7 +34,7 @@ typedef struct devbuf_comm_info {
     int32_t max_tag;         /* tags run from 0 to this, which is at least 32767 */
 } devbuf_comm_info;
 
-/* When a send is done, and its buffer may be written again. */
+/** The send modes. Each says when a send is done, which is when its buffer may be written again. */
 enum {
     DEVBUF_SEND_STANDARD = 0,    /* when the bytes have left, which may have to wait for the receive */
     DEVBUF_SEND_SYNCHRONOUS = 1, /* the same, and never before a receive has matched it */
@@ -42,8 +43,8 @@ enum {
 
 typedef struct devbuf_send_options {
     size_t struct_size;
-    /* The buffer is read only once this is met. The message takes its place in the order at once, and holds up no
-     * other. If the request fails, so do the send and its receive. */
+    /* Defers the send: its buffer is not read before this request is met. The message takes its place in the matching
+     * order at once, and delays no other message. If the request fails, so do the send and its receive. */
     devbuf_request after;
     uint32_t mode; /* DEVBUF_SEND_* */
 } devbuf_send_options;
@@ -51,73 +52,107 @@ typedef struct devbuf_send_options {
 typedef struct devbuf_message_status {
     size_t struct_size;
     int32_t source, tag;
-    uint64_t size; /* as sent, even where less was received */
+    uint64_t size; /* the size that was sent, even if the receive had room for less */
 } devbuf_message_status;
 
-/* Makes a communicator of `count` ranks for threads of this process, and gives rank i's end in out[i]. A matched
- * message is one devbuf_buffer_copy. */
+/** Makes a communicator of `count` ranks for threads of this process, and stores rank i's handle in out[i].
+ *
+ * The caller releases each handle. `options` may be NULL. A matched message costs one devbuf_buffer_copy. */
 DEVBUF_API devbuf_status devbuf_comm_create_local(devbuf_env *env, int32_t count, const devbuf_comm_options *options,
                                                   devbuf_comm **out);
 
+/** Adds a reference, and returns `comm`, which may be NULL. */
 DEVBUF_API devbuf_comm *devbuf_comm_retain(devbuf_comm *comm);
 
-/* With the last release the rank leaves. That cancels its unmatched receives and its sends whose `after` is unmet;
- * its other sends can still be received. Sends to it and barriers that it never entered fail with
- * DEVBUF_ERR_UNAVAILABLE, and so, between threads, does every receive and probe that needs it. Waits for the copies
- * that the rank has begun, and on MPI for every rank to leave. */
+/** Removes a reference. With the last one, the rank leaves the communicator.
+ *
+ * Leaving cancels the rank's unmatched receives, and its sends whose `after` is unmet; its other sends can still be
+ * received. Sends to it, and barriers that it never entered, fail with DEVBUF_ERR_UNAVAILABLE. Between threads, so does
+ * every receive and probe that needs it. Blocks until the copies that the rank has begun are done, and on MPI until
+ * every rank leaves. */
 DEVBUF_API void devbuf_comm_release(devbuf_comm *comm);
 
-/* This end's rank, and the number of ranks. For NULL they give -1 and 0. */
+/** Returns this handle's rank, or -1 for NULL. */
 DEVBUF_API int32_t devbuf_comm_rank(const devbuf_comm *comm);
+
+/** Returns the number of ranks, or 0 for NULL. */
 DEVBUF_API int32_t devbuf_comm_size(const devbuf_comm *comm);
+
+/** Fills `out`, whose `struct_size` the caller sets. Never waits for another rank. */
 DEVBUF_API devbuf_status devbuf_comm_get_info(devbuf_comm *comm, devbuf_comm_info *out);
 
-/* These are done when they return. They refuse, with nothing sent or taken: a bad rank, tag or mode (INVALID), bytes
- * outside the buffer (RANGE), a read-only destination (DENIED) and a buffered send that its pool has no room for
- * (NO_MEMORY). For zero bytes the buffer may be NULL. A rank may send to itself.
+/** Sends `size` bytes of `src`, and blocks until the send is done, as its mode defines that.
  *
- * A longer message fills the `capacity` and is used up; its receive fails with DEVBUF_ERR_TRUNCATED and its send
- * succeeds. `out` may be NULL, and is filled whenever a message was matched. */
+ * `options` may be NULL, and so may `src` for zero bytes. A rank may send to itself. These errors send nothing:
+ * @retval DEVBUF_ERR_INVALID A bad rank, tag or mode.
+ * @retval DEVBUF_ERR_RANGE The bytes are not all inside `src`.
+ * @retval DEVBUF_ERR_NO_MEMORY The pool has no room for a buffered send. */
 DEVBUF_API devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src,
                                           uint64_t offset, uint64_t size, const devbuf_send_options *options);
+
+/** Receives a message of up to `capacity` bytes into `dst`, and blocks until the bytes are there.
+ *
+ * `dst` may be NULL for zero bytes. `out` may be NULL, and is filled whenever a message was matched.
+ * @retval DEVBUF_ERR_TRUNCATED The message was longer. It filled the capacity and is used up, and its send succeeds.
+ * @retval DEVBUF_ERR_INVALID A bad rank or tag. No message is taken, as with the next two.
+ * @retval DEVBUF_ERR_RANGE The capacity is not all inside `dst`.
+ * @retval DEVBUF_ERR_DENIED `dst` is read-only. */
 DEVBUF_API devbuf_status devbuf_comm_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset, uint64_t capacity,
                                              int32_t source, int32_t tag, devbuf_message_status *out);
 
-/* Done once every rank has entered as many barriers as this one has. */
+/** Blocks until every rank has entered as many barriers as this one has.
+ * @retval DEVBUF_ERR_UNAVAILABLE A rank left without entering this barrier. */
 DEVBUF_API devbuf_status devbuf_comm_barrier(devbuf_comm *comm);
 
-/* The same three without waiting: they go on with no further call, and any later failure comes through the message's
- * request. The buffer may be released at once, and `out` may be NULL. Only a buffered send with no unmet `after`
- * waits for its device, to copy the bytes into the pool. */
+/** Starts a devbuf_comm_send, which then goes on with no further call. A later failure fails the message's request.
+ *
+ * The caller releases the message, or passes NULL for `out`. The buffer may be released at once. This blocks only for
+ * a buffered send with no unmet `after`, while it copies the bytes from the device into the pool. */
 DEVBUF_API devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src,
                                                 uint64_t offset, uint64_t size, const devbuf_send_options *options,
                                                 devbuf_message **out);
+
+/** Starts a devbuf_comm_receive, as devbuf_comm_start_send starts a send. Never blocks. */
 DEVBUF_API devbuf_status devbuf_comm_start_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset,
                                                    uint64_t capacity, int32_t source, int32_t tag,
                                                    devbuf_message **out);
+
+/** Starts a devbuf_comm_barrier, as devbuf_comm_start_send starts a send. Never blocks. */
 DEVBUF_API devbuf_status devbuf_comm_start_barrier(devbuf_comm *comm, devbuf_message **out);
 
-/* Describes the message that a receive would take now, and leaves it waiting. The first form waits for one, and
- * gives DEVBUF_ERR_TIMEOUT if none comes; the second never waits. `out` may be NULL. */
+/** Waits for a message that a receive would take, describes it in `out` (which may be NULL), and leaves it waiting.
+ * @retval DEVBUF_ERR_TIMEOUT No such message came in time. */
 DEVBUF_API devbuf_status devbuf_comm_probe(devbuf_comm *comm, int32_t source, int32_t tag, uint64_t timeout_ns,
                                            devbuf_message_status *out);
+
+/** As devbuf_comm_probe, but never waits: `found` tells whether there is such a message now. */
 DEVBUF_API devbuf_status devbuf_comm_try_probe(devbuf_comm *comm, int32_t source, int32_t tag, bool *found,
                                                devbuf_message_status *out);
 
-/* Releasing neither waits nor cancels. A message may outlive its rank, and does not keep it from leaving. */
+/** Adds a reference, and returns `message`, which may be NULL. */
 DEVBUF_API devbuf_message *devbuf_message_retain(devbuf_message *message);
+
+/** Removes a reference, without waiting or cancelling. A message may outlive its rank, and does not keep it from
+ * leaving. */
 DEVBUF_API void devbuf_message_release(devbuf_message *message);
 
-/* The request to test, wait for, or put queued work and other sends after. It borrows the message's condition, which
- * only the library may signal; retain the condition to keep the request past the message. NULL gives a zeroed one. */
+/** Returns the request that is met when the message is done, or a zeroed one for NULL. Test it, wait for it, or put
+ * queued work and other sends after it.
+ *
+ * The request borrows the message's condition, which only the library may signal. Retain that condition to use the
+ * request after releasing the message. */
 DEVBUF_API devbuf_request devbuf_message_request(const devbuf_message *message);
 
-/* Waits for the request, and fills `out` (which may be NULL) as devbuf_comm_receive does. A send's status has the
- * sender's own rank. On MPI it is quicker than devbuf_request_wait, since the caller drives MPI itself. */
+/** Waits for the message's request, and fills `out` (which may be NULL) as devbuf_comm_receive does.
+ *
+ * For a send, the source in `out` is the sender's own rank. On MPI this is quicker than devbuf_request_wait, because
+ * the calling thread polls MPI itself.
+ * @retval DEVBUF_ERR_TIMEOUT The message is not done yet, and goes on. */
 DEVBUF_API devbuf_status devbuf_message_wait(devbuf_message *message, uint64_t timeout_ns, devbuf_message_status *out);
 
-/* Makes a receive fail with DEVBUF_ERR_CANCELLED, unless a message has already matched it; wait to learn which.
- * No message is lost either way. A send or barrier cannot be cancelled (INVALID). */
+/** Makes a receive fail with DEVBUF_ERR_CANCELLED, unless a message has already matched it. Wait for the receive to
+ * learn which happened; no message is lost either way.
+ * @retval DEVBUF_ERR_INVALID The message is a send or a barrier. */
 DEVBUF_API devbuf_status devbuf_message_cancel(devbuf_message *message);
 
 DEVBUF_END_DECLS

@@ -1,26 +1,34 @@
 /* The public calls: check the arguments, make a message, and hand it to the transport. */
 #include "comm.h"
+#include "message.h"
+#include "support/sized.h"
 
 #include <inttypes.h>
 
 /* A send's or a receive's arguments. */
-typedef struct call {
-    dvm_kind kind;
+typedef struct call_args {
+    dvb_message_kind kind;
     int32_t peer, tag;
     devbuf_buffer *buffer;
     uint64_t offset, size;
-} call;
+} call_args;
 
-static devbuf_status is_null(const char *what)
+static devbuf_status fail_null(const char *what)
 {
     devbuf_fail(DEVBUF_ERR_INVALID, "the %s is NULL", what);
     return DEVBUF_ERR_INVALID;
 }
 
+/* The status that a call fills is optional. */
+static devbuf_status check_status_struct(const devbuf_message_status *out)
+{
+    return out ? dvb_struct_check_size(out->struct_size, "devbuf_message_status") : DEVBUF_OK;
+}
+
 static devbuf_status check_address(const devbuf_comm *comm, int32_t rank, int32_t tag, bool wildcards)
 {
     if (!comm)
-        return is_null("communicator");
+        return fail_null("communicator");
     if ((rank < 0 || rank >= comm->size) && !(wildcards && rank == DEVBUF_ANY_SOURCE))
         return devbuf_fail(DEVBUF_ERR_INVALID, "there is no rank %d: ranks run from 0 to %d", rank, comm->size - 1);
     if ((tag < 0 || tag > comm->max_tag) && !(wildcards && tag == DEVBUF_ANY_TAG))
@@ -28,27 +36,27 @@ static devbuf_status check_address(const devbuf_comm *comm, int32_t rank, int32_
     return DEVBUF_OK;
 }
 
-static devbuf_status check_bytes(const call *args)
+static devbuf_status check_bytes(const call_args *args)
 {
     if (!args->buffer)
-        return args->offset || args->size ? is_null("buffer") : DEVBUF_OK;
+        return args->offset || args->size ? fail_null("buffer") : DEVBUF_OK;
     uint64_t whole = devbuf_buffer_size(args->buffer);
     if (args->offset > whole || args->size > whole - args->offset)
         return devbuf_fail(DEVBUF_ERR_RANGE,
                            "%" PRIu64 " bytes at offset %" PRIu64 " are not inside a buffer of %" PRIu64 " bytes",
                            args->size, args->offset, whole);
-    if (args->kind == DVM_RECEIVE && devbuf_buffer_host_flags(args->buffer) & DEVBUF_HOST_READ_ONLY)
+    if (args->kind == DVB_MESSAGE_RECEIVE && devbuf_buffer_host_flags(args->buffer) & DEVBUF_HOST_READ_ONLY)
         return devbuf_fail(DEVBUF_ERR_DENIED, "cannot receive into a read-only buffer");
     return DEVBUF_OK;
 }
 
-static devbuf_status prepare(devbuf_comm *comm, const call *args, bool blocking, devbuf_message **out)
+static devbuf_status prepare(devbuf_comm *comm, const call_args *args, bool is_blocking, devbuf_message **out)
 {
-    devbuf_status status = check_address(comm, args->peer, args->tag, args->kind == DVM_RECEIVE);
+    devbuf_status status = check_address(comm, args->peer, args->tag, args->kind == DVB_MESSAGE_RECEIVE);
     if (status == DEVBUF_OK)
         status = check_bytes(args);
     if (status == DEVBUF_OK)
-        status = dvm_message_create(comm, args->kind, blocking, out);
+        status = dvb_message_create(comm, args->kind, is_blocking, out);
     if (status != DEVBUF_OK)
         return status;
     devbuf_message *message = *out;
@@ -64,22 +72,23 @@ static devbuf_status prepare(devbuf_comm *comm, const call *args, bool blocking,
     return DEVBUF_OK;
 }
 
-/* Gives the caller the message if it has started, and undoes it if not. */
+/* `status` is the result of starting the message. On success this gives it to the caller, or releases the caller's
+ * reference if `out` is NULL. On failure the transport never took its reference, so this frees the message. */
 static devbuf_status hand_over(devbuf_message *message, devbuf_status status, devbuf_message **out)
 {
     if (status != DEVBUF_OK) {
         message->status = status;
-        dvm_message_drop_data(message);
+        dvb_message_drop_data(message);
         atomic_store(&message->references, 1);
     }
     if (status == DEVBUF_OK && out)
         *out = message;
     else
-        dvm_message_release(message);
+        dvb_message_release(message);
     return status;
 }
 
-static devbuf_status start_from_pool(devbuf_message *send)
+static devbuf_status copy_to_pool_and_start(devbuf_message *send)
 {
     devbuf_status status =
         send->size ? devbuf_buffer_read(send->host, send->buffer, send->offset, send->size) : DEVBUF_OK;
@@ -89,7 +98,7 @@ static devbuf_status start_from_pool(devbuf_message *send)
     send->buffer = NULL;
     status = send->comm->transport->start(send);
     if (status == DEVBUF_OK)
-        dvm_message_settle(send, DEVBUF_OK, NULL);
+        dvb_message_settle(send, DEVBUF_OK, NULL);
     return status;
 }
 
@@ -98,57 +107,58 @@ static devbuf_status launch_send(devbuf_message *send, devbuf_request after)
     bool buffered = send->mode == DEVBUF_SEND_BUFFERED;
     if (buffered) {
         send->host = NULL;
-        devbuf_status status = dvm_message_reserve(send);
+        devbuf_status status = dvb_message_reserve(send);
         if (status != DEVBUF_OK)
             return status;
     }
-    /* A request that has already failed goes through the gate too, so that the receiver hears of it. */
+    /* A request that has already failed defers the send too, so that the failure reaches the receiver. */
     bool met = !after.condition;
     if (!met && (devbuf_request_test(after, &met) != DEVBUF_OK || !met))
-        return dvm_gate_start(send, after);
-    return buffered ? start_from_pool(send) : send->comm->transport->start(send);
+        return dvb_deferred_send_start(send, after);
+    return buffered ? copy_to_pool_and_start(send) : send->comm->transport->start(send);
 }
 
-static devbuf_status start_send(devbuf_comm *comm, const call *args, const devbuf_send_options *given, bool blocking,
-                                devbuf_message **out)
+static devbuf_status start_send(devbuf_comm *comm, const call_args *args, const devbuf_send_options *given,
+                                bool is_blocking, devbuf_message **out)
 {
     devbuf_send_options options;
-    devbuf_status status = dvm_struct_import(&options, sizeof options, given, "devbuf_send_options");
+    devbuf_status status = dvb_struct_import(&options, sizeof options, given, "devbuf_send_options");
     if (status == DEVBUF_OK && options.mode > DEVBUF_SEND_BUFFERED)
         status = devbuf_fail(DEVBUF_ERR_INVALID, "there is no send mode %" PRIu32, options.mode);
     devbuf_message *send = NULL;
-    /* A buffered send goes on after its caller has stopped waiting. */
+    /* A buffered send outlives even a blocking call, so the transport must treat it as non-blocking. */
     if (status == DEVBUF_OK)
-        status = prepare(comm, args, blocking && options.mode != DEVBUF_SEND_BUFFERED, &send);
+        status = prepare(comm, args, is_blocking && options.mode != DEVBUF_SEND_BUFFERED, &send);
     if (status != DEVBUF_OK)
         return status;
     send->mode = options.mode;
-    send->envelope = (dvm_envelope){comm->rank, args->tag, args->size};
-    send->matched = true;
+    send->envelope = (dvb_envelope){.source = comm->rank, .tag = args->tag, .size = args->size};
+    send->has_envelope = true;
     return hand_over(send, launch_send(send, options.after), out);
 }
 
-static devbuf_status start(devbuf_comm *comm, const call *args, bool blocking, devbuf_message **out)
+static devbuf_status start(devbuf_comm *comm, const call_args *args, bool is_blocking, devbuf_message **out)
 {
     devbuf_message *message = NULL;
-    devbuf_status status = prepare(comm, args, blocking, &message);
+    devbuf_status status = prepare(comm, args, is_blocking, &message);
     return status == DEVBUF_OK ? hand_over(message, comm->transport->start(message), out) : status;
 }
 
-static void export_status(devbuf_message_status *out, dvm_envelope envelope)
+static void export_status(devbuf_message_status *out, dvb_envelope envelope)
 {
-    devbuf_message_status known = {sizeof known, envelope.source, envelope.tag, envelope.size};
-    dvm_struct_export(out, &known, sizeof known);
+    devbuf_message_status known = {.source = envelope.source, .tag = envelope.tag, .size = envelope.size};
+    if (out)
+        dvb_struct_export(out, &known, sizeof known, "devbuf_message_status");
 }
 
 static devbuf_status wait_for(devbuf_message *message, uint64_t timeout_ns, devbuf_message_status *out)
 {
     devbuf_comm *comm = message->comm;
-    /* A settled message's condition is about to change, if it has not yet. */
-    if (comm->transport->drive && !atomic_load(&message->settled))
-        timeout_ns = comm->transport->drive(comm, message, timeout_ns) ? DEVBUF_FOREVER : 0;
+    /* A message is marked as settled just before its request changes, so the wait below is then short. */
+    if (comm->transport->progress && !atomic_load(&message->is_settled))
+        timeout_ns = comm->transport->progress(comm, message, timeout_ns) ? DEVBUF_FOREVER : 0;
     devbuf_status status = devbuf_request_wait(message->request, timeout_ns);
-    if (out && status != DEVBUF_ERR_TIMEOUT && message->matched)
+    if (out && status != DEVBUF_ERR_TIMEOUT && message->has_envelope)
         export_status(out, message->envelope);
     return status;
 }
@@ -156,7 +166,7 @@ static devbuf_status wait_for(devbuf_message *message, uint64_t timeout_ns, devb
 static devbuf_status wait_and_release(devbuf_message *message, devbuf_message_status *out)
 {
     devbuf_status status = wait_for(message, DEVBUF_FOREVER, out);
-    dvm_message_release(message);
+    dvb_message_release(message);
     return status;
 }
 
@@ -171,9 +181,9 @@ void devbuf_comm_release(devbuf_comm *comm)
 {
     if (!comm || atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) != 1)
         return;
-    dvm_gate_close(comm);
+    dvb_deferred_sends_close(&comm->deferred);
     comm->transport->leave(comm);
-    dvm_comm_drop(comm);
+    dvb_comm_drop(comm);
 }
 
 int32_t devbuf_comm_rank(const devbuf_comm *comm)
@@ -189,40 +199,41 @@ int32_t devbuf_comm_size(const devbuf_comm *comm)
 devbuf_status devbuf_comm_get_info(devbuf_comm *comm, devbuf_comm_info *out)
 {
     if (!comm || !out)
-        return is_null(comm ? "devbuf_comm_info to fill" : "communicator");
-    devbuf_status status = dvm_struct_check(out, "devbuf_comm_info");
-    if (status != DEVBUF_OK)
-        return status;
-    if (comm->transport->drive)
-        comm->transport->drive(comm, NULL, 0);
-    devbuf_comm_info known = {sizeof known, comm->buffered_limit, atomic_load(&comm->buffered_bytes), comm->max_tag};
-    dvm_struct_export(out, &known, sizeof known);
-    return DEVBUF_OK;
+        return fail_null(comm ? "devbuf_comm_info to fill" : "communicator");
+    if (comm->transport->progress)
+        comm->transport->progress(comm, NULL, 0);
+    devbuf_comm_info known = {.buffered_limit = comm->buffered_limit,
+                              .buffered_bytes = atomic_load(&comm->buffered_bytes),
+                              .max_tag = comm->max_tag};
+    return dvb_struct_export(out, &known, sizeof known, "devbuf_comm_info");
 }
 
 devbuf_status devbuf_comm_send(devbuf_comm *comm, int32_t destination, int32_t tag, devbuf_buffer *src, uint64_t offset,
                                uint64_t size, const devbuf_send_options *options)
 {
+    const call_args args = {
+        .kind = DVB_MESSAGE_SEND, .peer = destination, .tag = tag, .buffer = src, .offset = offset, .size = size};
     devbuf_message *send = NULL;
-    devbuf_status status =
-        start_send(comm, &(call){DVM_SEND, destination, tag, src, offset, size}, options, true, &send);
+    devbuf_status status = start_send(comm, &args, options, true, &send);
     return status == DEVBUF_OK ? wait_and_release(send, NULL) : status;
 }
 
 devbuf_status devbuf_comm_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset, uint64_t capacity,
                                   int32_t source, int32_t tag, devbuf_message_status *out)
 {
+    const call_args args = {
+        .kind = DVB_MESSAGE_RECEIVE, .peer = source, .tag = tag, .buffer = dst, .offset = offset, .size = capacity};
     devbuf_message *receive = NULL;
-    devbuf_status status = dvm_struct_check(out, "devbuf_message_status");
+    devbuf_status status = check_status_struct(out);
     if (status == DEVBUF_OK)
-        status = start(comm, &(call){DVM_RECEIVE, source, tag, dst, offset, capacity}, true, &receive);
+        status = start(comm, &args, true, &receive);
     return status == DEVBUF_OK ? wait_and_release(receive, out) : status;
 }
 
 devbuf_status devbuf_comm_barrier(devbuf_comm *comm)
 {
     devbuf_message *barrier = NULL;
-    devbuf_status status = start(comm, &(call){DVM_BARRIER}, true, &barrier);
+    devbuf_status status = start(comm, &(call_args){.kind = DVB_MESSAGE_BARRIER}, true, &barrier);
     return status == DEVBUF_OK ? wait_and_release(barrier, NULL) : status;
 }
 
@@ -232,7 +243,9 @@ devbuf_status devbuf_comm_start_send(devbuf_comm *comm, int32_t destination, int
 {
     if (out)
         *out = NULL;
-    return start_send(comm, &(call){DVM_SEND, destination, tag, src, offset, size}, options, false, out);
+    const call_args args = {
+        .kind = DVB_MESSAGE_SEND, .peer = destination, .tag = tag, .buffer = src, .offset = offset, .size = size};
+    return start_send(comm, &args, options, false, out);
 }
 
 devbuf_status devbuf_comm_start_receive(devbuf_comm *comm, devbuf_buffer *dst, uint64_t offset, uint64_t capacity,
@@ -240,23 +253,25 @@ devbuf_status devbuf_comm_start_receive(devbuf_comm *comm, devbuf_buffer *dst, u
 {
     if (out)
         *out = NULL;
-    return start(comm, &(call){DVM_RECEIVE, source, tag, dst, offset, capacity}, false, out);
+    const call_args args = {
+        .kind = DVB_MESSAGE_RECEIVE, .peer = source, .tag = tag, .buffer = dst, .offset = offset, .size = capacity};
+    return start(comm, &args, false, out);
 }
 
 devbuf_status devbuf_comm_start_barrier(devbuf_comm *comm, devbuf_message **out)
 {
     if (out)
         *out = NULL;
-    return start(comm, &(call){DVM_BARRIER}, false, out);
+    return start(comm, &(call_args){.kind = DVB_MESSAGE_BARRIER}, false, out);
 }
 
 static devbuf_status probe(devbuf_comm *comm, int32_t source, int32_t tag, uint64_t timeout_ns,
                            devbuf_message_status *out)
 {
-    dvm_envelope envelope;
+    dvb_envelope envelope;
     devbuf_status status = check_address(comm, source, tag, true);
     if (status == DEVBUF_OK)
-        status = dvm_struct_check(out, "devbuf_message_status");
+        status = check_status_struct(out);
     if (status == DEVBUF_OK)
         status = comm->transport->probe(comm, source, tag, timeout_ns, &envelope);
     if (status == DEVBUF_OK)
@@ -276,7 +291,7 @@ devbuf_status devbuf_comm_try_probe(devbuf_comm *comm, int32_t source, int32_t t
                                     devbuf_message_status *out)
 {
     if (!found)
-        return is_null("flag to set");
+        return fail_null("flag to set");
     devbuf_status status = probe(comm, source, tag, 0, out);
     *found = status == DEVBUF_OK;
     return status == DEVBUF_ERR_TIMEOUT ? DEVBUF_OK : status;
@@ -292,7 +307,7 @@ devbuf_message *devbuf_message_retain(devbuf_message *message)
 void devbuf_message_release(devbuf_message *message)
 {
     if (message)
-        dvm_message_release(message);
+        dvb_message_release(message);
 }
 
 devbuf_request devbuf_message_request(const devbuf_message *message)
@@ -302,15 +317,15 @@ devbuf_request devbuf_message_request(const devbuf_message *message)
 
 devbuf_status devbuf_message_wait(devbuf_message *message, uint64_t timeout_ns, devbuf_message_status *out)
 {
-    devbuf_status status = message ? dvm_struct_check(out, "devbuf_message_status") : is_null("message");
+    devbuf_status status = message ? check_status_struct(out) : fail_null("message");
     return status == DEVBUF_OK ? wait_for(message, timeout_ns, out) : status;
 }
 
 devbuf_status devbuf_message_cancel(devbuf_message *message)
 {
     if (!message)
-        return is_null("message");
-    if (message->kind != DVM_RECEIVE)
+        return fail_null("message");
+    if (message->kind != DVB_MESSAGE_RECEIVE)
         return devbuf_fail(DEVBUF_ERR_INVALID, "only a receive can be cancelled");
     message->comm->transport->cancel(message);
     return DEVBUF_OK;

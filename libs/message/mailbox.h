@@ -1,50 +1,55 @@
-/* Matching by source and tag, with hash tables. The caller does the locking. */
+/* Matches messages with receives by source and tag. It is what MPI calls the unexpected-message queue and the
+ * posted-receive queue, built on hash tables so that no call's cost depends on how much is waiting.
+ *
+ * Zeroed, a mailbox is empty. It must not move, no call can fail, and the caller does the locking. */
 #ifndef MESSAGE_MAILBOX_H
 #define MESSAGE_MAILBOX_H
 
-#include "list.h"
+#include "support/hash.h"
+#include "support/list.h"
 
-#include <stdint.h>
+/* An item's place in the first-in, first-out list of one key. Only the list's first node is in the hash table. */
+typedef struct dvb_mailbox_node {
+    dvb_hash_link hash_link;
+    dvb_link link;
+    dvb_list list; /* valid in the first node only */
+} dvb_mailbox_node;
 
-typedef struct dvm_entry {
-    uint64_t key;
-    struct dvm_entry *chain; /* in the earliest entry of a key: the next key of the bucket */
-    dvm_link same_key;
-} dvm_entry;
+/* Embed this in a message or a receive to put it into a mailbox. */
+typedef struct dvb_mailbox_item {
+    dvb_mailbox_node by_source_and_tag, by_source;
+    uint64_t sequence; /* an item that was added earlier has a lower one */
+} dvb_mailbox_item;
 
-/* A hash table of queues. */
-typedef struct dvm_index {
-    dvm_entry **buckets;
-    unsigned bits;
-    size_t keys;
-} dvm_index;
+typedef struct dvb_mailbox_side {
+    dvb_hash by_source_and_tag, by_source;
+    uint64_t next_sequence;
+} dvb_mailbox_side;
 
-/* The place of a waiting message, or of a waiting receive, which uses `exact` alone. */
-typedef struct dvm_ticket {
-    dvm_entry exact, any_tag;
-    uint64_t order;
-} dvm_ticket;
+typedef struct dvb_mailbox {
+    dvb_mailbox_side messages, receives;
+} dvb_mailbox;
 
-typedef struct dvm_mailbox {
-    dvm_index messages, receives;
-    uint64_t next_order;
-    int32_t ranks;
-    bool lists_any_tag; /* messages' `any_tag` entries are in the index */
-} dvm_mailbox;
+/* Frees the tables and leaves the mailbox empty. The items are their owners' to free. */
+void dvb_mailbox_deinit(dvb_mailbox *mailbox);
 
-/* Gives false if there is no memory; destroy it either way. Nothing else can fail. */
-bool dvm_mailbox_init(dvm_mailbox *mailbox, int32_t ranks);
-void dvm_mailbox_destroy(dvm_mailbox *mailbox);
+/* `side` is a mailbox's `messages` or its `receives`. Only a receive may have wildcards. */
+void dvb_mailbox_add(dvb_mailbox_side *side, dvb_mailbox_item *item, int32_t source, int32_t tag);
+void dvb_mailbox_remove(dvb_mailbox_side *side, dvb_mailbox_item *item);
 
-void dvm_mailbox_add_message(dvm_mailbox *mailbox, dvm_ticket *ticket, int32_t source, int32_t tag);
-void dvm_mailbox_remove_message(dvm_mailbox *mailbox, dvm_ticket *ticket);
-/* The earliest message for this pattern, or NULL. Any source costs a look-up for each rank, and the
- * mailbox's first search for any tag sorts what is waiting. */
-dvm_ticket *dvm_mailbox_find_message(dvm_mailbox *mailbox, int32_t source, int32_t tag);
+static inline bool dvb_mailbox_is_empty(const dvb_mailbox_side *side)
+{
+    return side->by_source.count == 0;
+}
 
-void dvm_mailbox_add_receive(dvm_mailbox *mailbox, dvm_ticket *ticket, int32_t source, int32_t tag);
-void dvm_mailbox_remove_receive(dvm_mailbox *mailbox, dvm_ticket *ticket);
-/* The earliest receive whose pattern takes this message, or NULL. */
-dvm_ticket *dvm_mailbox_find_receive(const dvm_mailbox *mailbox, int32_t source, int32_t tag);
+/* The earliest item that was added with exactly this source, whatever its tag, or NULL. */
+dvb_mailbox_item *dvb_mailbox_first_from(dvb_mailbox_side *side, int32_t source);
+
+/* The earliest message that a receive with this source and tag would take, or NULL. DEVBUF_ANY_SOURCE costs one
+ * look-up for each of the `rank_count` ranks. */
+dvb_mailbox_item *dvb_mailbox_find_message(dvb_mailbox *mailbox, int32_t source, int32_t tag, int32_t rank_count);
+
+/* The earliest receive that would take a message with this source and tag, or NULL. */
+dvb_mailbox_item *dvb_mailbox_find_receive(dvb_mailbox *mailbox, int32_t source, int32_t tag);
 
 #endif

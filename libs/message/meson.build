@@ -5,10 +5,11 @@ if get_option('message').disabled()
 endif
 
 # Each library has its own copy of these, so that neither exports anything but the API.
-message_common = files('comm.c', 'gate.c', 'mailbox.c', 'message.c', 'thread.c')
+message_common = files('comm.c', 'deferred.c', 'mailbox.c', 'message.c', 'worker.c')
 message_args = ['-fno-semantic-interposition']
 
-libdevbuf_message = both_libraries('devbuf-message', message_common, 'calls.c', 'local/group.c', 'local/match.c',
+libdevbuf_message = both_libraries('devbuf-message', message_common,
+  'calls.c', 'local/create.c', 'local/group.c', 'local/transport.c',
   c_args: message_args,
   include_directories: core_include,
   dependencies: [devbuf_dep, threads],
@@ -25,7 +26,8 @@ if not mpi.found()
 endif
 
 libdevbuf_mpi = both_libraries('devbuf-mpi', message_common,
-  'mpi/create.c', 'mpi/engine.c', 'mpi/lanes.c', 'mpi/receive.c', 'mpi/send.c', 'mpi/transport.c',
+  'mpi/create.c', 'mpi/operation.c', 'mpi/pieces.c', 'mpi/progress.c', 'mpi/receive.c', 'mpi/requests.c',
+  'mpi/send.c', 'mpi/shutdown.c', 'mpi/transport.c',
   c_args: message_args,
   include_directories: core_include,
   dependencies: [devbuf_dep, mpi, threads],

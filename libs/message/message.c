@@ -1,4 +1,5 @@
-/* A message's life: its memory, its room in the pool, and its result. */
+#include "message.h"
+
 #include "comm.h"
 
 #include <devbuf/size.h>
@@ -7,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* So that the pool also bounds the number of tiny messages. */
-enum { LEAST_BUFFERED_SIZE = 256 };
+/* Each buffered send takes at least this much of the pool, which therefore also limits the number of tiny ones. */
+enum { MIN_BUFFERED_SIZE = 256 };
 
 static devbuf_status allocate(devbuf_comm *comm, devbuf_message **out)
 {
@@ -26,38 +27,42 @@ static devbuf_status allocate(devbuf_comm *comm, devbuf_message **out)
     return status;
 }
 
-devbuf_status dvm_message_create(devbuf_comm *comm, dvm_kind kind, bool blocking, devbuf_message **out)
+devbuf_status dvb_message_create(devbuf_comm *comm, dvb_message_kind kind, bool is_blocking, devbuf_message **out)
 {
-    devbuf_message *message = blocking ? atomic_exchange(&comm->spare, NULL) : NULL;
+    devbuf_message *message = is_blocking ? atomic_exchange(&comm->spare, NULL) : NULL;
     devbuf_status status = message ? DEVBUF_OK : allocate(comm, &message);
     if (status != DEVBUF_OK)
         return status;
-    devbuf_request request = {message->request.condition, message->request.value + 1};
-    *message = (devbuf_message){comm,        .request = request, .references = 2, .data_users = 1, .blocking = blocking,
-                                .kind = kind};
-    dvm_comm_hold(comm);
+    devbuf_request request = {.condition = message->request.condition, .value = message->request.value + 1};
+    *message = (devbuf_message){
+        .comm = comm, .request = request, .references = 2, .data_users = 1, .is_blocking = is_blocking, .kind = kind};
+    dvb_comm_hold(comm);
     *out = message;
     return DEVBUF_OK;
 }
 
-void dvm_message_release(devbuf_message *message)
+void dvb_message_free(devbuf_message *message)
+{
+    devbuf_condition_release(message->request.condition);
+    free(message->error);
+    free(message);
+}
+
+void dvb_message_release(devbuf_message *message)
 {
     if (atomic_fetch_sub_explicit(&message->references, 1, memory_order_acq_rel) != 1)
         return;
     devbuf_comm *comm = message->comm;
     devbuf_message *none = NULL;
-    bool reusable = message->blocking && message->status == DEVBUF_OK;
-    if (!reusable || !atomic_compare_exchange_strong(&comm->spare, &none, message)) {
-        devbuf_condition_release(message->request.condition);
-        free(message->error);
-        free(message);
-    }
-    dvm_comm_drop(comm);
+    bool reusable = message->is_blocking && message->status == DEVBUF_OK;
+    if (!reusable || !atomic_compare_exchange_strong(&comm->spare, &none, message))
+        dvb_message_free(message);
+    dvb_comm_drop(comm);
 }
 
 static uint64_t pool_room(const devbuf_message *send)
 {
-    return send->size > LEAST_BUFFERED_SIZE ? send->size : LEAST_BUFFERED_SIZE;
+    return dvb_max(send->size, MIN_BUFFERED_SIZE);
 }
 
 static bool take_room(devbuf_comm *comm, uint64_t room, uint64_t *taken)
@@ -70,13 +75,14 @@ static bool take_room(devbuf_comm *comm, uint64_t room, uint64_t *taken)
     return false;
 }
 
-devbuf_status dvm_message_reserve(devbuf_message *send)
+devbuf_status dvb_message_reserve(devbuf_message *send)
 {
     devbuf_comm *comm = send->comm;
     uint64_t room = pool_room(send), taken = 0;
     bool fits = take_room(comm, room, &taken);
-    if (!fits && comm->transport->drive) {
-        comm->transport->drive(comm, NULL, 0); /* word that messages were received may be waiting */
+    if (!fits && comm->transport->progress) {
+        /* Replies that have arrived unread may free some room. */
+        comm->transport->progress(comm, NULL, 0);
         fits = take_room(comm, room, &taken);
     }
     if (!fits)
@@ -93,7 +99,7 @@ devbuf_status dvm_message_reserve(devbuf_message *send)
                        devbuf_size_format(room).text);
 }
 
-void dvm_message_fail(devbuf_message *message, devbuf_status status, const char *format, ...)
+void dvb_message_fail(devbuf_message *message, devbuf_status status, const char *format, ...)
 {
     if (status == DEVBUF_OK || message->status != DEVBUF_OK)
         return;
@@ -105,45 +111,45 @@ void dvm_message_fail(devbuf_message *message, devbuf_status status, const char 
     va_end(arguments);
 }
 
-void dvm_message_check(devbuf_message *message, devbuf_status status, const char *doing)
+void dvb_message_check(devbuf_message *message, devbuf_status status, const char *context)
 {
     if (status != DEVBUF_OK)
-        dvm_message_fail(message, status, "rank %d: %s: %s", message->comm->rank, doing, devbuf_last_error());
+        dvb_message_fail(message, status, "rank %d: %s: %s", message->comm->rank, context, devbuf_last_error());
 }
 
-void dvm_message_fail_left(devbuf_message *message, int32_t rank)
+void dvb_message_fail_left(devbuf_message *message, int32_t rank_that_left)
 {
-    dvm_message_fail(message, DEVBUF_ERR_UNAVAILABLE, "rank %d has left the communicator", rank);
+    dvb_message_fail(message, DEVBUF_ERR_UNAVAILABLE, "rank %d has left the communicator", rank_that_left);
 }
 
-void dvm_message_fail_cancelled(devbuf_message *receive)
+void dvb_message_fail_cancelled(devbuf_message *receive)
 {
-    dvm_message_fail(receive, DEVBUF_ERR_CANCELLED, "rank %d: the receive was cancelled", receive->comm->rank);
+    dvb_message_fail(receive, DEVBUF_ERR_CANCELLED, "rank %d: the receive was cancelled", receive->comm->rank);
 }
 
-const char *dvm_message_error(const devbuf_message *message)
+const char *dvb_message_error(const devbuf_message *message)
 {
     return message->error ? message->error : devbuf_status_string(message->status);
 }
 
-uint64_t dvm_message_match(devbuf_message *receive, dvm_envelope envelope)
+uint64_t dvb_message_match(devbuf_message *receive, dvb_envelope envelope)
 {
     receive->envelope = envelope;
-    receive->matched = true;
-    return dvm_min(envelope.size, receive->size);
+    receive->has_envelope = true;
+    return dvb_min(envelope.size, receive->size);
 }
 
-void dvm_message_settle(devbuf_message *message, devbuf_status status, const char *why)
+void dvb_message_settle(devbuf_message *message, devbuf_status status, const char *error)
 {
-    if (atomic_exchange(&message->settled, true))
+    if (atomic_exchange(&message->is_settled, true))
         return;
     if (status == DEVBUF_OK)
         devbuf_condition_set(message->request.condition, message->request.value);
     else
-        devbuf_condition_fail_with(message->request.condition, status, why);
+        devbuf_condition_fail_with(message->request.condition, status, error);
 }
 
-void dvm_message_drop_data(devbuf_message *message)
+void dvb_message_drop_data(devbuf_message *message)
 {
     if (atomic_fetch_sub_explicit(&message->data_users, 1, memory_order_acq_rel) != 1)
         return;
@@ -154,15 +160,15 @@ void dvm_message_drop_data(devbuf_message *message)
     devbuf_buffer_release(message->buffer);
 }
 
-void dvm_message_finish(devbuf_message *message)
+void dvb_message_finish(devbuf_message *message)
 {
-    const dvm_envelope *envelope = &message->envelope;
+    const dvb_envelope *envelope = &message->envelope;
     if (envelope->size > message->size)
-        dvm_message_fail(message, DEVBUF_ERR_TRUNCATED,
+        dvb_message_fail(message, DEVBUF_ERR_TRUNCATED,
                          "rank %d: the message from rank %d with tag %d has %" PRIu64
                          " bytes, and the receive has room for %" PRIu64,
                          message->comm->rank, envelope->source, envelope->tag, envelope->size, message->size);
-    dvm_message_drop_data(message);
-    dvm_message_settle(message, message->status, message->status ? dvm_message_error(message) : NULL);
-    dvm_message_release(message);
+    dvb_message_drop_data(message);
+    dvb_message_settle(message, message->status, message->status ? dvb_message_error(message) : NULL);
+    dvb_message_release(message);
 }

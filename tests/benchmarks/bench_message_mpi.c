@@ -77,7 +77,7 @@ static void round_trip_raw(void *context)
     }
 }
 
-static void spoil(void *context)
+static void clear_destination(void *context)
 {
     const exchange *test = context;
     if (test->rank == 0 || test->echo)
@@ -106,11 +106,15 @@ static devbuf_buffer *filled_buffer(devbuf_device *device, const exchange *test)
 static void run(devbuf_env *env, devbuf_comm *comm, const char *spec, uint64_t size, bench_case row)
 {
     devbuf_device *device = bench_open(env, spec);
-    exchange test = {comm,           devbuf_comm_rank(comm),           size,
-                     row.operations, .expected = bench_bytes(size, 1), .host = bench_bytes(size, 2)};
+    exchange test = {.comm = comm,
+                     .rank = devbuf_comm_rank(comm),
+                     .size = size,
+                     .repeats = row.operations,
+                     .expected = bench_bytes(size, 1),
+                     .host = bench_bytes(size, 2)};
     test.buffer = filled_buffer(device, &test);
     test.echo = row.ours == round_trip ? filled_buffer(device, &test) : NULL;
-    row.before = spoil;
+    row.before = clear_destination;
     row.after = verify;
     row.context = &test;
     row.rounds = 31;
@@ -133,17 +137,33 @@ int main(int argc, char **argv)
     require(devbuf_comm_rank(comm) == 0 || freopen("/dev/null", "w", stdout));
 
     run(env, comm, "cpu", MIB,
-        (bench_case){"MPI, 1 MiB, against MPI_Send and MPI_Recv", one_way, one_way_raw, .operations = 100,
-                     .goal = TIMES_AS_FAST, .target = 0.95});
+        (bench_case){.name = "MPI, 1 MiB, against MPI_Send and MPI_Recv",
+                     .ours = one_way,
+                     .baseline = one_way_raw,
+                     .operations = 100,
+                     .goal = TIMES_AS_FAST,
+                     .target = 0.95});
     run(env, comm, "cpu", 64 * MIB,
-        (bench_case){"MPI, 64 MiB, against MPI_Send and MPI_Recv", one_way, one_way_raw, .operations = 1,
-                     .goal = TIMES_AS_FAST, .target = 0.95});
+        (bench_case){.name = "MPI, 64 MiB, against MPI_Send and MPI_Recv",
+                     .ours = one_way,
+                     .baseline = one_way_raw,
+                     .operations = 1,
+                     .goal = TIMES_AS_FAST,
+                     .target = 0.95});
     run(env, comm, "cpu", 64,
-        (bench_case){"MPI, 64-byte round trip, against MPI_Send and MPI_Recv", round_trip, round_trip_raw,
-                     .operations = 5000, .goal = TIMES_AS_LONG, .target = 1.5});
+        (bench_case){.name = "MPI, 64-byte round trip, against MPI_Send and MPI_Recv",
+                     .ours = round_trip,
+                     .baseline = round_trip_raw,
+                     .operations = 5000,
+                     .goal = TIMES_AS_LONG,
+                     .target = 1.5});
     run(env, comm, "cpu?strict=on", 64 * MIB,
-        (bench_case){"MPI, 64 MiB of strict cpu, against read, send, write", one_way, read_send_write, .operations = 1,
-                     .goal = TIMES_AS_FAST, .target = 1.3});
+        (bench_case){.name = "MPI, 64 MiB of strict cpu, against read, send, write",
+                     .ours = one_way,
+                     .baseline = read_send_write,
+                     .operations = 1,
+                     .goal = TIMES_AS_FAST,
+                     .target = 1.3});
 
     devbuf_comm_release(comm);
     devbuf_env_release(env);

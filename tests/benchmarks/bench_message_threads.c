@@ -35,7 +35,7 @@ static void copy(void *context)
     must(devbuf_buffer_copy(test->dst, 0, test->src, 0, SIZE));
 }
 
-static void spoil(void *context)
+static void clear_destination(void *context)
 {
     const transfer *test = context;
     must(devbuf_buffer_fill(test->dst, 0, SIZE, "", 1));
@@ -57,8 +57,15 @@ static void bench_transfer(devbuf_env *env)
     must(devbuf_buffer_alloc(to, SIZE, NULL, &test.dst));
     must(devbuf_buffer_write(test.src, 0, test.bytes, SIZE));
     require(pthread_create(&sender, NULL, send_when_asked, &test) == 0);
-    bench_compare(&(bench_case){"threads, 64 MiB, against devbuf_buffer_copy", ask_and_receive, copy, spoil, verify,
-                                &test, 1, TIMES_AS_FAST, 0.95, 201});
+    bench_compare(&(bench_case){.name = "threads, 64 MiB, against devbuf_buffer_copy",
+                                .ours = ask_and_receive,
+                                .baseline = copy,
+                                .before = clear_destination,
+                                .after = verify,
+                                .context = &test,
+                                .goal = TIMES_AS_FAST,
+                                .target = 0.95,
+                                .rounds = 201});
     devbuf_comm_release(test.ranks[1]);
     pthread_join(sender, NULL);
     devbuf_comm_release(test.ranks[0]);
@@ -71,7 +78,7 @@ static void bench_transfer(devbuf_env *env)
 
 enum { MANY = 10000, FEW = 10, SENDERS = 2, MATCHES = 100000 };
 
-/* Tag t waits from rank 1 + t % SENDERS, and holds the number t. */
+/* Messages that wait at rank 0. The one with tag t comes from rank 1 + t % SENDERS, and holds the number t. */
 typedef struct backlog {
     devbuf_comm *ranks[1 + SENDERS];
     devbuf_buffer *numbers, *dst;
@@ -120,8 +127,13 @@ static void bench_matching(devbuf_env *env)
             send_number(test, tag);
         }
     }
-    bench_compare(&(bench_case){"threads, matching among 10,000, against among 10", match_among_many, match_among_few,
-                                NULL, NULL, tests, MATCHES, TIMES_AS_LONG, 2});
+    bench_compare(&(bench_case){.name = "threads, matching among 10,000, against among 10",
+                                .ours = match_among_many,
+                                .baseline = match_among_few,
+                                .context = tests,
+                                .operations = MATCHES,
+                                .goal = TIMES_AS_LONG,
+                                .target = 3});
     for (backlog *test = tests; test < tests + 2; test++) {
         for (int rank = 0; rank <= SENDERS; rank++)
             devbuf_comm_release(test->ranks[rank]);

@@ -1,4 +1,4 @@
-/* The runtime's part: output = relu(weights * input) / 16, as queued work. */
+/* One dense layer, output = relu(weights * input) / 16, as queued work. A real runtime has its own kernels here. */
 #include "network.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -57,7 +57,7 @@ layer *layer_create(devbuf_device *device, int depth)
     layer *self = allocate(sizeof *self);
     for (int i = 0; i < WIDTH * WIDTH; i++)
         self->weights[i] = (i * i / 3 + 5 * depth) % 17 - 8;
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     check(devbuf_device_get_info(device, &info));
     if (info.native_kind == DEVBUF_NATIVE_OPENCL) {
         self->kernel = build_kernel(device);
@@ -80,7 +80,7 @@ static devbuf_status launch_kernel(const launch *work, cl_command_queue stream)
 {
     devbuf_buffer *arguments[] = {work->output, work->input, work->self->device_weights};
     for (cl_uint i = 0; i < 3; i++) {
-        devbuf_native native = {sizeof native};
+        devbuf_native native = {.struct_size = sizeof native};
         check(devbuf_buffer_native(arguments[i], &native));
         cl_mem memory = (cl_mem)(uintptr_t)native.handle;
         check(cl_status(clSetKernelArg(work->self->kernel, i, sizeof(cl_mem), &memory)));
@@ -118,7 +118,7 @@ static devbuf_status run(void *user, void *native_stream, devbuf_status so_far)
 devbuf_request layer_enqueue(layer *self, devbuf_queue *queue, devbuf_buffer *output, devbuf_buffer *input)
 {
     launch *work = allocate(sizeof *work);
-    *work = (launch){self, devbuf_buffer_retain(output), devbuf_buffer_retain(input)};
+    *work = (launch){.self = self, .output = devbuf_buffer_retain(output), .input = devbuf_buffer_retain(input)};
     devbuf_request done;
     check(devbuf_queue_uses(queue, output));
     check(devbuf_queue_uses(queue, input));

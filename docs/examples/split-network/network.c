@@ -31,14 +31,15 @@ static devbuf_buffer *input_batch(devbuf_device *device, int batch)
     return buffer;
 }
 
-/* Each send follows its kernel, so this thread waits for neither until the end. */
+/* Each send is deferred until its batch's kernel has finished, so this thread waits only at the end. */
 static void run_first_half(devbuf_comm *comm, devbuf_device *device, devbuf_queue *queue)
 {
     layer *first = layer_create(device, 0);
     devbuf_message *sends[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
         devbuf_buffer *input = input_batch(device, batch), *hidden = new_batch(device);
-        devbuf_send_options options = {sizeof options, layer_enqueue(first, queue, hidden, input), 0};
+        devbuf_send_options options = {.struct_size = sizeof options,
+                                       .after = layer_enqueue(first, queue, hidden, input)};
         check(devbuf_comm_start_send(comm, 1, batch, hidden, 0, BATCH_BYTES, &options, &sends[batch]));
         devbuf_buffer_release(input);
         devbuf_buffer_release(hidden);
@@ -58,7 +59,7 @@ static void enqueue_last_layer(layer *last, devbuf_queue *queue, int32_t *result
     devbuf_buffer_release(output);
 }
 
-/* Each layer follows its receive in the same way. */
+/* The queue waits for each receive before it runs the layer, so this thread too waits only at the end. */
 static void run_second_half(devbuf_comm *comm, devbuf_device *device, devbuf_queue *queue, activations results)
 {
     layer *second = layer_create(device, 1);

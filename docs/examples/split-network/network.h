@@ -7,7 +7,7 @@
 
 enum { WIDTH = 64, BATCH = 16, BATCHES = 8 };
 
-/* One batch's activations. */
+/* The size of one batch's activations. */
 #define BATCH_BYTES (sizeof(int32_t) * WIDTH * BATCH)
 
 /* Ends the program, and with it an MPI job, unless the call succeeded. */
@@ -20,7 +20,7 @@ layer *layer_create(devbuf_device *device, int depth);
 devbuf_request layer_enqueue(layer *self, devbuf_queue *queue, devbuf_buffer *output, devbuf_buffer *input);
 void layer_destroy(layer *self);
 
-/* This rank's half. On rank 1, gives whether the result is the same as on a single device. */
+/* Runs this rank's half of the network. On rank 1, returns whether the result is the same as on a single device. */
 bool run_rank(devbuf_env *env, devbuf_comm *comm);
 
 #endif

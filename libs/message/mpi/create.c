@@ -1,4 +1,9 @@
-#include "engine.h"
+/* The public call that makes a communicator over MPI. */
+#include "error.h"
+#include "progress.h"
+#include "support/sized.h"
+#include "transport.h"
+#include "wire.h"
 
 #include <devbuf/mpi.h>
 #include <stdlib.h>
@@ -27,7 +32,7 @@ static devbuf_status check_mpi(MPI_Comm given)
                            level_name(level));
     if (given == MPI_COMM_NULL)
         return devbuf_fail(DEVBUF_ERR_INVALID, "the communicator is MPI_COMM_NULL");
-    devbuf_status status = dvm_mpi_status(MPI_Comm_test_inter(given, &between_groups), "MPI_Comm_test_inter");
+    devbuf_status status = dvb_mpi_status(MPI_Comm_test_inter(given, &between_groups), "MPI_Comm_test_inter");
     if (status == DEVBUF_OK && between_groups)
         return devbuf_fail(DEVBUF_ERR_INVALID,
                            "an intercommunicator will not do: MPI_Intercomm_merge makes one that will");
@@ -37,11 +42,11 @@ static devbuf_status check_mpi(MPI_Comm given)
 static devbuf_status duplicate(MPI_Comm given, MPI_Comm *out)
 {
     MPI_Comm copy = MPI_COMM_NULL;
-    devbuf_status status = dvm_mpi_status(MPI_Comm_dup(given, &copy), "MPI_Comm_dup");
+    devbuf_status status = dvb_mpi_status(MPI_Comm_dup(given, &copy), "MPI_Comm_dup");
     if (status != DEVBUF_OK)
         return status;
     *out = copy;
-    return dvm_mpi_status(MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    return dvb_mpi_status(MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
 }
 
 static int32_t largest_tag(void)
@@ -51,47 +56,44 @@ static int32_t largest_tag(void)
     return found ? *bound : INT16_MAX;
 }
 
-static devbuf_status make(devbuf_env *env, MPI_Comm ranks, const devbuf_comm_options *given, mpi_comm **out)
+static devbuf_status create_rank(devbuf_env *env, MPI_Comm ranks, const devbuf_comm_options *given, dvb_mpi_comm **out)
 {
     if (!env || !out)
         return devbuf_fail(DEVBUF_ERR_INVALID, "the %s is NULL", env ? "output" : "environment");
     devbuf_comm_options options;
-    devbuf_status status = dvm_struct_import(&options, sizeof options, given, "devbuf_comm_options");
+    devbuf_status status = dvb_struct_import(&options, sizeof options, given, "devbuf_comm_options");
     if (status != DEVBUF_OK)
         return status;
-    mpi_comm *comm = calloc(1, sizeof *comm);
+    dvb_mpi_comm *comm = calloc(1, sizeof *comm);
     if (!comm)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "no memory for a communicator");
     *out = comm;
-    dvm_comm_init(&comm->base, &dvm_mpi_transport, env, &options);
+    dvb_comm_init(&comm->base, &dvb_mpi_transport, env, &options);
     MPI_Comm_rank(ranks, &comm->base.rank);
     MPI_Comm_size(ranks, &comm->base.size);
     comm->base.max_tag = largest_tag();
     pthread_mutex_init(&comm->lock, NULL);
-    dvm_thread_init(&comm->progress, &comm->base, &comm->lock, dvm_mpi_run_progress);
-    dvm_list_init(&comm->ready);
-    dvm_list_init(&comm->send_lanes.waiting);
-    dvm_list_init(&comm->receive_lanes.waiting);
-    comm->sent = calloc((size_t)comm->base.size, sizeof *comm->sent);
-    if (!comm->sent || !dvm_mailbox_init(&comm->probed, comm->base.size))
+    dvb_comm_worker_init(&comm->progress_thread, &comm->base, &comm->lock, dvb_mpi_run_progress_thread);
+    comm->envelopes_sent = calloc((size_t)comm->base.size, sizeof *comm->envelopes_sent);
+    if (!comm->envelopes_sent)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "no memory for a communicator of %d ranks", comm->base.size);
     return DEVBUF_OK;
 }
 
-/* Either every rank has its end, or none has. */
+/* Exchanges the ranks' protocol versions and results, so that creation succeeds on all of them or on none. */
 static devbuf_status agree(MPI_Comm ranks, devbuf_status mine)
 {
     enum { NEWEST, MINUS_OLDEST, FAILURE, COUNT };
-    int most[COUNT] = {WIRE_VERSION, -WIRE_VERSION, (int)mine};
-    int result = MPI_Allreduce(MPI_IN_PLACE, most, COUNT, MPI_INT, MPI_MAX, ranks);
+    int maximum[COUNT] = {[NEWEST] = DVB_WIRE_VERSION, [MINUS_OLDEST] = -DVB_WIRE_VERSION, [FAILURE] = (int)mine};
+    int result = MPI_Allreduce(MPI_IN_PLACE, maximum, COUNT, MPI_INT, MPI_MAX, ranks);
     if (mine != DEVBUF_OK || result != MPI_SUCCESS)
-        return mine != DEVBUF_OK ? mine : dvm_mpi_status(result, "MPI_Allreduce");
-    if (most[NEWEST] != -most[MINUS_OLDEST])
+        return mine != DEVBUF_OK ? mine : dvb_mpi_status(result, "MPI_Allreduce");
+    if (maximum[NEWEST] != -maximum[MINUS_OLDEST])
         return devbuf_fail(DEVBUF_ERR_VERSION,
                            "the ranks speak versions %d to %d of devbuf's protocol: use one release",
-                           -most[MINUS_OLDEST], most[NEWEST]);
-    if (most[FAILURE] != DEVBUF_OK)
-        return devbuf_fail((devbuf_status)most[FAILURE], "another rank could not make its end of the communicator");
+                           -maximum[MINUS_OLDEST], maximum[NEWEST]);
+    if (maximum[FAILURE] != DEVBUF_OK)
+        return devbuf_fail((devbuf_status)maximum[FAILURE], "another rank could not make its end of the communicator");
     return DEVBUF_OK;
 }
 
@@ -101,14 +103,14 @@ devbuf_status devbuf_comm_create_mpi(devbuf_env *env, MPI_Comm ranks, const devb
     if (out)
         *out = NULL;
     MPI_Comm envelopes = MPI_COMM_NULL, payloads = MPI_COMM_NULL;
-    mpi_comm *comm = NULL;
+    dvb_mpi_comm *comm = NULL;
     devbuf_status status = check_mpi(ranks);
     if (status == DEVBUF_OK)
         status = duplicate(ranks, &envelopes);
     if (status == DEVBUF_OK)
         status = duplicate(ranks, &payloads);
     if (status == DEVBUF_OK)
-        status = agree(payloads, make(env, envelopes, options, out ? &comm : NULL));
+        status = agree(payloads, create_rank(env, envelopes, options, out ? &comm : NULL));
     if (status == DEVBUF_OK && comm) {
         comm->envelopes = envelopes;
         comm->payloads = payloads;
@@ -116,7 +118,7 @@ devbuf_status devbuf_comm_create_mpi(devbuf_env *env, MPI_Comm ranks, const devb
         return DEVBUF_OK;
     }
     if (comm)
-        dvm_comm_drop(&comm->base);
+        dvb_comm_drop(&comm->base);
     if (envelopes != MPI_COMM_NULL)
         MPI_Comm_free(&envelopes);
     if (payloads != MPI_COMM_NULL)

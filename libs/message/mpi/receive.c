@@ -1,160 +1,156 @@
-/* A receive's stages, from the last to the first, and probes. MPI never truncates anything: an envelope always has
- * room, and only the bytes that fit are asked for. */
-#include "engine.h"
+/* The stages are defined from the last to the first. */
+#include "receive.h"
+
+#include "error.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The reply has the slot that the pieces need last. */
-enum { ENVELOPE_SLOT, NOTICE_SLOT = ENVELOPE_SLOT, REPLY_SLOT = SLOTS - 1 };
+/* The reply uses the last slot, so that the first pieces can be posted while it is still being sent. */
+enum { ENVELOPE_SLOT, NOTICE_SLOT = ENVELOPE_SLOT, REPLY_SLOT = DVB_MPI_SLOTS - 1 };
 
 /* MPI's probe cannot see inside an envelope, where the size is, so a probe takes it and keeps it here. */
 typedef struct probed_envelope {
-    dvm_ticket ticket;
+    dvb_mailbox_item item;
     MPI_Status result;
-    wire_header header;
+    dvb_wire_header header;
     unsigned char bytes[];
 } probed_envelope;
 
-static int byte_count(const MPI_Status *result)
+static uint64_t accepted_size(const dvb_mpi_operation *receive)
 {
-    int count = 0;
-    MPI_Get_count(result, MPI_BYTE, &count);
-    return count;
+    return dvb_min(receive->base.envelope.size, receive->base.size);
 }
 
-static uint64_t accepted_size(const operation *receive)
+static void post_reply(dvb_mpi_operation *receive, uint64_t size, uint32_t piece_size)
 {
-    return dvm_min(receive->base.envelope.size, receive->base.size);
+    receive->reply =
+        (dvb_wire_reply){.size = size, .piece_size = piece_size, .id = receive->id, .refused = receive->is_refusal};
+    dvb_mpi_post_send(receive, REPLY_SLOT, &receive->reply, sizeof receive->reply, receive->base.envelope.source,
+                      dvb_wire_tag_to(receive->wire.header.id), dvb_mpi_comm_of(receive)->payloads);
 }
 
-static void post_reply(operation *receive, uint64_t size, uint32_t piece_size)
+static void expect_notice(dvb_mpi_operation *receive, int tag)
 {
-    receive->reply = (wire_reply){size, piece_size, receive->id, receive->refusing};
-    dvm_mpi_post_send(receive, REPLY_SLOT, &receive->reply, sizeof receive->reply, receive->base.envelope.source,
-                      wire_tag_to(receive->wire.header.id), comm_of(receive)->payloads);
+    dvb_mpi_post_receive(receive, NOTICE_SLOT, &receive->wire.notice, sizeof(dvb_wire_notice),
+                         receive->base.envelope.source, tag, dvb_mpi_comm_of(receive)->payloads);
 }
 
-static void expect_notice(operation *receive, int tag)
+static void apply_notice(dvb_mpi_operation *receive)
 {
-    dvm_mpi_post_receive(receive, NOTICE_SLOT, &receive->wire.notice, sizeof(wire_notice),
-                         receive->base.envelope.source, tag, comm_of(receive)->payloads);
+    const dvb_wire_notice *notice = &receive->wire.notice;
+    dvb_message_fail(&receive->base, (devbuf_status)notice->status, "%s", notice->text);
 }
 
-static void heed_notice(operation *receive)
-{
-    const wire_notice *notice = &receive->wire.notice;
-    dvm_message_fail(&receive->base, (devbuf_status)notice->status, "%s", notice->text);
-}
-
-static step await_explanation(operation *receive)
+static dvb_mpi_stage_result await_explanation(dvb_mpi_operation *receive)
 {
     if (receive->pending)
-        return STEP_WAIT;
-    heed_notice(receive);
-    return STEP_DONE;
+        return DVB_MPI_WAIT;
+    apply_notice(receive);
+    return DVB_MPI_DONE;
 }
 
-static bool is_free(const operation *receive, uint64_t piece)
+static bool is_slot_free(const dvb_mpi_operation *receive, uint64_t piece)
 {
-    return !(receive->pending & 1U << piece % SLOTS);
+    return !(receive->pending & 1U << piece % DVB_MPI_SLOTS);
 }
 
 /* After a failure it still takes every piece, so that the sender finishes. */
-static step receive_pieces(operation *receive)
+static dvb_mpi_stage_result receive_pieces(dvb_mpi_operation *receive)
 {
-    piece_stream *stream = &receive->stream;
-    uint64_t count = dvm_mpi_piece_count(receive);
-    if (stream->posted < dvm_min(count, stream->finished + SLOTS) && is_free(receive, stream->posted)) {
-        uint64_t piece = stream->posted++;
-        dvm_mpi_post_receive(receive, (int)(piece % SLOTS), dvm_mpi_piece_memory(receive, piece),
-                             dvm_mpi_piece_size(receive, piece), receive->base.envelope.source,
-                             wire_tag_to(receive->id), comm_of(receive)->payloads);
-        return STEP_NEXT;
+    dvb_mpi_pieces *pieces = &receive->pieces;
+    uint64_t count = dvb_mpi_piece_count(receive);
+    if (pieces->posted < dvb_min(count, pieces->finished + DVB_MPI_SLOTS) && is_slot_free(receive, pieces->posted)) {
+        uint64_t piece = pieces->posted++;
+        dvb_mpi_post_receive(receive, (int)(piece % DVB_MPI_SLOTS), dvb_mpi_piece_memory(receive, piece),
+                             dvb_mpi_piece_size(receive, piece), receive->base.envelope.source,
+                             dvb_wire_tag_to(receive->id), dvb_mpi_comm_of(receive)->payloads);
+        return DVB_MPI_CONTINUE;
     }
-    if (stream->finished == count) {
-        if (stream->spoiled)
-            expect_notice(receive, wire_tag_to(receive->id));
-        return go_to(receive, stream->spoiled ? await_explanation : dvm_mpi_await_requests);
+    if (pieces->finished == count) {
+        if (pieces->sender_failed)
+            expect_notice(receive, dvb_wire_tag_to(receive->id));
+        return dvb_mpi_go_to(receive, pieces->sender_failed ? await_explanation : dvb_mpi_await_requests);
     }
-    if (!is_free(receive, stream->finished))
-        return STEP_WAIT;
-    uint64_t piece = stream->finished++;
-    stream->spoiled |= byte_count(&receive->results[piece % SLOTS]) == 0;
-    if (!stream->spoiled)
-        dvm_mpi_stage_piece(receive, piece);
-    return stream->lane ? STEP_YIELD : STEP_NEXT;
+    if (!is_slot_free(receive, pieces->finished))
+        return DVB_MPI_WAIT;
+    uint64_t piece = pieces->finished++;
+    pieces->sender_failed |= dvb_mpi_byte_count(&receive->slots[piece % DVB_MPI_SLOTS].result) == 0;
+    if (!pieces->sender_failed)
+        dvb_mpi_copy_piece(receive, piece);
+    return pieces->staging_slot ? DVB_MPI_YIELD : DVB_MPI_CONTINUE;
 }
 
-static step ask_for_pieces(operation *receive)
+static dvb_mpi_stage_result ask_for_pieces(dvb_mpi_operation *receive)
 {
-    bool staged = !receive->base.host || receive->wire.header.flags & WIRE_STAGED;
-    uint32_t piece_size = staged ? WIRE_STAGED_PIECE_SIZE : WIRE_DIRECT_PIECE_SIZE;
-    if (!dvm_mpi_open_stream(receive, accepted_size(receive), piece_size))
-        return STEP_WAIT;
+    bool staged = !receive->base.host || receive->wire.header.flags & DVB_WIRE_STAGED;
+    uint32_t piece_size = staged ? DVB_WIRE_STAGED_PIECE_SIZE : DVB_WIRE_DIRECT_PIECE_SIZE;
+    if (!dvb_mpi_pieces_open(receive, accepted_size(receive), piece_size))
+        return DVB_MPI_WAIT;
     if (receive->base.status != DEVBUF_OK)
-        receive->stream.size = 0;
-    post_reply(receive, receive->stream.size, piece_size);
-    return go_to(receive, receive_pieces);
+        receive->pieces.size = 0;
+    post_reply(receive, receive->pieces.size, piece_size);
+    return dvb_mpi_go_to(receive, receive_pieces);
 }
 
-static step await_sender(operation *receive)
+static dvb_mpi_stage_result await_sender(dvb_mpi_operation *receive)
 {
     if (receive->pending)
-        return STEP_WAIT;
-    heed_notice(receive);
-    return go_to(receive, ask_for_pieces);
+        return DVB_MPI_WAIT;
+    apply_notice(receive);
+    return dvb_mpi_go_to(receive, ask_for_pieces);
 }
 
-static void unpack_bytes(operation *receive)
+static void unpack_bytes(dvb_mpi_operation *receive)
 {
     devbuf_message *base = &receive->base;
     uint64_t size = accepted_size(receive);
     if (base->host) {
         memcpy(base->host, receive->wire.bytes, size);
     } else if (size) {
-        unlock_engine(comm_of(receive));
+        dvb_mpi_unlock(dvb_mpi_comm_of(receive));
         devbuf_status status = devbuf_buffer_write(base->buffer, base->offset, receive->wire.bytes, size);
-        lock_engine(comm_of(receive));
-        dvm_message_check(base, status, "cannot receive");
+        dvb_mpi_lock(dvb_mpi_comm_of(receive));
+        dvb_message_check(base, status, "cannot receive");
     }
 }
 
-static step open_envelope(operation *receive)
+static dvb_mpi_stage_result open_envelope(dvb_mpi_operation *receive)
 {
-    const MPI_Status *result = &receive->results[ENVELOPE_SLOT];
-    const wire_header *header = &receive->wire.header;
-    dvm_message_match(&receive->base, (dvm_envelope){result->MPI_SOURCE, result->MPI_TAG, header->size});
-    if (header->flags & WIRE_HELD) {
-        expect_notice(receive, wire_tag_from(header->id));
-        return go_to(receive, await_sender);
+    const MPI_Status *result = &receive->slots[ENVELOPE_SLOT].result;
+    const dvb_wire_header *header = &receive->wire.header;
+    dvb_message_match(&receive->base,
+                      (dvb_envelope){.source = result->MPI_SOURCE, .tag = result->MPI_TAG, .size = header->size});
+    if (header->flags & DVB_WIRE_DEFERRED) {
+        expect_notice(receive, dvb_wire_tag_from(header->id));
+        return dvb_mpi_go_to(receive, await_sender);
     }
-    if (!(header->flags & WIRE_INLINE))
-        return go_to(receive, ask_for_pieces);
-    if (header->flags & WIRE_WANTS_REPLY)
+    if (!(header->flags & DVB_WIRE_INLINE))
+        return dvb_mpi_go_to(receive, ask_for_pieces);
+    if (header->flags & DVB_WIRE_WANTS_REPLY)
         post_reply(receive, 0, 0);
     unpack_bytes(receive);
-    return go_to(receive, dvm_mpi_await_requests);
+    return dvb_mpi_go_to(receive, dvb_mpi_await_requests);
 }
 
-static step await_envelope(operation *receive)
+static dvb_mpi_stage_result await_envelope(dvb_mpi_operation *receive)
 {
     if (receive->pending)
-        return STEP_WAIT;
-    comm_of(receive)->received++;
-    return go_to(receive, open_envelope);
+        return DVB_MPI_WAIT;
+    dvb_mpi_comm_of(receive)->envelopes_received++;
+    return dvb_mpi_go_to(receive, open_envelope);
 }
 
-static step await_cancellation(operation *receive)
+static dvb_mpi_stage_result await_cancellation(dvb_mpi_operation *receive)
 {
     if (receive->pending)
-        return STEP_WAIT;
+        return DVB_MPI_WAIT;
     int cancelled = 0;
-    MPI_Test_cancelled(&receive->results[ENVELOPE_SLOT], &cancelled);
+    MPI_Test_cancelled(&receive->slots[ENVELOPE_SLOT].result, &cancelled);
     if (!cancelled)
-        return go_to(receive, await_envelope);
-    dvm_message_fail_cancelled(&receive->base);
-    return STEP_DONE;
+        return dvb_mpi_go_to(receive, await_envelope);
+    dvb_message_fail_cancelled(&receive->base);
+    return DVB_MPI_DONE;
 }
 
 static int mpi_source(int32_t source)
@@ -167,83 +163,84 @@ static int mpi_tag(int32_t tag)
     return tag == DEVBUF_ANY_TAG ? MPI_ANY_TAG : tag;
 }
 
-static probed_envelope *find_probed(mpi_comm *comm, int32_t source, int32_t tag)
+static probed_envelope *find_probed(dvb_mpi_comm *comm, int32_t source, int32_t tag)
 {
-    dvm_ticket *ticket = dvm_mailbox_find_message(&comm->probed, source, tag);
-    return ticket ? DVM_OWNER(ticket, probed_envelope, ticket) : NULL;
+    dvb_mailbox_item *item = dvb_mailbox_find_message(&comm->probed, source, tag, comm->base.size);
+    return item ? DVB_CONTAINER(item, probed_envelope, item) : NULL;
 }
 
-void dvm_mpi_begin_receive(operation *receive)
+void dvb_mpi_receive_begin(dvb_mpi_operation *receive)
 {
-    mpi_comm *comm = comm_of(receive);
+    dvb_mpi_comm *comm = dvb_mpi_comm_of(receive);
     int32_t source = receive->base.peer, tag = receive->base.tag;
     probed_envelope *probed = find_probed(comm, source, tag);
     if (!probed) {
         receive->stage = await_envelope;
-        dvm_mpi_post_receive(receive, ENVELOPE_SLOT, &receive->wire, sizeof receive->wire, mpi_source(source),
+        dvb_mpi_post_receive(receive, ENVELOPE_SLOT, &receive->wire, sizeof receive->wire, mpi_source(source),
                              mpi_tag(tag), comm->envelopes);
         return;
     }
-    dvm_mailbox_remove_message(&comm->probed, &probed->ticket);
-    receive->results[ENVELOPE_SLOT] = probed->result;
+    dvb_mailbox_remove(&comm->probed.messages, &probed->item);
+    receive->slots[ENVELOPE_SLOT].result = probed->result;
     receive->wire.header = probed->header;
-    memcpy(receive->wire.bytes, probed->bytes, (size_t)byte_count(&probed->result) - sizeof(wire_header));
+    memcpy(receive->wire.bytes, probed->bytes, (size_t)dvb_mpi_byte_count(&probed->result) - sizeof(dvb_wire_header));
     free(probed);
     receive->stage = open_envelope;
-    dvm_mpi_wake(receive);
+    dvb_mpi_wake(receive);
 }
 
-void dvm_mpi_cancel_receive(operation *receive)
+void dvb_mpi_receive_cancel(dvb_mpi_operation *receive)
 {
     if (receive->stage != await_envelope)
         return;
     receive->stage = await_cancellation;
-    dvm_mpi_cancel_requests(receive);
+    dvb_mpi_cancel_requests(receive);
 }
 
 /* Takes the rank's earliest envelope, whatever its tag, so that no later one can overtake it. There must be one. */
-static devbuf_status take_earliest(mpi_comm *comm, int source)
+static devbuf_status take_earliest(dvb_mpi_comm *comm, int source)
 {
     MPI_Status result;
-    devbuf_status status = dvm_mpi_status(MPI_Probe(source, MPI_ANY_TAG, comm->envelopes, &result), "MPI_Probe");
+    devbuf_status status = dvb_mpi_status(MPI_Probe(source, MPI_ANY_TAG, comm->envelopes, &result), "MPI_Probe");
     if (status != DEVBUF_OK)
         return status;
-    int size = byte_count(&result);
+    int size = dvb_mpi_byte_count(&result);
     probed_envelope *probed = malloc(offsetof(probed_envelope, header) + (size_t)size);
     if (!probed)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "rank %d: no memory to probe a message", comm->base.rank);
-    status = dvm_mpi_status(
+    status = dvb_mpi_status(
         MPI_Recv(&probed->header, size, MPI_BYTE, source, result.MPI_TAG, comm->envelopes, &probed->result),
         "MPI_Recv");
     if (status != DEVBUF_OK) {
         free(probed);
         return status;
     }
-    comm->received++;
-    dvm_mailbox_add_message(&comm->probed, &probed->ticket, source, result.MPI_TAG);
+    comm->envelopes_received++;
+    dvb_mailbox_add(&comm->probed.messages, &probed->item, source, result.MPI_TAG);
     return DEVBUF_OK;
 }
 
-static devbuf_status take_up_to_match(mpi_comm *comm, int32_t source, int32_t tag)
+static devbuf_status take_up_to_match(dvb_mpi_comm *comm, int32_t source, int32_t tag)
 {
     int found = 0;
     MPI_Status result;
     devbuf_status status = DEVBUF_OK;
     /* MPI_Iprobe may read the network only after it has looked. */
     for (int look = 0; look < 2 && !found && status == DEVBUF_OK; look++)
-        status = dvm_mpi_status(MPI_Iprobe(mpi_source(source), mpi_tag(tag), comm->envelopes, &found, &result),
+        status = dvb_mpi_status(MPI_Iprobe(mpi_source(source), mpi_tag(tag), comm->envelopes, &found, &result),
                                 "MPI_Iprobe");
     while (status == DEVBUF_OK && found && !find_probed(comm, result.MPI_SOURCE, tag))
         status = take_earliest(comm, result.MPI_SOURCE);
     return status;
 }
 
-devbuf_status dvm_mpi_look_for(mpi_comm *comm, int32_t source, int32_t tag, dvm_envelope *out)
+devbuf_status dvb_mpi_try_probe(dvb_mpi_comm *comm, int32_t source, int32_t tag, dvb_envelope *out)
 {
     devbuf_status status = find_probed(comm, source, tag) ? DEVBUF_OK : take_up_to_match(comm, source, tag);
     const probed_envelope *probed = find_probed(comm, source, tag);
     if (!probed)
         return status == DEVBUF_OK ? DEVBUF_ERR_TIMEOUT : status;
-    *out = (dvm_envelope){probed->result.MPI_SOURCE, probed->result.MPI_TAG, probed->header.size};
+    *out =
+        (dvb_envelope){.source = probed->result.MPI_SOURCE, .tag = probed->result.MPI_TAG, .size = probed->header.size};
     return DEVBUF_OK;
 }

@@ -1,119 +1,118 @@
-/* A send's stages, from the last to the first. */
-#include "engine.h"
+/* The stages are defined from the last to the first. */
+#include "send.h"
 
 #include <stdio.h>
 #include <string.h>
 
 enum { ENVELOPE_SLOT, REPLY_SLOT, NOTICE_SLOT };
 
-static void post_notice(operation *send, int tag)
+static void post_notice(dvb_mpi_operation *send, int tag)
 {
-    wire_notice *notice = &send->wire.notice;
-    *notice = (wire_notice){(int32_t)send->base.status};
-    snprintf(notice->text, sizeof notice->text, "%s", dvm_message_error(&send->base));
-    dvm_mpi_post_send(send, NOTICE_SLOT, notice, sizeof *notice, send->base.peer, tag, comm_of(send)->payloads);
+    dvb_wire_notice *notice = &send->wire.notice;
+    *notice = (dvb_wire_notice){.status = (int32_t)send->base.status};
+    snprintf(notice->text, sizeof notice->text, "%s", dvb_message_error(&send->base));
+    dvb_mpi_post_send(send, NOTICE_SLOT, notice, sizeof *notice, send->base.peer, tag, dvb_mpi_comm_of(send)->payloads);
 }
 
-static step explain_failure(operation *send)
+static dvb_mpi_stage_result explain_failure(dvb_mpi_operation *send)
 {
     if (send->pending)
-        return STEP_WAIT;
-    post_notice(send, wire_tag_to(send->reply.id));
-    return go_to(send, dvm_mpi_await_requests);
+        return DVB_MPI_WAIT;
+    post_notice(send, dvb_wire_tag_to(send->reply.id));
+    return dvb_mpi_go_to(send, dvb_mpi_await_requests);
 }
 
-static step send_pieces(operation *send)
+/* After a failure it still sends every piece, but empty, so that the receiver's requests complete. */
+static dvb_mpi_stage_result send_pieces(dvb_mpi_operation *send)
 {
-    piece_stream *stream = &send->stream;
-    uint64_t piece = stream->posted;
-    if (piece == dvm_mpi_piece_count(send))
-        return go_to(send, stream->spoiled ? explain_failure : dvm_mpi_await_requests);
-    int slot = (int)(piece % SLOTS);
+    dvb_mpi_pieces *pieces = &send->pieces;
+    uint64_t piece = pieces->posted;
+    if (piece == dvb_mpi_piece_count(send))
+        return dvb_mpi_go_to(send, pieces->sender_failed ? explain_failure : dvb_mpi_await_requests);
+    int slot = (int)(piece % DVB_MPI_SLOTS);
     if (send->pending & 1U << slot)
-        return STEP_WAIT;
-    dvm_mpi_stage_piece(send, piece);
-    stream->spoiled = send->base.status != DEVBUF_OK;
-    dvm_mpi_post_send(send, slot, stream->spoiled ? NULL : dvm_mpi_piece_memory(send, piece),
-                      stream->spoiled ? 0 : dvm_mpi_piece_size(send, piece), send->base.peer,
-                      wire_tag_to(send->reply.id), comm_of(send)->payloads);
-    stream->posted++;
-    return stream->lane ? STEP_YIELD : STEP_NEXT;
+        return DVB_MPI_WAIT;
+    dvb_mpi_copy_piece(send, piece);
+    pieces->sender_failed = send->base.status != DEVBUF_OK;
+    dvb_mpi_post_send(send, slot, pieces->sender_failed ? NULL : dvb_mpi_piece_memory(send, piece),
+                      pieces->sender_failed ? 0 : dvb_mpi_piece_size(send, piece), send->base.peer,
+                      dvb_wire_tag_to(send->reply.id), dvb_mpi_comm_of(send)->payloads);
+    pieces->posted++;
+    return pieces->staging_slot ? DVB_MPI_YIELD : DVB_MPI_CONTINUE;
 }
 
-static step await_reply(operation *send)
+static dvb_mpi_stage_result await_reply(dvb_mpi_operation *send)
 {
     if (send->pending)
-        return STEP_WAIT;
+        return DVB_MPI_WAIT;
     if (send->reply.refused)
-        dvm_message_fail_left(&send->base, send->base.peer);
+        dvb_message_fail_left(&send->base, send->base.peer);
     if (send->reply.size == 0)
-        return STEP_DONE;
-    return dvm_mpi_open_stream(send, send->reply.size, send->reply.piece_size) ? go_to(send, send_pieces) : STEP_WAIT;
+        return DVB_MPI_DONE;
+    return dvb_mpi_pieces_open(send, send->reply.size, send->reply.piece_size) ? dvb_mpi_go_to(send, send_pieces)
+                                                                               : DVB_MPI_WAIT;
 }
 
-static step await_gate(operation *send)
+static dvb_mpi_stage_result await_resume(dvb_mpi_operation *send)
 {
-    if (send->base.held)
-        return STEP_WAIT;
-    post_notice(send, wire_tag_from(send->id));
-    return go_to(send, await_reply);
+    if (send->base.is_deferred)
+        return DVB_MPI_WAIT;
+    post_notice(send, dvb_wire_tag_from(send->id));
+    return dvb_mpi_go_to(send, await_reply);
 }
 
-/* Only a caller who waits anyway reads a device here. */
-static bool pack_bytes(operation *send)
+/* Returns whether the bytes are now in the envelope. Reading a device may block, so only a blocking send does that. */
+static bool pack_bytes(dvb_mpi_operation *send)
 {
     devbuf_message *base = &send->base;
-    if (base->size > WIRE_INLINE_SIZE || base->held)
+    if (base->size > DVB_WIRE_INLINE_SIZE || base->is_deferred)
         return false;
     if (base->host)
         memcpy(send->wire.bytes, base->host, base->size);
     if (base->host || base->size == 0)
         return true;
-    if (base->blocking)
-        dvm_message_check(base, devbuf_buffer_read(send->wire.bytes, base->buffer, base->offset, base->size),
+    if (base->is_blocking)
+        dvb_message_check(base, devbuf_buffer_read(send->wire.bytes, base->buffer, base->offset, base->size),
                           "cannot send");
-    return base->blocking && base->status == DEVBUF_OK;
+    return base->is_blocking && base->status == DEVBUF_OK;
 }
 
-void dvm_mpi_pack(operation *send)
+void dvb_mpi_send_pack(dvb_mpi_operation *send)
 {
     const devbuf_message *base = &send->base;
-    uint32_t flags = base->mode == DEVBUF_SEND_STANDARD ? 0 : WIRE_WANTS_REPLY;
+    uint32_t flags = base->mode == DEVBUF_SEND_STANDARD ? 0 : DVB_WIRE_WANTS_REPLY;
     if (pack_bytes(send))
-        flags |= WIRE_INLINE;
+        flags |= DVB_WIRE_INLINE;
     else
-        flags = WIRE_WANTS_REPLY | (base->held ? WIRE_HELD : 0) | (base->host ? 0 : WIRE_STAGED);
-    send->wire.header = (wire_header){base->size, 0, flags};
+        flags = DVB_WIRE_WANTS_REPLY | (base->is_deferred ? DVB_WIRE_DEFERRED : 0) | (base->host ? 0 : DVB_WIRE_STAGED);
+    send->wire.header = (dvb_wire_header){.size = base->size, .flags = flags};
 }
 
-void dvm_mpi_begin_send(operation *send)
+void dvb_mpi_send_begin(dvb_mpi_operation *send)
 {
-    mpi_comm *comm = comm_of(send);
-    wire_header *header = &send->wire.header;
+    dvb_mpi_comm *comm = dvb_mpi_comm_of(send);
+    dvb_wire_header *header = &send->wire.header;
     int rank = send->base.peer;
     header->id = send->id;
-    dvm_mpi_post_send(send, ENVELOPE_SLOT, header, sizeof *header + (header->flags & WIRE_INLINE ? header->size : 0),
-                      rank, send->base.tag, comm->envelopes);
-    if (send->broken)
+    send->stage = dvb_mpi_await_requests;
+    dvb_mpi_post_send(send, ENVELOPE_SLOT, header,
+                      sizeof *header + (header->flags & DVB_WIRE_INLINE ? header->size : 0), rank, send->base.tag,
+                      comm->envelopes);
+    if (send->is_broken)
         return;
-    comm->sent[rank]++;
-    if (header->flags & WIRE_WANTS_REPLY) {
-        send->stage = send->base.held ? await_gate : await_reply;
-        dvm_mpi_post_receive(send, REPLY_SLOT, &send->reply, sizeof send->reply, rank, wire_tag_to(send->id),
+    comm->envelopes_sent[rank]++;
+    if (header->flags & DVB_WIRE_WANTS_REPLY) {
+        send->stage = send->base.is_deferred ? await_resume : await_reply;
+        dvb_mpi_post_receive(send, REPLY_SLOT, &send->reply, sizeof send->reply, rank, dvb_wire_tag_to(send->id),
                              comm->payloads);
     }
 }
 
-void dvm_mpi_unblock(devbuf_message *base, devbuf_status status, const char *why)
+void dvb_mpi_send_resume(dvb_mpi_operation *send, devbuf_status status, const char *error)
 {
-    operation *send = (operation *)base;
-    mpi_comm *comm = comm_of(send);
-    lock_engine(comm);
-    base->held = false;
-    if (send->stage == await_gate) {
-        dvm_message_fail(base, status, "%s", why);
-        dvm_mpi_wake(send);
-        dvm_thread_wake(&comm->progress);
+    send->base.is_deferred = false;
+    if (send->stage == await_resume) {
+        dvb_message_fail(&send->base, status, "%s", error);
+        dvb_mpi_wake(send);
     }
-    unlock_engine(comm);
 }

@@ -1,13 +1,13 @@
 /* Bad arguments, a full pool, devices that fail and ranks that leave. */
 #include "ranks.h"
 
-static void leave(party *me)
+static void leave(test_rank *me)
 {
     devbuf_comm_release(me->comm);
     me->comm = NULL;
 }
 
-static void bad_rank_or_tag_is_invalid(party *me)
+static void bad_rank_or_tag_is_invalid(test_rank *me)
 {
     devbuf_comm *comm = me->comm;
     devbuf_message *message = (devbuf_message *)me;
@@ -23,13 +23,13 @@ static void bad_rank_or_tag_is_invalid(party *me)
     assert_null(message);
 }
 
-static void refused_call_sends_and_takes_nothing(party *me)
+static void refused_call_sends_and_takes_nothing(test_rank *me)
 {
     devbuf_comm *comm = me->comm;
     unsigned char constant[SMALL] = {0};
     devbuf_buffer *buffer = make_buffer(me->device, SMALL, BLANK), *read_only = NULL;
     assert_ok(devbuf_buffer_register_host(me->device, constant, SMALL, DEVBUF_HOST_READ_ONLY, NULL, NULL, &read_only));
-    devbuf_send_options bad_mode = {sizeof bad_mode, .mode = 3}, no_size = {0};
+    devbuf_send_options bad_mode = {.struct_size = sizeof bad_mode, .mode = 3}, no_size = {0};
     assert_fails(devbuf_comm_send(comm, me->rank, 0, buffer, 1, SMALL, NULL), DEVBUF_ERR_RANGE, "not inside");
     assert_fails(devbuf_comm_send(comm, me->rank, 0, buffer, 2, UINT64_MAX, NULL), DEVBUF_ERR_RANGE, "not inside");
     assert_fails(devbuf_comm_send(comm, me->rank, 0, NULL, 0, 1, NULL), DEVBUF_ERR_INVALID, "buffer is NULL");
@@ -48,15 +48,15 @@ static void refused_call_sends_and_takes_nothing(party *me)
     devbuf_buffer_release(read_only);
 }
 
-/* On MPI, word of a receive may come a little after the receiver's next message. */
-static void await_empty_pool(party *me)
+/* On MPI, the reply that frees a message's room may arrive a little after the receiver's next message. */
+static void await_empty_pool(test_rank *me)
 {
     for (int i = 0; i < 30000 && buffered_bytes(me->comm); i++)
         assert_fails(devbuf_comm_probe(me->comm, me->rank, 99, 1000000, NULL), DEVBUF_ERR_TIMEOUT, "");
     assert_int_equal(buffered_bytes(me->comm), 0);
 }
 
-static void full_pool_is_an_error_until_its_messages_are_received(party *me)
+static void full_pool_is_an_error_until_its_messages_are_received(test_rank *me)
 {
     const uint64_t sizes[] = {POOL_SIZE - 256, 1};
     const devbuf_send_options *buffered = in_mode(DEVBUF_SEND_BUFFERED);
@@ -76,11 +76,12 @@ static void full_pool_is_an_error_until_its_messages_are_received(party *me)
     }
 }
 
-static void failed_request_fails_the_send_at_once_and_then_its_receive(party *me)
+static void failed_request_fails_the_send_at_once_and_then_its_receive(test_rank *me)
 {
     for (uint32_t mode = DEVBUF_SEND_STANDARD; mode <= DEVBUF_SEND_BUFFERED && me->rank == 0; mode++) {
         devbuf_condition *kernel = make_condition(me->env);
-        devbuf_send_options options = {sizeof options, {kernel, 1}, mode};
+        devbuf_send_options options = {
+            .struct_size = sizeof options, .after = {.condition = kernel, .value = 1}, .mode = mode};
         devbuf_message *early = start_send(me->comm, me->device, 1, 0, SMALL, 1, &options);
         devbuf_condition_fail_with(kernel, DEVBUF_ERR_DRIVER, "the kernel trapped");
         assert_fails(finish(early), DEVBUF_ERR_DRIVER, "the kernel trapped");
@@ -96,8 +97,8 @@ static void failed_request_fails_the_send_at_once_and_then_its_receive(party *me
     await_empty_pool(me);
 }
 
-/* Rank `unlucky` has a device that is lost at this copy. */
-static void pass_with_lost_device(party *me, int32_t unlucky, const char *spec, uint64_t size)
+/* Sends one message from rank 0 to rank 1. Rank `unlucky` opens `spec`, a device that is lost during the copy. */
+static void pass_with_lost_device(test_rank *me, int32_t unlucky, const char *spec, uint64_t size)
 {
     devbuf_device *device = open_device(me->env, me->rank == unlucky ? spec : "cpu?strict=on");
     devbuf_buffer *buffer = NULL;
@@ -114,7 +115,7 @@ static void pass_with_lost_device(party *me, int32_t unlucky, const char *spec, 
     devbuf_device_release(device);
 }
 
-static void lost_device_fails_its_message_and_no_other(party *me)
+static void lost_device_fails_its_message_and_no_other(test_rank *me)
 {
     for (int32_t unlucky = 0; unlucky < 2; unlucky++) {
         pass_with_lost_device(me, unlucky, "cpu?strict=on&lose_after=1", SMALL);
@@ -123,7 +124,7 @@ static void lost_device_fails_its_message_and_no_other(party *me)
     }
 }
 
-static void send_to_a_rank_that_leaves_fails(party *me)
+static void send_to_a_rank_that_leaves_fails(test_rank *me)
 {
     if (me->rank == 0) {
         devbuf_message *large = start_send(me->comm, me->device, 1, 0, 50000, 1, NULL);
@@ -134,7 +135,7 @@ static void send_to_a_rank_that_leaves_fails(party *me)
     leave(me);
 }
 
-static void rank_that_leaves_fails_the_barriers_that_it_never_entered(party *me)
+static void rank_that_leaves_fails_the_barriers_that_it_never_entered(test_rank *me)
 {
     devbuf_message *entered_by_all = start_barrier(me->comm);
     if (me->rank != 1) {
@@ -145,7 +146,7 @@ static void rank_that_leaves_fails_the_barriers_that_it_never_entered(party *me)
     assert_ok(finish(entered_by_all));
 }
 
-static void barrier_that_nobody_else_enters_does_not_hold_up_leaving(party *me)
+static void barrier_that_nobody_else_enters_does_not_hold_up_leaving(test_rank *me)
 {
     devbuf_message *alone = me->rank == 0 ? start_barrier(me->comm) : NULL;
     leave(me);
@@ -153,7 +154,7 @@ static void barrier_that_nobody_else_enters_does_not_hold_up_leaving(party *me)
         assert_fails(finish(alone), DEVBUF_ERR_UNAVAILABLE, "has left");
 }
 
-static void leaving_cancels_what_cannot_finish_and_delivers_the_rest(party *me)
+static void leaving_cancels_what_cannot_finish_and_delivers_the_rest(test_rank *me)
 {
     if (me->rank == 1) {
         assert_fails(finish(start_receive(me->comm, NULL, 0, 1)), DEVBUF_ERR_CANCELLED, "the rank left before");
@@ -165,32 +166,32 @@ static void leaving_cancels_what_cannot_finish_and_delivers_the_rest(party *me)
         return;
     }
     devbuf_condition *never = make_condition(me->env);
-    devbuf_send_options options = {sizeof options, {never, 1}};
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = never, .value = 1}};
     devbuf_message *receive = start_receive(me->comm, NULL, 0, 0);
-    devbuf_message *held = start_send(me->comm, me->device, 1, 1, 0, 1, &options);
+    devbuf_message *deferred = start_send(me->comm, me->device, 1, 1, 0, 1, &options);
     assert_ok(finish(start_send(me->comm, me->device, 1, 2, 50000, 2, in_mode(DEVBUF_SEND_BUFFERED))));
     devbuf_message *standard = start_send(me->comm, me->device, 1, 3, 50000, 3, NULL);
     devbuf_condition_release(never);
     leave(me);
     assert_fails(finish(receive), DEVBUF_ERR_CANCELLED, "cancelled");
-    assert_fails(finish(held), DEVBUF_ERR_CANCELLED, "the rank left before");
+    assert_fails(finish(deferred), DEVBUF_ERR_CANCELLED, "the rank left before");
     assert_ok(finish(standard));
 }
 
-typedef struct last_word {
+typedef struct release_context {
     devbuf_comm *comm;
-    devbuf_condition *said;
-} last_word;
+    devbuf_condition *released;
+} release_context;
 
 static void release_comm(void *user)
 {
-    last_word word = *(last_word *)user;
-    devbuf_comm_release(word.comm);
-    devbuf_condition_signal(word.said, 1);
-    devbuf_condition_release(word.said);
+    release_context context = *(release_context *)user;
+    devbuf_comm_release(context.comm);
+    devbuf_condition_signal(context.released, 1);
+    devbuf_condition_release(context.released);
 }
 
-static void buffers_release_callback_may_release_the_communicator(party *me)
+static void buffers_release_callback_may_release_the_communicator(test_rank *me)
 {
     if (me->rank == 1)
         expect_message(me->comm, me->device, 0, 0, MIB, 1);
@@ -200,10 +201,10 @@ static void buffers_release_callback_may_release_the_communicator(party *me)
     }
     unsigned char *bytes = make_bytes(MIB, 1);
     devbuf_condition *progress = make_condition(me->env);
-    last_word word = {me->comm, devbuf_condition_retain(progress)};
-    devbuf_send_options options = {sizeof options, {progress, 1}};
+    release_context context = {.comm = me->comm, .released = devbuf_condition_retain(progress)};
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = progress, .value = 1}};
     devbuf_buffer *src = NULL;
-    assert_ok(devbuf_buffer_register_host(me->device, bytes, MIB, 0, release_comm, &word, &src));
+    assert_ok(devbuf_buffer_register_host(me->device, bytes, MIB, 0, release_comm, &context, &src));
     assert_ok(devbuf_comm_start_send(me->comm, 1, 0, src, 0, MIB, &options, NULL));
     me->comm = NULL;
     devbuf_buffer_release(src);

@@ -1,14 +1,15 @@
 #include "helpers.h"
 
 #include <glob.h>
+#include <signal.h>
 #include <stdio.h>
 
 const devbuf_send_options *in_mode(uint32_t mode)
 {
     static const devbuf_send_options options[] = {
-        {sizeof *options, .mode = DEVBUF_SEND_STANDARD},
-        {sizeof *options, .mode = DEVBUF_SEND_SYNCHRONOUS},
-        {sizeof *options, .mode = DEVBUF_SEND_BUFFERED},
+        {.struct_size = sizeof *options, .mode = DEVBUF_SEND_STANDARD},
+        {.struct_size = sizeof *options, .mode = DEVBUF_SEND_SYNCHRONOUS},
+        {.struct_size = sizeof *options, .mode = DEVBUF_SEND_BUFFERED},
     };
     return &options[mode];
 }
@@ -54,7 +55,7 @@ bool is_done(devbuf_message *message)
 devbuf_message_status expect_message(devbuf_comm *comm, devbuf_device *device, int32_t source, int32_t tag,
                                      uint64_t size, uint64_t seed)
 {
-    devbuf_message_status status = {sizeof status};
+    devbuf_message_status status = {.struct_size = sizeof status};
     devbuf_buffer *dst = make_buffer(device, size, BLANK);
     assert_ok(devbuf_comm_receive(comm, dst, 0, size, source, tag, &status));
     assert_int_equal(status.size, size);
@@ -65,21 +66,28 @@ devbuf_message_status expect_message(devbuf_comm *comm, devbuf_device *device, i
 
 uint64_t buffered_bytes(devbuf_comm *comm)
 {
-    devbuf_comm_info info = {sizeof info};
+    devbuf_comm_info info = {.struct_size = sizeof info};
     assert_ok(devbuf_comm_get_info(comm, &info));
     return info.buffered_bytes;
 }
 
-/* Gives an empty line if the thread has ended. */
-static void read_line(const char *task, const char *name, char *line, int size)
+/* Reads the first line that starts with `prefix` from a thread's file in /proc. False if the thread has ended. */
+static bool read_line(const char *task, const char *name, const char *prefix, char *line, int size)
 {
     char path[64];
     snprintf(path, sizeof path, "%s/%s", task, name);
     FILE *file = fopen(path, "r");
-    if (!file || !fgets(line, size, file))
-        *line = 0;
+    bool found = false;
+    while (file && !found && fgets(line, size, file))
+        found = strncmp(line, prefix, strlen(prefix)) == 0;
     if (file)
         fclose(file);
+    return found;
+}
+
+static bool has_signal(unsigned long long mask, int signal_number)
+{
+    return mask >> (signal_number - 1) & 1;
 }
 
 helper_threads observe_helpers(void)
@@ -89,12 +97,17 @@ helper_threads observe_helpers(void)
     assert_int_equal(glob("/proc/self/task/*", 0, NULL, &tasks), 0);
     for (size_t i = 0; i < tasks.gl_pathc; i++) {
         char line[64];
-        read_line(tasks.gl_pathv[i], "comm", line, sizeof line);
-        if (strcmp(line, "devbuf-message\n") != 0)
+        const char *task = tasks.gl_pathv[i];
+        if (!read_line(task, "comm", "devbuf-message\n", line, sizeof line))
             continue;
-        read_line(tasks.gl_pathv[i], "schedstat", line, sizeof line);
         seen.count++;
-        seen.run_ns += strtoull(line, NULL, 10);
+        if (read_line(task, "schedstat", "", line, sizeof line))
+            seen.run_ns += strtoull(line, NULL, 10);
+        if (read_line(task, "status", "SigBlk:", line, sizeof line)) {
+            unsigned long long blocked = strtoull(line + strlen("SigBlk:"), NULL, 16);
+            seen.blocking_faults += has_signal(blocked, SIGSEGV) || has_signal(blocked, SIGBUS);
+            seen.accepting_sigint += !has_signal(blocked, SIGINT);
+        }
     }
     globfree(&tasks);
     return seen;

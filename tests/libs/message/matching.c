@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static void receive_picks_by_source_and_tag(party *me)
+static void receive_picks_by_source_and_tag(test_rank *me)
 {
     if (me->rank != 0) {
         for (int32_t tag = 0; tag < 3; tag++)
@@ -21,7 +21,7 @@ static void receive_picks_by_source_and_tag(party *me)
     assert_int_equal(last.tag, 2);
 }
 
-static void no_size_or_mode_overtakes_another(party *me)
+static void no_size_or_mode_overtakes_another(test_rank *me)
 {
     enum { COUNT = 60 };
     static const uint64_t sizes[] = {50000, 8, 3000, 0};
@@ -33,14 +33,14 @@ static void no_size_or_mode_overtakes_another(party *me)
         assert_int_equal(expect_message(me->comm, me->device, 0, DEVBUF_ANY_TAG, sizes[i % 4], i).tag, COUNT - i);
 }
 
-static void matching_agrees_with_a_model(party *me)
+static void matching_agrees_with_a_model(test_rank *me)
 {
     check_matching_against_model(&me->comm, 1, me->device, (uint64_t)me->rank);
 }
 
-static void probe_describes_a_message_and_leaves_it(party *me)
+static void probe_describes_a_message_and_leaves_it(test_rank *me)
 {
-    devbuf_message_status status = {sizeof status};
+    devbuf_message_status status = {.struct_size = sizeof status};
     bool found = true;
     assert_ok(devbuf_comm_try_probe(me->comm, DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, &found, &status));
     assert_false(found);
@@ -59,7 +59,7 @@ static void probe_describes_a_message_and_leaves_it(party *me)
     expect_message(me->comm, me->device, status.source, status.tag, status.size, 1);
 }
 
-static void cancelled_receive_takes_nothing(party *me)
+static void cancelled_receive_takes_nothing(test_rank *me)
 {
     devbuf_buffer *dst = make_buffer(me->device, SMALL, BLANK);
     devbuf_message *receive = start_receive(me->comm, dst, DEVBUF_ANY_SOURCE, 0);
@@ -76,7 +76,7 @@ static void cancelled_receive_takes_nothing(party *me)
     devbuf_buffer_release(dst);
 }
 
-static void cancelling_as_messages_arrive_loses_none(party *me)
+static void cancelling_as_messages_arrive_loses_none(test_rank *me)
 {
     enum { COUNT = 100, SIZE = 3000 };
     for (int i = 0; i < COUNT && me->rank == 0; i++)
@@ -93,7 +93,7 @@ static void cancelling_as_messages_arrive_loses_none(party *me)
     devbuf_buffer_release(dst);
 }
 
-static void barrier_waits_for_the_last_rank(party *me)
+static void barrier_waits_for_the_last_rank(test_rank *me)
 {
     if (me->rank == 2) {
         for (int rank = 0; rank < 2; rank++)
@@ -110,9 +110,9 @@ static void barrier_waits_for_the_last_rank(party *me)
     assert_ok(finish(second));
 }
 
-static void largest_tag_is_a_tag(party *me)
+static void largest_tag_is_a_tag(test_rank *me)
 {
-    devbuf_comm_info info = {sizeof info};
+    devbuf_comm_info info = {.struct_size = sizeof info};
     assert_ok(devbuf_comm_get_info(me->comm, &info));
     assert_true(info.max_tag >= 32767);
     devbuf_message *send = start_send(me->comm, me->device, me->rank, info.max_tag, 5000, 1, NULL);
@@ -120,16 +120,16 @@ static void largest_tag_is_a_tag(party *me)
     assert_ok(finish(send));
 }
 
-typedef struct talker {
-    party *me;
+typedef struct worker {
+    test_rank *me;
     int32_t tag;
     pthread_t thread;
-} talker;
+} worker;
 
-static void *talk(void *argument)
+static void *exchange_messages(void *argument)
 {
-    const talker *self = argument;
-    party *me = self->me;
+    const worker *self = argument;
+    test_rank *me = self->me;
     for (uint64_t i = 0; i < 40; i++) {
         uint64_t size = i * i * 20, seed = i * 10 + (uint64_t)self->tag;
         if ((i + (uint64_t)me->rank) % 2) {
@@ -145,28 +145,38 @@ static void *talk(void *argument)
     return NULL;
 }
 
-static void threads_share_a_rank(party *me)
+static void threads_share_a_rank(test_rank *me)
 {
-    talker talkers[4];
+    worker workers[4];
     int count = me->rank < 2 ? 4 : 0;
     for (int i = 0; i < count; i++) {
-        talkers[i] = (talker){me, i};
-        assert_int_equal(pthread_create(&talkers[i].thread, NULL, talk, &talkers[i]), 0);
+        workers[i] = (worker){.me = me, .tag = i};
+        assert_int_equal(pthread_create(&workers[i].thread, NULL, exchange_messages, &workers[i]), 0);
     }
     for (int i = 0; i < count; i++)
-        pthread_join(talkers[i].thread, NULL);
+        pthread_join(workers[i].thread, NULL);
 }
 
-static void helper_threads_sleep_when_idle(party *me)
+/* A large deferred send starts every thread that its transport has. */
+static void start_helper_threads(test_rank *me)
 {
     devbuf_condition *go = make_condition(me->env);
-    devbuf_send_options options = {sizeof options, {go, 1}};
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = go, .value = 1}};
+    devbuf_buffer *dst = make_buffer(me->device, MIB, BLANK);
+    devbuf_message *receive = start_receive(me->comm, dst, me->rank, 0);
     devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, MIB, 1, &options);
     assert_ok(devbuf_condition_signal(go, 1));
-    expect_message(me->comm, me->device, me->rank, 0, MIB, 1);
+    assert_ok(finish(receive));
     assert_ok(finish(send));
+    assert_buffer_has_seed(dst, 1);
+    devbuf_buffer_release(dst);
     devbuf_condition_release(go);
     barrier(me);
+}
+
+/* Waits until the helper threads use no CPU time for 20 ms, and describes them. */
+static helper_threads await_sleeping_helpers(void)
+{
     helper_threads before, after = observe_helpers();
     int looks = 0;
     do {
@@ -176,6 +186,23 @@ static void helper_threads_sleep_when_idle(party *me)
     } while (after.run_ns != before.run_ns && ++looks < 500);
     assert_true(after.count > 0);
     assert_int_equal(after.run_ns, before.run_ns);
+    return after;
+}
+
+static void helper_threads_sleep_when_idle(test_rank *me)
+{
+    start_helper_threads(me);
+    await_sleeping_helpers();
+}
+
+/* If a thread blocks the signal of its own fault, the program's crash handler does not run. */
+static void helper_threads_take_their_own_faults_and_no_other_signal(test_rank *me)
+{
+    start_helper_threads(me);
+    helper_threads helpers = await_sleeping_helpers();
+    assert_true(helpers.count >= 2);
+    assert_int_equal(helpers.blocking_faults, 0);
+    assert_int_equal(helpers.accepting_sigint, 0);
 }
 
 const scenario matching_scenarios[] = {
@@ -189,5 +216,6 @@ const scenario matching_scenarios[] = {
     SCENARIO(largest_tag_is_a_tag),
     SCENARIO(threads_share_a_rank),
     SCENARIO(helper_threads_sleep_when_idle),
+    SCENARIO(helper_threads_take_their_own_faults_and_no_other_signal),
     {0},
 };

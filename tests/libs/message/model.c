@@ -1,11 +1,11 @@
-/* Matching as a search through two arrays, which every transport must agree with. */
+/* A reference model of matching, as a linear search through two arrays. Every transport must agree with it. */
 #include "helpers.h"
 
 enum { STEPS = 1500, TAGS = 24 };
 
 typedef struct item {
     int32_t source, tag;
-    uint64_t size; /* a message's tells it from every other */
+    uint64_t size; /* each message has a different size, which identifies it */
     devbuf_message *message;
 } item;
 
@@ -50,7 +50,7 @@ static void assert_describes(const devbuf_message_status *status, const item *me
 
 static void assert_paired(item receive, item message)
 {
-    devbuf_message_status status = {sizeof status};
+    devbuf_message_status status = {.struct_size = sizeof status};
     assert_ok(devbuf_message_wait(receive.message, PATIENCE_NS, &status));
     assert_describes(&status, &message);
     devbuf_message_release(receive.message);
@@ -82,7 +82,7 @@ static void step_receive(model *state, item pattern)
 
 static void step_probe(model *state, item pattern)
 {
-    devbuf_message_status status = {sizeof status};
+    devbuf_message_status status = {.struct_size = sizeof status};
     size_t i = first_message(state, &pattern);
     bool found = true;
     if (i < state->messages.count) {
@@ -110,10 +110,11 @@ void check_matching_against_model(devbuf_comm **senders, int count, devbuf_devic
     state->dst = make_buffer(device, 2 * STEPS, BLANK);
     for (uint64_t step = 0; step < STEPS; step++) {
         devbuf_comm *sender = senders[random_below(&seed, (uint64_t)count)];
-        item message = {devbuf_comm_rank(sender), (int32_t)random_below(&seed, TAGS), 2 * step};
-        item pattern = {random_below(&seed, 3) ? message.source : DEVBUF_ANY_SOURCE,
-                        random_below(&seed, 4) ? message.tag : DEVBUF_ANY_TAG};
-        /* Spells of sending and of receiving let each side pile up in turn. */
+        item message = {
+            .source = devbuf_comm_rank(sender), .tag = (int32_t)random_below(&seed, TAGS), .size = 2 * step};
+        item pattern = {.source = random_below(&seed, 3) ? message.source : DEVBUF_ANY_SOURCE,
+                        .tag = random_below(&seed, 4) ? message.tag : DEVBUF_ANY_TAG};
+        /* Phases of mostly sends and of mostly receives alternate, so that both kinds pile up. */
         uint64_t choice = random_below(&seed, 10), sends = step / 150 % 2 ? 1 : 6;
         if (choice < sends)
             step_send(state, sender, message);
@@ -127,7 +128,7 @@ void check_matching_against_model(devbuf_comm **senders, int count, devbuf_devic
     while (state->receives.count)
         step_cancel(state, 0);
     while (state->messages.count)
-        step_receive(state, (item){DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG});
+        step_receive(state, (item){.source = DEVBUF_ANY_SOURCE, .tag = DEVBUF_ANY_TAG});
     devbuf_buffer_release(state->src);
     devbuf_buffer_release(state->dst);
     free(state);

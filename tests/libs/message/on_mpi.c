@@ -4,7 +4,7 @@
 #include <devbuf/mpi.h>
 #include <stdio.h>
 
-/* MPI's profiling interface lets the test stand between the library and MPI. */
+/* MPI's profiling interface lets the test intercept the library's calls to MPI. */
 static _Thread_local bool next_send_fails, pretend_to_be_newer;
 
 int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request *request)
@@ -21,14 +21,14 @@ int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype da
     return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
 }
 
-void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*play)(devbuf_comm *comm))
+void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*run_rank)(devbuf_comm *comm))
 {
     devbuf_comm *comm = NULL;
     assert_ok(devbuf_comm_create_mpi(env, MPI_COMM_WORLD, options, &comm));
-    play(comm);
+    run_rank(comm);
 }
 
-static void callers_own_messages_are_kept_apart(party *me)
+static void callers_own_messages_are_kept_apart(test_rank *me)
 {
     int mine = 42;
     if (me->rank == 0) {
@@ -42,7 +42,7 @@ static void callers_own_messages_are_kept_apart(party *me)
     }
 }
 
-static void ranks_are_those_of_a_communicator_that_may_be_freed(party *me)
+static void ranks_are_those_of_a_communicator_that_may_be_freed(test_rank *me)
 {
     MPI_Comm reversed;
     devbuf_comm *comm = NULL;
@@ -58,7 +58,7 @@ static void ranks_are_those_of_a_communicator_that_may_be_freed(party *me)
     devbuf_comm_release(comm);
 }
 
-static void unreceived_messages_never_reach_a_later_communicator(party *me)
+static void unreceived_messages_never_reach_a_later_communicator(test_rank *me)
 {
     for (uint64_t round = 0; round < 5; round++) {
         devbuf_comm *comm = NULL;
@@ -71,10 +71,10 @@ static void unreceived_messages_never_reach_a_later_communicator(party *me)
     }
 }
 
-static void one_ranks_failure_to_create_is_every_ranks(party *me)
+static void one_ranks_failure_to_create_is_every_ranks(test_rank *me)
 {
     devbuf_comm *comm = me->comm;
-    devbuf_comm_options options = {me->rank == 1 ? 0 : sizeof options};
+    devbuf_comm_options options = {.struct_size = me->rank == 1 ? 0 : sizeof options};
     assert_fails(devbuf_comm_create_mpi(me->env, MPI_COMM_WORLD, &options, &comm), DEVBUF_ERR_INVALID,
                  me->rank == 1 ? "struct_size" : "another rank");
     assert_null(comm);
@@ -87,7 +87,7 @@ static void one_ranks_failure_to_create_is_every_ranks(party *me)
     pretend_to_be_newer = false;
 }
 
-static void null_and_inter_communicators_are_invalid(party *me)
+static void null_and_inter_communicators_are_invalid(test_rank *me)
 {
     MPI_Comm half, between;
     devbuf_comm *comm = NULL;
@@ -99,7 +99,7 @@ static void null_and_inter_communicators_are_invalid(party *me)
     MPI_Comm_free(&half);
 }
 
-static void mpi_error_is_a_status_with_its_words(party *me)
+static void mpi_error_is_a_status_with_its_words(test_rank *me)
 {
     next_send_fails = true;
     assert_fails(devbuf_comm_send(me->comm, me->rank, 0, NULL, 0, 0, NULL), DEVBUF_ERR_DRIVER,
@@ -109,7 +109,7 @@ static void mpi_error_is_a_status_with_its_words(party *me)
     assert_ok(finish(send));
 }
 
-static void reachable_memory_is_never_staged(party *me)
+static void reachable_memory_is_never_staged(test_rank *me)
 {
     const uint64_t size = 33 * MIB + 1;
     devbuf_device *device = open_device(me->env, "cpu");
@@ -121,7 +121,7 @@ static void reachable_memory_is_never_staged(party *me)
     devbuf_device_release(device);
 }
 
-static void staging_stays_bounded_whatever_is_in_flight(party *me)
+static void staging_stays_bounded_whatever_is_in_flight(test_rank *me)
 {
     enum { COUNT = 40 };
     const uint64_t size = 2 * MIB;

@@ -3,33 +3,33 @@
 
 #include <pthread.h>
 
-typedef struct player {
-    void (*play)(devbuf_comm *comm);
+typedef struct rank_thread {
+    void (*run_rank)(devbuf_comm *comm);
     devbuf_comm *comm;
     pthread_t thread;
-} player;
+} rank_thread;
 
-static void *run_player(void *argument)
+static void *rank_thread_main(void *argument)
 {
-    const player *self = argument;
-    self->play(self->comm);
+    const rank_thread *self = argument;
+    self->run_rank(self->comm);
     return NULL;
 }
 
-void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*play)(devbuf_comm *comm))
+void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*run_rank)(devbuf_comm *comm))
 {
     devbuf_comm *comms[RANKS];
-    player players[RANKS];
+    rank_thread threads[RANKS];
     assert_ok(devbuf_comm_create_local(env, RANKS, options, comms));
     for (int i = 0; i < RANKS; i++) {
-        players[i] = (player){play, comms[i]};
-        assert_int_equal(pthread_create(&players[i].thread, NULL, run_player, &players[i]), 0);
+        threads[i] = (rank_thread){.run_rank = run_rank, .comm = comms[i]};
+        assert_int_equal(pthread_create(&threads[i].thread, NULL, rank_thread_main, &threads[i]), 0);
     }
     for (int i = 0; i < RANKS; i++)
-        pthread_join(players[i].thread, NULL);
+        pthread_join(threads[i].thread, NULL);
 }
 
-static void rank_that_leaves_wakes_threads_that_wait_for_it(party *me)
+static void rank_that_leaves_wakes_threads_that_wait_for_it(test_rank *me)
 {
     if (me->rank == 1)
         assert_fails(devbuf_comm_receive(me->comm, NULL, 0, 0, 0, 0, NULL), DEVBUF_ERR_UNAVAILABLE, "rank 0 has left");

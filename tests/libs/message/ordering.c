@@ -3,7 +3,7 @@
 
 #define MEDIUM (200 * KIB)
 
-static void synchronous_send_waits_for_its_receive_and_not_for_a_probe(party *me)
+static void synchronous_send_waits_for_its_receive_and_not_for_a_probe(test_rank *me)
 {
     devbuf_message *send = NULL;
     if (me->rank == 0)
@@ -20,7 +20,7 @@ static void synchronous_send_waits_for_its_receive_and_not_for_a_probe(party *me
         expect_message(me->comm, me->device, 0, 0, SMALL, 1);
 }
 
-static void buffered_send_frees_its_buffer_before_any_receive(party *me)
+static void buffered_send_frees_its_buffer_before_any_receive(test_rank *me)
 {
     if (me->rank == 0) {
         devbuf_buffer *src = make_buffer(me->device, MEDIUM, 1);
@@ -34,7 +34,7 @@ static void buffered_send_frees_its_buffer_before_any_receive(party *me)
 }
 
 /* A queue writes the buffer only once `go` is signalled, and the send follows that. */
-static void pass_after_queued_work(party *me, uint64_t size, uint32_t mode)
+static void pass_after_queued_work(test_rank *me, uint64_t size, uint32_t mode)
 {
     if (me->rank == 1)
         expect_message(me->comm, me->device, 0, 0, size, 5);
@@ -46,7 +46,7 @@ static void pass_after_queued_work(party *me, uint64_t size, uint32_t mode)
     unsigned char *bytes = make_bytes(size, 5);
     devbuf_send_options options = *in_mode(mode);
     devbuf_message *send = NULL;
-    assert_ok(devbuf_queue_after(queue, (devbuf_request){go, 1}));
+    assert_ok(devbuf_queue_after(queue, (devbuf_request){.condition = go, .value = 1}));
     assert_ok(devbuf_queue_write(queue, src, 0, bytes, size, &options.after));
     assert_ok(devbuf_comm_start_send(me->comm, 1, 0, src, 0, size, &options, &send));
     devbuf_buffer_release(src);
@@ -59,7 +59,7 @@ static void pass_after_queued_work(party *me, uint64_t size, uint32_t mode)
     free(bytes);
 }
 
-static void send_follows_a_queues_request(party *me)
+static void send_follows_a_queues_request(test_rank *me)
 {
     for (uint32_t mode = DEVBUF_SEND_STANDARD; mode <= DEVBUF_SEND_BUFFERED; mode++) {
         pass_after_queued_work(me, SMALL, mode);
@@ -67,7 +67,7 @@ static void send_follows_a_queues_request(party *me)
     }
 }
 
-static void queued_work_follows_a_receive_that_nobody_waits_in(party *me)
+static void queued_work_follows_a_receive_that_nobody_waits_in(test_rank *me)
 {
     devbuf_buffer *dst = make_buffer(me->device, MEDIUM, BLANK), *copy = make_buffer(me->device, MEDIUM, BLANK);
     devbuf_queue *queue = make_queue(me->device);
@@ -87,7 +87,7 @@ static void queued_work_follows_a_receive_that_nobody_waits_in(party *me)
     devbuf_buffer_release(copy);
 }
 
-static void send_follows_a_receive_to_pass_it_on(party *me)
+static void send_follows_a_receive_to_pass_it_on(test_rank *me)
 {
     if (me->rank == 0)
         assert_ok(finish(start_send(me->comm, me->device, 1, 0, MEDIUM, 3, NULL)));
@@ -97,55 +97,55 @@ static void send_follows_a_receive_to_pass_it_on(party *me)
         return;
     devbuf_buffer *relay = make_buffer(me->device, MEDIUM, BLANK);
     devbuf_message *receive = start_receive(me->comm, relay, 0, 0);
-    devbuf_send_options options = {sizeof options, devbuf_message_request(receive)};
+    devbuf_send_options options = {.struct_size = sizeof options, devbuf_message_request(receive)};
     assert_ok(devbuf_comm_send(me->comm, 2, 0, relay, 0, MEDIUM, &options));
     assert_ok(finish(receive));
     devbuf_buffer_release(relay);
 }
 
-enum { HELD = 6 }; /* more than MPI ranks have staging memory for */
+enum { DEFERRED = 6 }; /* more than MPI ranks have staging memory for */
 
-static void hold_sends(party *me)
+static void defer_sends(test_rank *me)
 {
     devbuf_condition *first = make_condition(me->env), *second = make_condition(me->env);
-    devbuf_send_options options = {sizeof options, {first, 1}};
-    devbuf_message *sends[HELD];
-    for (int i = 0; i < HELD; i++)
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = first, .value = 1}};
+    devbuf_message *sends[DEFERRED];
+    for (int i = 0; i < DEFERRED; i++)
         sends[i] = start_send(me->comm, me->device, 1, 0, MEDIUM, i, &options);
     options.after.condition = second;
-    devbuf_message *later = start_send(me->comm, me->device, 1, 0, MEDIUM, HELD, &options);
-    assert_ok(finish(start_send(me->comm, me->device, 1, 0, MEDIUM, HELD + 1, NULL)));
+    devbuf_message *later = start_send(me->comm, me->device, 1, 0, MEDIUM, DEFERRED, &options);
+    assert_ok(finish(start_send(me->comm, me->device, 1, 0, MEDIUM, DEFERRED + 1, NULL)));
     assert_ok(devbuf_condition_signal(second, 1));
     assert_ok(finish(later));
     assert_ok(devbuf_comm_receive(me->comm, NULL, 0, 0, 1, 0, NULL));
     assert_ok(devbuf_condition_signal(first, 1));
-    for (int i = 0; i < HELD; i++)
+    for (int i = 0; i < DEFERRED; i++)
         assert_ok(finish(sends[i]));
     devbuf_condition_release(first);
     devbuf_condition_release(second);
 }
 
-static void held_sends_keep_their_place_and_hold_up_no_others(party *me)
+static void deferred_sends_keep_their_place_and_hold_up_no_others(test_rank *me)
 {
     if (me->rank == 0)
-        hold_sends(me);
+        defer_sends(me);
     if (me->rank != 1)
         return;
-    devbuf_buffer *dst[HELD];
-    devbuf_message *receives[HELD];
-    for (int i = 0; i < HELD; i++) {
+    devbuf_buffer *dst[DEFERRED];
+    devbuf_message *receives[DEFERRED];
+    for (int i = 0; i < DEFERRED; i++) {
         dst[i] = make_buffer(me->device, MEDIUM, BLANK);
         receives[i] = start_receive(me->comm, dst[i], 0, 0);
     }
     devbuf_buffer *later = make_buffer(me->device, MEDIUM, BLANK);
     devbuf_message *receive = start_receive(me->comm, later, 0, 0);
-    expect_message(me->comm, me->device, 0, 0, MEDIUM, HELD + 1);
+    expect_message(me->comm, me->device, 0, 0, MEDIUM, DEFERRED + 1);
     assert_ok(finish(receive));
-    assert_buffer_has_seed(later, HELD);
+    assert_buffer_has_seed(later, DEFERRED);
     devbuf_buffer_release(later);
     assert_false(is_done(receives[0]));
     assert_ok(devbuf_comm_send(me->comm, 0, 0, NULL, 0, 0, NULL));
-    for (int i = 0; i < HELD; i++) {
+    for (int i = 0; i < DEFERRED; i++) {
         assert_ok(finish(receives[i]));
         assert_buffer_has_seed(dst[i], i);
         devbuf_buffer_release(dst[i]);
@@ -158,6 +158,6 @@ const scenario ordering_scenarios[] = {
     SCENARIO(send_follows_a_queues_request),
     SCENARIO(queued_work_follows_a_receive_that_nobody_waits_in),
     SCENARIO(send_follows_a_receive_to_pass_it_on),
-    SCENARIO(held_sends_keep_their_place_and_hold_up_no_others),
+    SCENARIO(deferred_sends_keep_their_place_and_hold_up_no_others),
     {0},
 };

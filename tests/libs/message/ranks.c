@@ -2,17 +2,17 @@
 
 #include <stdio.h>
 
-enum { MOST_CASES = 64 };
+enum { MAX_CASES = 64 };
 
 static devbuf_env *env;
 static char **specs;
 static const scenario *current;
 
-static void play(devbuf_comm *comm)
+static void run_rank(devbuf_comm *comm)
 {
     int32_t rank = devbuf_comm_rank(comm);
     assert_int_equal(devbuf_comm_size(comm), RANKS);
-    party me = {env, open_device(env, specs[rank != 0]), comm, rank};
+    test_rank me = {.env = env, .device = open_device(env, specs[rank != 0]), .comm = comm, .rank = rank};
     current->run(&me);
     if (me.comm)
         assert_ok(devbuf_comm_barrier(me.comm));
@@ -23,15 +23,17 @@ static void play(devbuf_comm *comm)
 static void run_case(void **state)
 {
     current = *state;
-    run_on_ranks(env, &(devbuf_comm_options){sizeof(devbuf_comm_options), POOL_SIZE}, play);
+    run_on_ranks(env, &(devbuf_comm_options){.struct_size = sizeof(devbuf_comm_options), .buffered_limit = POOL_SIZE},
+                 run_rank);
 }
 
 static int run_list(const scenario *list)
 {
-    struct CMUnitTest tests[MOST_CASES];
+    struct CMUnitTest tests[MAX_CASES];
     size_t count = 0;
     for (; list[count].run; count++)
-        tests[count] = (struct CMUnitTest){list[count].name, run_case, .initial_state = (void *)&list[count]};
+        tests[count] =
+            (struct CMUnitTest){.name = list[count].name, .test_func = run_case, .initial_state = (void *)&list[count]};
     return _cmocka_run_group_tests("ranks", tests, count, NULL, NULL);
 }
 

@@ -8,19 +8,19 @@ enum { RANKS = 3 };
 
 #define POOL_SIZE (2 * MIB)
 
-typedef struct party {
+typedef struct test_rank {
     devbuf_env *env;
     devbuf_device *device;
     devbuf_comm *comm; /* a case that releases it sets it to NULL */
     int32_t rank;
-} party;
+} test_rank;
 
-static inline void barrier(party *me)
+static inline void barrier(test_rank *me)
 {
     assert_ok(devbuf_comm_barrier(me->comm));
 }
 
-typedef void scenario_fn(party *me);
+typedef void scenario_fn(test_rank *me);
 
 typedef struct scenario {
     const char *name;
@@ -28,15 +28,16 @@ typedef struct scenario {
 } scenario;
 
 // clang-format off
-#define SCENARIO(function) {#function, function}
+#define SCENARIO(function) {.name = #function, .run = (function)}
 // clang-format on
 
 /* Lists that end with an empty entry. The first two run on every pair of devices, and the others on one. */
 extern const scenario transfer_scenarios[], ordering_scenarios[], matching_scenarios[], failure_scenarios[];
 
-/* The transport's own: cases for it alone, and how it has every rank call `play` with a new communicator. */
+/* Each transport's test program defines these: the cases for that transport alone, and a function that makes a new
+ * communicator and calls `run_rank` on each of its ranks. */
 extern const scenario transport_scenarios[];
-void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*play)(devbuf_comm *comm));
+void run_on_ranks(devbuf_env *env, const devbuf_comm_options *options, void (*run_rank)(devbuf_comm *comm));
 
 /* The arguments are pairs of device specs: one for rank 0, and one for the others. */
 int run_scenarios(int argc, char **argv);

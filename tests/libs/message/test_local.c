@@ -1,4 +1,4 @@
-/* What is particular to ranks in one process. One thread plays them all, so the order of events is exact. */
+/* What is particular to ranks in one process. One thread acts for all ranks, so the order of events is exact. */
 #include "helpers.h"
 
 static devbuf_env *env;
@@ -20,7 +20,7 @@ static void leave(int rank)
     comms[rank] = NULL;
 }
 
-/* Parents go first, since any order must do. */
+/* Releases the environment first, to check that the order of releases does not matter. */
 static int tear_down(void **state)
 {
     (void)state;
@@ -82,7 +82,7 @@ static void matched_message_is_one_copy_on_the_device(void **state)
     devbuf_device_release(strict);
 }
 
-/* The copier's failure races with the end of the call, so one round would show little. */
+/* The copier thread's failure races with the return of the send, so this takes many rounds. */
 static void receivers_device_does_not_fail_a_buffered_send(void **state)
 {
     (void)state;
@@ -117,16 +117,16 @@ static void rank_that_leaves_fails_receives_from_it_alone(void **state)
     assert_fails(devbuf_comm_probe(comms[0], 1, 2, DEVBUF_FOREVER, NULL), DEVBUF_ERR_UNAVAILABLE, "rank 1 has left");
 }
 
-static void rank_that_leaves_fails_held_sends_and_frees_the_pool(void **state)
+static void rank_that_leaves_fails_deferred_sends_and_frees_the_pool(void **state)
 {
     (void)state;
     devbuf_condition *never = make_condition(env);
-    devbuf_send_options options = {sizeof options, {never, 1}};
-    devbuf_message *held = start_send(comms[0], device, 1, 0, SMALL, 1, &options);
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = never, .value = 1}};
+    devbuf_message *deferred = start_send(comms[0], device, 1, 0, SMALL, 1, &options);
     assert_ok(finish(start_send(comms[0], device, 1, 0, MIB, 1, in_mode(DEVBUF_SEND_BUFFERED))));
     assert_int_equal(buffered_bytes(comms[0]), MIB);
     leave(1);
-    assert_fails(finish(held), DEVBUF_ERR_UNAVAILABLE, "rank 1 has left");
+    assert_fails(finish(deferred), DEVBUF_ERR_UNAVAILABLE, "rank 1 has left");
     assert_fails(devbuf_comm_send(comms[0], 1, 0, NULL, 0, 0, in_mode(DEVBUF_SEND_BUFFERED)), DEVBUF_ERR_UNAVAILABLE,
                  "rank 1 has left");
     assert_int_equal(buffered_bytes(comms[0]), 0);
@@ -159,7 +159,7 @@ static void only_the_last_release_leaves(void **state)
 static void status_of_an_older_size_is_filled_only_so_far(void **state)
 {
     (void)state;
-    devbuf_message_status status = {offsetof(devbuf_message_status, size), .size = 77};
+    devbuf_message_status status = {.struct_size = offsetof(devbuf_message_status, size), .size = 77};
     devbuf_message_release(start_send(comms[2], device, 0, 9, SMALL, 1, NULL));
     assert_ok(devbuf_comm_probe(comms[0], DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, 0, &status));
     assert_int_equal(status.source, 2);
@@ -170,7 +170,7 @@ static void status_of_an_older_size_is_filled_only_so_far(void **state)
 static void small_messages_start_no_thread(void **state)
 {
     (void)state;
-    size_t before = observe_helpers().count; /* an earlier test's may still be on their way out */
+    size_t before = observe_helpers().count; /* an earlier test's threads may still be exiting */
     devbuf_message *send = start_send(comms[0], device, 1, 0, SMALL, 1, NULL);
     assert_ok(finish(start_send(comms[0], device, 1, 1, SMALL, 2, in_mode(DEVBUF_SEND_BUFFERED))));
     expect_message(comms[1], device, 0, 0, SMALL, 1);
@@ -184,7 +184,7 @@ static void empty_message_after_a_put_says_that_it_has_landed(void **state)
     devbuf_device *other = open_device(env, "cpu:1?strict=on&latency=2ms");
     devbuf_buffer *mine = make_buffer(device, MIB, 1), *theirs = make_buffer(other, MIB, BLANK);
     devbuf_queue *queue = make_queue(device);
-    devbuf_send_options options = {sizeof options};
+    devbuf_send_options options = {.struct_size = sizeof options};
     assert_ok(devbuf_queue_copy(queue, theirs, 0, mine, 0, MIB, &options.after));
     assert_ok(devbuf_comm_start_send(comms[0], 1, 0, NULL, 0, 0, &options, NULL));
     assert_ok(devbuf_comm_receive(comms[1], NULL, 0, 0, 0, 0, NULL));
@@ -227,7 +227,7 @@ int main(void)
         TEST(matched_message_is_one_copy_on_the_device),
         TEST(receivers_device_does_not_fail_a_buffered_send),
         TEST(rank_that_leaves_fails_receives_from_it_alone),
-        TEST(rank_that_leaves_fails_held_sends_and_frees_the_pool),
+        TEST(rank_that_leaves_fails_deferred_sends_and_frees_the_pool),
         TEST(rank_that_leaves_fails_only_the_barriers_that_it_never_entered),
         TEST(only_the_last_release_leaves),
         TEST(status_of_an_older_size_is_filled_only_so_far),

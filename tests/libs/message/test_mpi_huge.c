@@ -32,7 +32,7 @@ static void message_past_2_gib_arrives(void **state)
         visit_blocks(buffer, true);
         assert_ok(devbuf_comm_send(comm, 1, 0, buffer, 0, SIZE, NULL));
     } else {
-        devbuf_message_status probed = {sizeof probed}, received = {sizeof received};
+        devbuf_message_status probed = {.struct_size = sizeof probed}, received = {.struct_size = sizeof received};
         assert_ok(devbuf_comm_probe(comm, 0, 0, DEVBUF_FOREVER, &probed));
         assert_ok(devbuf_comm_receive(comm, buffer, 0, SIZE, 0, 0, &received));
         assert_int_equal(probed.size, SIZE);

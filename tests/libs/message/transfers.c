@@ -13,14 +13,14 @@ static void assert_received_inside(devbuf_buffer *dst, uint64_t sent, uint64_t r
     free(message);
 }
 
-static void pass_range(party *me, uint64_t size, uint64_t capacity, uint32_t mode)
+static void pass_range(test_rank *me, uint64_t size, uint64_t capacity, uint32_t mode)
 {
     if (me->rank == 0) {
         devbuf_buffer *src = make_buffer(me->device, size + 1, size);
         assert_ok(devbuf_comm_send(me->comm, 1, 7, src, 1, size, in_mode(mode)));
         devbuf_buffer_release(src);
     } else if (me->rank == 1) {
-        devbuf_message_status status = {sizeof status};
+        devbuf_message_status status = {.struct_size = sizeof status};
         devbuf_buffer *dst = make_buffer(me->device, (size > capacity ? size : capacity) + 2 * MARGIN, BLANK);
         assert_fails(devbuf_comm_receive(me->comm, dst, MARGIN, capacity, 0, 7, &status),
                      size > capacity ? DEVBUF_ERR_TRUNCATED : DEVBUF_OK, size > capacity ? "has room for" : "");
@@ -32,14 +32,14 @@ static void pass_range(party *me, uint64_t size, uint64_t capacity, uint32_t mod
     }
 }
 
-static void every_size_arrives_and_touches_nothing_else(party *me)
+static void every_size_arrives_and_touches_nothing_else(test_rank *me)
 {
     static const uint64_t sizes[] = {0, 1, 2047, 2048, 2049, 65537, MIB, MIB + 1, LARGE};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
         pass_range(me, sizes[i], sizes[i] + i % 2 * 9, DEVBUF_SEND_STANDARD);
 }
 
-static void every_mode_delivers(party *me)
+static void every_mode_delivers(test_rank *me)
 {
     static const uint64_t sizes[] = {0, SMALL, 300 * KIB};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
@@ -48,7 +48,7 @@ static void every_mode_delivers(party *me)
     }
 }
 
-static void long_message_is_truncated_with_nothing_past_the_end(party *me)
+static void long_message_is_truncated_with_nothing_past_the_end(test_rank *me)
 {
     pass_range(me, SMALL, SMALL - 1, DEVBUF_SEND_STANDARD);
     pass_range(me, SMALL, 0, DEVBUF_SEND_SYNCHRONOUS);
@@ -58,7 +58,7 @@ static void long_message_is_truncated_with_nothing_past_the_end(party *me)
     pass_range(me, SMALL, SMALL, DEVBUF_SEND_STANDARD);
 }
 
-static void many_messages_cross_in_every_direction(party *me)
+static void many_messages_cross_in_every_direction(test_rank *me)
 {
     enum { EACH = 6 };
     static const uint64_t sizes[EACH] = {MIB + 9, SMALL, 9000, 0, 100000, 3000};
@@ -82,7 +82,7 @@ static void many_messages_cross_in_every_direction(party *me)
     }
 }
 
-static void host_buffers_and_views_are_buffers_too(party *me)
+static void host_buffers_and_views_are_buffers_too(test_rank *me)
 {
     devbuf_buffer *whole = NULL, *view = NULL;
     assert_ok(devbuf_buffer_alloc_host(me->device, 20000, 0, &whole));

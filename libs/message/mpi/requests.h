@@ -1,0 +1,49 @@
+/* A rank's outstanding MPI requests, in the one array that MPI_Testsome needs. The caller does the locking. */
+#ifndef MESSAGE_MPI_REQUESTS_H
+#define MESSAGE_MPI_REQUESTS_H
+
+#include <mpi.h>
+#include <stdbool.h>
+
+typedef struct dvb_mpi_operation dvb_mpi_operation;
+
+/* An operation's record of one request. */
+typedef struct dvb_mpi_slot {
+    dvb_mpi_operation *op;
+    int position;      /* the request's index in the table, while it is outstanding */
+    MPI_Status result; /* valid once it has completed */
+} dvb_mpi_slot;
+
+/* Zeroed, it is empty. */
+typedef struct dvb_mpi_requests {
+    int count;
+    MPI_Request *requests;
+    dvb_mpi_slot **slots; /* the owner of each request */
+    int *completed;       /* this and `results` take MPI_Testsome's output */
+    MPI_Status *results;
+} dvb_mpi_requests;
+
+/* Makes room for `capacity` requests, which must be more than before. False if there is no memory. */
+bool dvb_mpi_requests_reserve(dvb_mpi_requests *table, int capacity);
+void dvb_mpi_requests_deinit(dvb_mpi_requests *table);
+
+/* The room must have been reserved. */
+void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request request, dvb_mpi_slot *slot);
+
+/* Asks MPI to cancel an outstanding request. It still completes in the usual way. */
+void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_slot *slot);
+
+/* Gets a completed request's slot and MPI's error code. It must not change the table. */
+typedef void dvb_mpi_completion_fn(dvb_mpi_slot *slot, int error);
+
+/* Removes the requests that have completed, and calls `on_completion` for each. Never blocks. */
+void dvb_mpi_requests_test(dvb_mpi_requests *table, dvb_mpi_completion_fn *on_completion);
+
+static inline int dvb_mpi_byte_count(const MPI_Status *result)
+{
+    int count = 0;
+    MPI_Get_count(result, MPI_BYTE, &count);
+    return count;
+}
+
+#endif
