@@ -1,11 +1,16 @@
-/* Describing, opening and adopting devices. */
-#include "opencl.h"
+#include "device.h"
+
+#include "errors.h"
+#include "support/units.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum {
-    SVM_ALIGNMENT = 256,            /* a pool's, so that a block's address and its offset are both aligned */
-    CPU_COPY_THRESHOLD = 256 * 1024 /* copying this much takes about as long as one round trip to a driver */
+    /* A pool aligns a block's offset to this. If the allocation is aligned as well, so is the block's host pointer. */
+    SVM_ALIGNMENT = 256,
+    /* Copying this much takes about as long as one round trip to a driver. */
+    CPU_COPY_THRESHOLD = 256 * DVB_KIB
 };
 
 typedef struct device_settings {
@@ -30,12 +35,10 @@ static void fill_info(uint32_t index, const opencl_traits *traits, const device_
     if (settings->zero_copy) {
         info->abilities |= DEVBUF_CAN_HOST_POINTER;
         info->put_threshold = info->get_threshold = CPU_COPY_THRESHOLD;
-        if (info->alignment < SVM_ALIGNMENT)
-            info->alignment = SVM_ALIGNMENT;
-        info->max_alloc_bytes -= info->alignment; /* the room to align it */
+        info->alignment = dvb_max(info->alignment, SVM_ALIGNMENT);
+        info->max_alloc_bytes -= info->alignment; /* each allocation is padded, in order to align it */
     }
-    if (info->max_alloc_bytes > settings->capacity)
-        info->max_alloc_bytes = settings->capacity;
+    info->max_alloc_bytes = dvb_min(info->max_alloc_bytes, settings->capacity);
 }
 
 static devbuf_status count_devices(devbuf_env *env, void *user, uint32_t *out)
@@ -59,8 +62,10 @@ static devbuf_status describe_device(devbuf_env *env, void *user, uint32_t index
     status = index < count ? opencl_read_traits(env, ids[index], &traits)
                            : devbuf_backend_fail(env, DEVBUF_ERR_NOT_FOUND, "no device %u; there are %u", index, count);
     free(ids);
+    const device_settings defaults = {
+        .capacity = traits.total_bytes, .zero_copy = traits.has_unified_svm, .share_objects = true};
     if (status == DEVBUF_OK)
-        fill_info(index, &traits, &(device_settings){traits.total_bytes, traits.has_unified_svm, true}, info);
+        fill_info(index, &traits, &defaults, info);
     return status;
 }
 
@@ -74,7 +79,8 @@ static devbuf_status read_settings(const devbuf_device *handle, const opencl_tra
         return status;
     settings->zero_copy = settings->zero_copy && traits->has_unified_svm;
 
-    /* Queues can write apart in one cl_mem while it has one home. Between devices, a driver moves it as a whole. */
+    /* Two queues can safely write different parts of one cl_mem only if it stays in one place. In a context of several
+     * devices, the driver may move the whole cl_mem from one to another. */
     settings->share_objects = settings->zero_copy || is_alone_in_context;
     status = services->option_switch(handle, "share_objects", &settings->share_objects);
     if (status == DEVBUF_OK)
@@ -85,7 +91,7 @@ static devbuf_status read_settings(const devbuf_device *handle, const opencl_tra
     return status;
 }
 
-/* The loader does not check that a driver has the function called, so an older one would crash. */
+/* The ICD loader does not check that a driver has a function, so a 1.2 call on an older driver would crash. */
 static devbuf_status require_1_2(devbuf_env *env, const opencl_traits *traits)
 {
     if (strncmp(traits->version, "OpenCL 1.0", 10) != 0 && strncmp(traits->version, "OpenCL 1.1", 10) != 0)
@@ -112,18 +118,14 @@ static devbuf_status make_state(const devbuf_device *handle, cl_context context,
         return opencl_no_host_memory(env);
 
     fill_info(index, &traits, &settings, info);
-    *device = (opencl_device){.env = env,
-                              .context = context,
-                              .id = id,
-                              .traits = traits,
+    *device = (opencl_device){.traits = traits,
                               .zero_copy = settings.zero_copy,
                               .alignment = info->alignment,
                               .max_alloc_bytes = info->max_alloc_bytes,
-                              .capacity = settings.capacity,
-                              .lane_count = settings.share_objects ? OPENCL_MAX_LANES : 1};
-    for (unsigned i = 0; i < device->lane_count; i++)
-        pthread_mutex_init(&device->lanes[i].lock, NULL);
-    clRetainContext(context);
+                              .capacity = settings.capacity};
+    opencl_context_init(&device->context, env, context, id);
+    opencl_stream_pool_init(&device->blocking_streams, &device->context,
+                            settings.share_objects ? OPENCL_MAX_POOLED_STREAMS : 1);
     *state = device;
     return DEVBUF_OK;
 }
@@ -166,7 +168,7 @@ static uint32_t position_of(cl_device_id id, const cl_device_id *ids, uint32_t c
     return position;
 }
 
-/* Checks that the device is one of the context's. NULL stands for its only one. */
+/* Checks that `*id` is a device of the context. If it is NULL and the context has one device, sets it to that. */
 static devbuf_status choose_member(devbuf_env *env, cl_context context, cl_device_id *id, bool *is_alone)
 {
     size_t size = 0;
@@ -189,7 +191,7 @@ static devbuf_status choose_member(devbuf_env *env, cl_context context, cl_devic
     return status;
 }
 
-/* A sub-device goes by the number of the device that it is part of. */
+/* Finds the N of "opencl:N", and checks it against the spec. A sub-device has the number of its root device. */
 static devbuf_status find_index(const devbuf_device *handle, cl_device_id id, uint32_t *index)
 {
     const devbuf_services *services = devbuf_services_of(handle);
@@ -228,12 +230,8 @@ static devbuf_status adopt_device(const devbuf_device *handle, void *native_cont
 static void close_device(const devbuf_device *handle)
 {
     opencl_device *device = devbuf_backend_state(handle);
-    for (unsigned i = 0; i < device->lane_count; i++) {
-        opencl_stream_clear(&device->lanes[i].stream);
-        pthread_mutex_destroy(&device->lanes[i].lock);
-    }
-    opencl_release_failed_batches(device);
-    clReleaseContext(device->context);
+    opencl_stream_pool_deinit(&device->blocking_streams);
+    opencl_context_deinit(&device->context);
     free(device);
 }
 
@@ -241,9 +239,9 @@ static devbuf_status native_handles(const devbuf_device *handle, void **native_c
 {
     const opencl_device *device = devbuf_backend_state(handle);
     if (native_context)
-        *native_context = device->context;
+        *native_context = device->context.handle;
     if (native_device)
-        *native_device = device->id;
+        *native_device = device->context.device;
     return DEVBUF_OK;
 }
 

@@ -1,12 +1,17 @@
-/* Finding the devices of every platform, and asking what they are. */
-#include "opencl.h"
+#include "discovery.h"
+
+#include "errors.h"
+#include "support/math.h"
 
 #include <CL/cl_ext.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { MAX_PLATFORMS = 64, MAX_INFO_TEXT = 1024 };
 
-/* A driver starts once for the whole process, and PoCL shows no device to a second thread while it is starting. */
+/* While PoCL is starting on one thread, it tells other threads that it has no device. The lock is global because a
+ * driver starts once for the whole process. */
 static pthread_mutex_t driver_start_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A platform whose driver fails must not hide the others, so only a lack of host memory is an error. */
@@ -55,7 +60,7 @@ devbuf_status opencl_list_devices(devbuf_env *env, cl_device_id **ids, uint32_t 
     return status;
 }
 
-/* A device from before 2.0 refuses the second query. */
+/* A failed query means "no": a device older than OpenCL 2.0 does not know CL_DEVICE_SVM_CAPABILITIES. */
 static bool has_unified_svm(cl_device_id id)
 {
     cl_bool unified = CL_FALSE;
@@ -75,13 +80,15 @@ devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits
         size_t size;
         void *value;
     } queries[] = {
-        {CL_DEVICE_NAME, sizeof name, name},
-        {CL_DEVICE_VERSION, sizeof version, version},
-        {CL_DEVICE_TYPE, sizeof type, &type},
-        {CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof alignment_bits, &alignment_bits},
-        {CL_DEVICE_GLOBAL_MEM_SIZE, sizeof traits->total_bytes, &traits->total_bytes},
-        {CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof traits->max_alloc_bytes, &traits->max_alloc_bytes},
-        {CL_DEVICE_MAX_COMPUTE_UNITS, sizeof traits->compute_units, &traits->compute_units},
+        {.what = CL_DEVICE_NAME, .size = sizeof name, .value = name},
+        {.what = CL_DEVICE_VERSION, .size = sizeof version, .value = version},
+        {.what = CL_DEVICE_TYPE, .size = sizeof type, .value = &type},
+        {.what = CL_DEVICE_MEM_BASE_ADDR_ALIGN, .size = sizeof alignment_bits, .value = &alignment_bits},
+        {.what = CL_DEVICE_GLOBAL_MEM_SIZE, .size = sizeof traits->total_bytes, .value = &traits->total_bytes},
+        {.what = CL_DEVICE_MAX_MEM_ALLOC_SIZE,
+         .size = sizeof traits->max_alloc_bytes,
+         .value = &traits->max_alloc_bytes},
+        {.what = CL_DEVICE_MAX_COMPUTE_UNITS, .size = sizeof traits->compute_units, .value = &traits->compute_units},
     };
     for (size_t i = 0; i < sizeof queries / sizeof *queries; i++) {
         cl_int code = clGetDeviceInfo(id, queries[i].what, queries[i].size, queries[i].value, NULL);
@@ -92,8 +99,7 @@ devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits
     snprintf(traits->name, sizeof traits->name, "%.*s", (int)sizeof traits->name - 1, name);
     snprintf(traits->version, sizeof traits->version, "%.*s", (int)sizeof traits->version - 1, version);
     traits->alignment = alignment_bits >= 8 ? alignment_bits / 8 : 1;
-    if (traits->max_alloc_bytes > SIZE_MAX / 2)
-        traits->max_alloc_bytes = SIZE_MAX / 2;
+    traits->max_alloc_bytes = dvb_min(traits->max_alloc_bytes, SIZE_MAX / 2);
     traits->is_cpu = (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
     traits->has_unified_svm = has_unified_svm(id);
     return DEVBUF_OK;

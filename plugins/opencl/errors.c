@@ -1,5 +1,4 @@
-/* The driver's codes, as statuses and words. */
-#include "opencl.h"
+#include "errors.h"
 
 static const char *name_of(cl_int code)
 {
@@ -33,7 +32,7 @@ static const char *name_of(cl_int code)
 #undef NAMED
 }
 
-/* CL_OUT_OF_RESOURCES is no NO_MEMORY, since drivers also give it after a kernel's fault. */
+/* CL_OUT_OF_RESOURCES does not become NO_MEMORY, because drivers also give it after a kernel has crashed. */
 static devbuf_status status_of(cl_int code)
 {
     switch (code) {
@@ -55,7 +54,8 @@ devbuf_status opencl_check(devbuf_env *env, cl_int code, const char *call)
     return devbuf_backend_fail(env, status_of(code), "%s failed (%s, %d)", call, name_of(code), code);
 }
 
-/* The code goes unnamed: a driver may use any negative number here, and PoCL's -1 is not CL_DEVICE_NOT_FOUND. */
+/* The text gives the number without a name. A driver may use any negative number here: PoCL's -1 does not mean
+ * CL_DEVICE_NOT_FOUND. */
 devbuf_status opencl_command_failed(devbuf_env *env, cl_int execution_status)
 {
     return devbuf_backend_fail(env, status_of(execution_status), "an OpenCL command ended with execution status %d",

@@ -1,36 +1,41 @@
-/* Filling and emptying objects: device memory under a budget, the runtime's own cl_mem, and host memory. */
-#include "opencl.h"
+#include "memory.h"
 
-#include <errno.h>
-#include <semaphore.h>
-#include <time.h>
+#include "destructor_wait.h"
+#include "errors.h"
+#include "support/units.h"
 
-enum { FAREWELL_PATIENCE_SECONDS = 1 };
+#include <stdlib.h>
+
+/* How long the release of registered memory waits for the driver. It needs a limit, because a runtime that has
+ * retained the cl_mem could make it wait for ever. */
+#define UNREGISTER_TIMEOUT_NS DVB_SECOND
 
 typedef struct svm_block {
     cl_context context;
     void *base;
 } svm_block;
 
-/* Tells when the driver has let go of registered memory. The object and the driver's callback each hold it. */
-typedef struct opencl_farewell {
-    sem_t gone;
-    atomic_int holders;
-} opencl_farewell;
-
-static void hold(opencl_object *object, opencl_device *device, cl_mem mem, uint64_t size)
+/* Says whether a CL_MEM_USE_HOST_PTR buffer on `memory` is that memory itself. Other devices may work on a copy of it,
+ * and so may a CPU if it is not aligned. */
+static bool works_in_place(const opencl_device *device, const void *memory)
 {
-    *object = (opencl_object){.env = object->env, .device = device, .mem = mem, .root = mem, .size = size};
+    return device->zero_copy && device->traits.is_cpu && (uintptr_t)memory % device->traits.alignment == 0;
 }
 
 static devbuf_status create_buffer(opencl_object *object, opencl_device *device, cl_mem_flags flags, uint64_t size,
                                    void *host)
 {
     cl_int code;
-    cl_mem mem = clCreateBuffer(device->context, flags, size, host, &code);
+    cl_mem mem = clCreateBuffer(device->context.handle, flags, size, host, &code);
     if (code == CL_SUCCESS)
-        hold(object, device, mem, size);
-    return opencl_check(device->env, code, "clCreateBuffer");
+        *object = (opencl_object){.env = object->env,
+                                  .device = device,
+                                  .mem = mem,
+                                  .size = size,
+                                  .root = mem,
+                                  .backing_address = (uintptr_t)host,
+                                  .is_backed_in_place = works_in_place(device, host)};
+    return opencl_check(object->env, code, "clCreateBuffer");
 }
 
 static devbuf_status free_if_failed(opencl_object *object, devbuf_status status)
@@ -49,27 +54,28 @@ static void CL_CALLBACK free_svm_block(cl_mem mem, void *user)
     free(block);
 }
 
-/* Shared virtual memory behind a cl_mem. It goes when the cl_mem does, which the runtime may put off. */
+/* Allocates SVM and makes a cl_mem on it. The SVM is freed by the cl_mem's destructor callback, because the runtime
+ * may retain the cl_mem for longer than the object lives. */
 static devbuf_status create_shared(opencl_object *object, opencl_device *device, uint64_t size)
 {
     svm_block *block = malloc(sizeof *block);
     if (!block)
-        return opencl_no_host_memory(device->env);
-    /* clSVMAlloc need not accept an alignment beyond that of the largest data type. */
-    void *base =
-        clSVMAlloc(device->context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, size + device->alignment, 0);
+        return opencl_no_host_memory(device->context.env);
+    /* The block is padded and aligned here, because clSVMAlloc may refuse an alignment above 128 bytes. */
+    void *base = clSVMAlloc(device->context.handle, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER,
+                            size + device->alignment, 0);
     if (!base) {
         free(block);
-        return devbuf_backend_fail(device->env, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc gave no memory");
+        return devbuf_backend_fail(device->context.env, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc gave no memory");
     }
-    clRetainContext(device->context); /* the device may be closed before the block is freed */
-    *block = (svm_block){device->context, base};
-    unsigned char *host = (unsigned char *)base + (-(uintptr_t)base & (device->alignment - 1));
+    clRetainContext(device->context.handle); /* the device may be closed before the block is freed */
+    *block = (svm_block){.context = device->context.handle, .base = base};
+    unsigned char *host = (unsigned char *)dvb_round_up((uintptr_t)base, device->alignment);
 
     devbuf_status status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, host);
     if (status == DEVBUF_OK) {
         cl_int code = clSetMemObjectDestructorCallback(object->mem, free_svm_block, block);
-        status = free_if_failed(object, opencl_check(device->env, code, "clSetMemObjectDestructorCallback"));
+        status = free_if_failed(object, opencl_check(device->context.env, code, "clSetMemObjectDestructorCallback"));
     }
     if (status == DEVBUF_OK)
         object->host = host;
@@ -78,18 +84,19 @@ static devbuf_status create_shared(opencl_object *object, opencl_device *device,
     return status;
 }
 
-/* Drivers hand out buffers that they cannot back, and fail or abort at the first use. So the plugin counts. */
+/* Takes `size` bytes from the device's budget. The plugin keeps one because drivers hand out more buffers than they
+ * have memory for, and then fail or abort at the first use. */
 static devbuf_status charge(opencl_device *device, uint64_t size)
 {
-    const devbuf_services *services = devbuf_services_of(device->env);
+    const devbuf_services *services = devbuf_services_of(device->context.env);
     uint64_t used = atomic_load(&device->used_bytes);
     do {
         if (size > device->capacity - used)
-            return devbuf_backend_fail(device->env, DEVBUF_ERR_NO_MEMORY, "%s free of %s",
+            return devbuf_backend_fail(device->context.env, DEVBUF_ERR_NO_MEMORY, "%s free of %s",
                                        services->size_format(device->capacity - used).text,
                                        services->size_format(device->capacity).text);
         if (size > device->max_alloc_bytes)
-            return devbuf_backend_fail(device->env, DEVBUF_ERR_NO_MEMORY,
+            return devbuf_backend_fail(device->context.env, DEVBUF_ERR_NO_MEMORY,
                                        "one buffer holds at most %llu bytes (CL_DEVICE_MAX_MEM_ALLOC_SIZE)",
                                        (unsigned long long)device->max_alloc_bytes);
     } while (!atomic_compare_exchange_weak(&device->used_bytes, &used, used + size));
@@ -119,38 +126,47 @@ devbuf_status opencl_malloc(void *obj, const devbuf_device *handle, uint64_t siz
     return status;
 }
 
-/* The host may use a buffer's memory only while it is mapped, so it stays mapped until it is freed. */
-static devbuf_status map(opencl_object *object, cl_map_flags flags)
+typedef struct map_request {
+    opencl_object *object;
+    cl_map_flags flags;
+} map_request;
+
+static devbuf_status enqueue_map(opencl_stream *stream, void *argument)
 {
-    opencl_lane *lane;
+    const map_request *request = argument;
+    opencl_object *object = request->object;
     cl_event *event;
-    devbuf_status status = opencl_lane_enter(object->device, &lane);
+    const devbuf_status status = opencl_stream_reserve(stream, &event);
     if (status != DEVBUF_OK)
         return status;
-    status = opencl_stream_reserve(&lane->stream, &event);
-    if (status == DEVBUF_OK) {
-        cl_int code;
-        object->host =
-            clEnqueueMapBuffer(lane->stream.queue, object->mem, CL_TRUE, flags, 0, object->size, 0, NULL, event, &code);
-        status = opencl_stream_commit(&lane->stream, code, "clEnqueueMapBuffer");
-        object->is_mapped = status == DEVBUF_OK;
-    }
-    return opencl_lane_leave(lane, status);
+    cl_int code;
+    object->host =
+        clEnqueueMapBuffer(stream->queue, object->mem, CL_TRUE, request->flags, 0, object->size, 0, NULL, event, &code);
+    object->is_mapped = code == CL_SUCCESS;
+    return opencl_stream_commit(stream, code, "clEnqueueMapBuffer");
 }
 
-static devbuf_status unmap(const opencl_object *object)
+static devbuf_status enqueue_unmap(opencl_stream *stream, void *argument)
 {
-    opencl_lane *lane;
+    const opencl_object *object = argument;
     cl_event *event;
-    devbuf_status status = opencl_lane_enter(object->device, &lane);
+    const devbuf_status status = opencl_stream_reserve(stream, &event);
     if (status != DEVBUF_OK)
         return status;
-    status = opencl_stream_reserve(&lane->stream, &event);
-    if (status == DEVBUF_OK) {
-        cl_int code = clEnqueueUnmapMemObject(lane->stream.queue, object->mem, object->host, 0, NULL, event);
-        status = opencl_stream_commit(&lane->stream, code, "clEnqueueUnmapMemObject");
-    }
-    return opencl_lane_leave(lane, status);
+    const cl_int code = clEnqueueUnmapMemObject(stream->queue, object->mem, object->host, 0, NULL, event);
+    return opencl_stream_commit(stream, code, "clEnqueueUnmapMemObject");
+}
+
+/* The host may use a cl_mem's memory only while it is mapped, so the object stays mapped until it is freed. */
+static devbuf_status map(opencl_object *object, cl_map_flags flags)
+{
+    return opencl_stream_pool_run(&object->device->blocking_streams, enqueue_map,
+                                  &(map_request){.object = object, .flags = flags});
+}
+
+static devbuf_status unmap(opencl_object *object)
+{
+    return opencl_stream_pool_run(&object->device->blocking_streams, enqueue_unmap, object);
 }
 
 static bool fits_one_buffer(const opencl_device *device, uint64_t size)
@@ -176,67 +192,11 @@ static devbuf_status alloc_host(void *obj, const devbuf_device *handle, uint64_t
     if (status != DEVBUF_OK)
         return status;
     object->is_host_memory = true;
-    /* OpenCL cannot be asked. Drivers of GPUs pin such memory, and those of CPUs have no reason to. */
+    /* OpenCL has no query for pinning. GPU drivers usually pin such memory, and CPU drivers have no reason to. */
     object->host_flags = device->traits.is_cpu ? 0 : DEVBUF_HOST_PINNED;
     if (device->zero_copy)
         object->host_flags |= flags & DEVBUF_HOST_MAPPED;
     return DEVBUF_OK;
-}
-
-static void drop_farewell(opencl_farewell *farewell)
-{
-    if (atomic_fetch_sub(&farewell->holders, 1) == 1) {
-        sem_destroy(&farewell->gone);
-        free(farewell);
-    }
-}
-
-static void CL_CALLBACK say_farewell(cl_mem mem, void *user)
-{
-    (void)mem;
-    opencl_farewell *farewell = user;
-    sem_post(&farewell->gone);
-    drop_farewell(farewell);
-}
-
-static devbuf_status expect_farewell(opencl_object *object)
-{
-    opencl_farewell *farewell = malloc(sizeof *farewell);
-    if (!farewell)
-        return opencl_no_host_memory(object->env);
-    sem_init(&farewell->gone, 0, 0);
-    atomic_init(&farewell->holders, 2);
-    cl_int code = clSetMemObjectDestructorCallback(object->mem, say_farewell, farewell);
-    if (code == CL_SUCCESS) {
-        object->farewell = farewell;
-    } else {
-        sem_destroy(&farewell->gone);
-        free(farewell);
-    }
-    return opencl_check(object->env, code, "clSetMemObjectDestructorCallback");
-}
-
-/* The wait is bounded because a runtime that has retained the cl_mem would make it endless. */
-static void await_farewell(const opencl_object *object)
-{
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += FAREWELL_PATIENCE_SECONDS;
-    int result;
-    do
-        result = sem_timedwait(&object->farewell->gone, &deadline);
-    while (result != 0 && errno == EINTR);
-    if (result != 0)
-        devbuf_backend_log(object->env, DEVBUF_LOG_WARNING,
-                           "opencl: the cl_mem of the memory registered at %p is still in use after its release",
-                           (void *)object->host);
-    drop_farewell(object->farewell);
-}
-
-/* Other devices may work on a copy of the caller's memory, and so may a CPU if that memory is not aligned. */
-static bool works_in_place(const opencl_device *device, const void *memory)
-{
-    return device->zero_copy && device->traits.is_cpu && (uintptr_t)memory % device->traits.alignment == 0;
 }
 
 static devbuf_status register_host(void *obj, const devbuf_device *handle, void *memory, uint64_t size, uint32_t flags)
@@ -250,12 +210,12 @@ static devbuf_status register_host(void *obj, const devbuf_device *handle, void 
     cl_mem_flags access = read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
     devbuf_status status = create_buffer(object, device, access | CL_MEM_USE_HOST_PTR, size, memory);
     if (status == DEVBUF_OK)
-        status = expect_farewell(object);
+        status = opencl_destructor_wait_create(object->env, object->mem, &object->destroyed);
     if (status == DEVBUF_OK && !in_place)
         status = map(object, read_only ? CL_MAP_READ : CL_MAP_READ | CL_MAP_WRITE);
     if (status != DEVBUF_OK) {
         opencl_free(object);
-        /* Memory that a driver will not take is still good as ordinary memory. */
+        /* UNSUPPORTED makes the core treat it as ordinary host memory, which needs nothing from the driver. */
         return status == DEVBUF_ERR_DEVICE_LOST ? status : DEVBUF_ERR_UNSUPPORTED;
     }
     object->host = memory;
@@ -272,23 +232,31 @@ static devbuf_status wrap(void *obj, const devbuf_device *handle, const devbuf_n
     cl_mem_object_type type;
     cl_context context;
     size_t total, origin;
+    void *backing;
     if (!mem || clGetMemObjectInfo(mem, CL_MEM_TYPE, sizeof type, &type, NULL) || type != CL_MEM_OBJECT_BUFFER ||
         clGetMemObjectInfo(mem, CL_MEM_CONTEXT, sizeof context, &context, NULL) ||
         clGetMemObjectInfo(mem, CL_MEM_SIZE, sizeof total, &total, NULL) ||
         clGetMemObjectInfo(mem, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL) ||
-        clGetMemObjectInfo(mem, CL_MEM_OFFSET, sizeof origin, &origin, NULL))
+        clGetMemObjectInfo(mem, CL_MEM_OFFSET, sizeof origin, &origin, NULL) ||
+        clGetMemObjectInfo(parent ? parent : mem, CL_MEM_HOST_PTR, sizeof backing, &backing, NULL))
         return devbuf_backend_fail(handle, DEVBUF_ERR_INVALID, "the handle is not an OpenCL buffer");
-    if (context != device->context)
+    if (context != device->context.handle)
         return devbuf_backend_fail(handle, DEVBUF_ERR_INVALID, "the cl_mem is of another context; adopt that context");
     if (!devbuf_range_fits(native->offset, size, total))
         return devbuf_backend_fail(handle, DEVBUF_ERR_RANGE, "%llu bytes at offset %llu are outside a cl_mem of %zu",
                                    (unsigned long long)size, (unsigned long long)native->offset, total);
 
     clRetainMemObject(mem);
-    hold(object, device, mem, size);
-    object->offset = native->offset;
-    object->root = parent ? parent : mem;
-    object->root_offset = origin + native->offset;
+    const uint64_t root_offset = origin + native->offset;
+    *object = (opencl_object){.env = object->env,
+                              .device = device,
+                              .mem = mem,
+                              .offset = native->offset,
+                              .size = size,
+                              .root = parent ? parent : mem,
+                              .root_offset = root_offset,
+                              .backing_address = backing ? (uintptr_t)backing + root_offset : 0,
+                              .is_backed_in_place = works_in_place(device, backing)};
     return DEVBUF_OK;
 }
 
@@ -301,8 +269,11 @@ devbuf_status opencl_free(void *obj)
     cl_int code = clReleaseMemObject(object->mem);
     if (status == DEVBUF_OK)
         status = opencl_check(object->env, code, "clReleaseMemObject");
-    if (object->farewell)
-        await_farewell(object);
+    /* The owner of registered memory may free it as soon as this returns, so the driver must be done with it. */
+    if (object->destroyed && !opencl_destructor_wait_finish(object->destroyed, UNREGISTER_TIMEOUT_NS))
+        devbuf_backend_log(object->env, DEVBUF_LOG_WARNING,
+                           "opencl: the cl_mem of the memory registered at %p is still in use after its release",
+                           (void *)object->host);
     atomic_fetch_sub(&object->device->used_bytes, object->charged_bytes);
     *object = (opencl_object){.env = object->env};
     return status;

@@ -5,7 +5,8 @@ if not opencl.found()
 endif
 
 plugins += {'opencl': shared_module('devbuf-opencl',
-  'commands.c', 'device.c', 'discovery.c', 'errors.c', 'memory.c', 'plugin.c', 'stream.c',
+  'batch.c', 'commands.c', 'context.c', 'destructor_wait.c', 'device.c', 'discovery.c', 'errors.c', 'memory.c',
+  'overlap.c', 'plugin.c', 'queue.c', 'stream.c', 'stream_pool.c',
   dependencies: [opencl, threads],
   kwargs: plugin_kwargs)}
 parts += {'opencl': 'yes'}

@@ -1,5 +1,9 @@
-/* The backend "opencl": its table, and the calls that are finished when they return. */
-#include "opencl.h"
+/* The entry point of the backend "opencl": its table of callbacks, and the blocking calls in it. */
+#include "commands.h"
+#include "memory.h"
+#include "queue.h"
+
+#include <stdlib.h>
 
 static void *create(devbuf_env *env)
 {
@@ -17,11 +21,14 @@ static devbuf_status destroy(devbuf_env *env, void *obj)
     return status;
 }
 
+static devbuf_status enqueue_blocking(opencl_stream *stream, void *op)
+{
+    return opencl_enqueue(stream, op, CL_TRUE);
+}
+
 static devbuf_status run_on(opencl_device *device, const devbuf_op *op)
 {
-    opencl_lane *lane;
-    devbuf_status status = opencl_lane_enter(device, &lane);
-    return status == DEVBUF_OK ? opencl_lane_leave(lane, opencl_enqueue(&lane->stream, op, CL_TRUE)) : status;
+    return opencl_stream_pool_run(&device->blocking_streams, enqueue_blocking, (void *)op);
 }
 
 static devbuf_status run(const devbuf_device *handle, const devbuf_op *op)
@@ -29,7 +36,7 @@ static devbuf_status run(const devbuf_device *handle, const devbuf_op *op)
     return run_on(devbuf_backend_state(handle), op);
 }
 
-/* A program may call the table directly, and drivers let some bad ranges through. */
+/* The core has checked its own calls. But a program may call the table directly, and drivers miss some bad ranges. */
 static devbuf_status check_copy(const opencl_object *object, const void *host, uint64_t offset, uint64_t size)
 {
     if (!devbuf_range_fits(offset, size, object->size))
@@ -51,7 +58,12 @@ static devbuf_status upload(void *obj, const void *src, uint64_t offset, uint64_
         memcpy(object->host + offset, src, size);
         return DEVBUF_OK;
     }
-    devbuf_op op = {sizeof op, DEVBUF_OP_WRITE, .dst = obj, .dst_offset = offset, .host = (void *)src, .size = size};
+    devbuf_op op = {.struct_size = sizeof op,
+                    .kind = DEVBUF_OP_WRITE,
+                    .dst = obj,
+                    .dst_offset = offset,
+                    .host = (void *)src,
+                    .size = size};
     return run_on(object->device, &op);
 }
 
@@ -65,11 +77,12 @@ static devbuf_status download(void *obj, void *dst, uint64_t offset, uint64_t si
         memcpy(dst, object->host + offset, size);
         return DEVBUF_OK;
     }
-    devbuf_op op = {sizeof op, DEVBUF_OP_READ, .src = obj, .src_offset = offset, .host = dst, .size = size};
+    devbuf_op op = {
+        .struct_size = sizeof op, .kind = DEVBUF_OP_READ, .src = obj, .src_offset = offset, .host = dst, .size = size};
     return run_on(object->device, &op);
 }
 
-/* OpenCL is thread-safe, but Oclgrind, which its launcher preloads, has no locks. */
+/* OpenCL drivers are thread-safe, except for Oclgrind. The `oclgrind` command loads it through LD_PRELOAD. */
 static bool runs_under_oclgrind(void)
 {
     const char *preloaded = getenv("LD_PRELOAD");
@@ -87,7 +100,7 @@ DEVBUF_PLUGIN(env)
         .memcpy_cpu_to_device = upload,
         .memcpy_device_to_cpu = download,
         .flags = runs_under_oclgrind() ? 0 : DEVBUF_BACKEND_THREAD_SAFE,
-        .user = (void *)&opencl_device_ops, /* no state; it only tells this backend's devices from others */
+        .user = (void *)&opencl_device_ops, /* a tag, by which opencl_malloc recognises this backend's devices */
         .devices = &opencl_device_ops,
         .memory = &opencl_memory_ops,
         .streams = &opencl_stream_ops,

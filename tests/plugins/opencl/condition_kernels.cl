@@ -6,7 +6,7 @@ enum { GROUP_SIZE = 16 };
 enum { NEXT_TICKET, TILES_DONE, SPINS, TOTALS };
 
 /* Lets the second group start, and then gives it time to overtake the first, as it would if it did not wait. */
-static void dawdle(volatile __global uint *state)
+static void delay_first_group(volatile __global uint *state)
 {
     if (devbuf_kernel_condition_wait_spins(&state[NEXT_TICKET], 2, state[SPINS]))
         devbuf_kernel_condition_wait_spins(&state[TILES_DONE], 1, state[SPINS] / 16);
@@ -30,7 +30,7 @@ __kernel void prefix_sum(__global uint *data, ulong data_offset, volatile __glob
         for (int i = 1; i < GROUP_SIZE; i++)
             tile[i] += tile[i - 1];
         if (ticket == 0)
-            dawdle(state);
+            delay_first_group(state);
         devbuf_kernel_condition_wait(&state[TILES_DONE], ticket);
         carry = ticket == 0 ? 0 : state[TOTALS + ticket - 1];
         state[TOTALS + ticket] = carry + tile[GROUP_SIZE - 1];

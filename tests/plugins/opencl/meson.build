@@ -15,11 +15,11 @@ opencl_programs = {
   'driver_calls': executable('test_driver_calls', 'test_driver_calls.c', 'spy.c', export_dynamic: true,
     dependencies: [test_support, dl, opencl_api], link_args: '-Wl,--no-as-needed'),
 }
-foreach name : ['condition', 'devices', 'kernels', 'memory', 'no_device', 'platforms', 'stalled']
+foreach name : ['condition', 'devices', 'kernels', 'memory', 'no_device', 'overlap', 'platforms', 'stalled']
   opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: opencl_runtime)}
 endforeach
 
-# The loader finds the drivers whose ICD files are in this folder, so a machine's GPU changes no test.
+# The ICD loader is pointed at the build folder, which lists only the tested drivers. So a machine's GPU changes no test.
 opencl_env = test_env + {
   'OCL_ICD_VENDORS': meson.current_build_dir(),
   'POCL_CACHE_DIR': meson.current_build_dir() / 'kernel-cache',
@@ -46,6 +46,8 @@ if has_pocl
     'memory': ['memory', [], {}],
     'memory-by-driver': ['memory', [], {'DEVBUF_TEST_DEVICE': 'opencl?put_threshold=0&get_threshold=0'}],
     'memory-discrete': ['memory', [], discrete_env],
+    'overlap': ['overlap', [], {}],
+    'overlap-discrete': ['overlap', [], discrete_env],
     'kernels': ['kernels', [], {}],
     'kernels-discrete': ['kernels', [], discrete_env],
     'kernels-unshared': ['kernels', [], {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off&share_objects=off'}],
@@ -78,7 +80,7 @@ oclgrind_runs = {
 }
 one_at_a_time = shared_module('one_at_a_time', 'one_at_a_time.c', dependencies: [threads, dl],
   override_options: 'b_sanitize=none')
-foreach name : ['memory', 'kernels', 'condition', 'example']
+foreach name : ['memory', 'overlap', 'kernels', 'condition', 'example']
   oclgrind_runs += {name: ['--preload', one_at_a_time, opencl_programs[name]]}
 endforeach
 if is_variable('devbuf_cli')

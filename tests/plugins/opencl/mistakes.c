@@ -1,4 +1,5 @@
-/* Makes the mistake that its argument names, and succeeds, to show that Oclgrind's report of it fails a test. */
+/* Makes the OpenCL mistake that its argument names, and exits with 0. It shows that under_oclgrind.sh fails a test
+ * whenever Oclgrind reports something. */
 #include "runtime.h"
 
 static void a_kernel_overruns_its_source(void **state)

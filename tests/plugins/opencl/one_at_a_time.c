@@ -1,4 +1,5 @@
-/* Preloaded in front of Oclgrind, which has no locks, for tests that call OpenCL beside devbuf's threads. */
+/* Puts one lock around all OpenCL calls. Oclgrind is not thread-safe, so tests that call OpenCL while devbuf's threads
+ * do preload this library. */
 #include <dlfcn.h>
 #include <pthread.h>
 

@@ -90,19 +90,21 @@ cl_mem make_mem(cl_context context, size_t size, uint64_t seed)
 cl_mem make_sub_buffer(cl_mem parent, size_t origin, size_t size)
 {
     cl_int code;
-    cl_mem mem = clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){origin, size}, &code);
+    cl_mem mem = clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION,
+                                   &(cl_buffer_region){.origin = origin, .size = size}, &code);
     assert_cl(code);
     return mem;
 }
 
 devbuf_native native_of_mem(cl_mem mem, uint64_t offset)
 {
-    return (devbuf_native){sizeof(devbuf_native), DEVBUF_NATIVE_OPENCL, (uintptr_t)mem, offset};
+    return (devbuf_native){
+        .struct_size = sizeof(devbuf_native), .kind = DEVBUF_NATIVE_OPENCL, .handle = (uintptr_t)mem, .offset = offset};
 }
 
 devbuf_native native_of(const devbuf_buffer *buffer)
 {
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_native(buffer, &native));
     assert_int_equal(native.kind, DEVBUF_NATIVE_OPENCL);
     return native;

@@ -1,4 +1,4 @@
-/* The part of an inference runtime that speaks OpenCL itself: its context, command queue, memory and kernels. */
+/* A fixture that plays an inference runtime with its own OpenCL context, command queue, memory and kernels. */
 #ifndef TESTS_PLUGINS_OPENCL_RUNTIME_H
 #define TESTS_PLUGINS_OPENCL_RUNTIME_H
 
@@ -14,7 +14,7 @@ typedef struct runtime {
     cl_device_id id;
     cl_context context;
     cl_command_queue queue;
-    cl_program program; /* NULL until runtime_build */
+    cl_program program; /* NULL unless the setup builds kernels */
     devbuf_env *env;
     devbuf_device *device; /* adopted, with the options of device_under_test() */
 } runtime;
@@ -31,7 +31,7 @@ cl_device_id device_id(cl_uint index);
 cl_context make_context(cl_uint count, const cl_device_id *ids);
 cl_command_queue make_command_queue(cl_context context, cl_device_id id, cl_command_queue_properties properties);
 
-/* Builds a file of this folder. */
+/* Builds the kernels in a .cl file of this folder. */
 cl_program build_program(cl_context context, const char *file, const char *options);
 
 /* A cl_mem with random_fill's bytes. */

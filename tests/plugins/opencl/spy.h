@@ -1,5 +1,5 @@
-/* Stands between the plugin and the ICD loader, in a test that exports its symbols. It counts what PoCL cannot be
- * asked about, makes calls fail, and plays devices that PoCL is not. */
+/* Intercepts the plugin's calls to the ICD loader; the test program must export its symbols for that. The spy counts
+ * calls and references, makes calls fail, and makes PoCL look like other devices. */
 #ifndef TESTS_PLUGINS_OPENCL_SPY_H
 #define TESTS_PLUGINS_OPENCL_SPY_H
 
@@ -7,8 +7,10 @@
 #include <stdatomic.h>
 
 typedef struct opencl_spy {
-    /* References that have been taken and not given back. */
+    /* References that have not been released yet. */
     atomic_int contexts, queues, mems, svm_blocks, events, mappings;
+
+    /* Calls so far. */
     atomic_int writes, markers, finishes;
 
     /* The call that makes `fail_countdown` reach 0 gives `fail_code` and does nothing. Releases never fail. */
@@ -18,7 +20,7 @@ typedef struct opencl_spy {
     /* The next write is reported to have ended with this status, while later commands succeed. */
     atomic_int next_write_status;
 
-    /* If set, the device's answers to these queries. */
+    /* If set, these replace the answers of clGetDeviceInfo. */
     _Atomic(const char *) version;
     _Atomic cl_device_type type;
     atomic_bool has_own_memory;

@@ -11,8 +11,9 @@ static int start(void **state)
     return 0;
 }
 
-/* Oclgrind interprets its kernels, here one group at a time, so work that is meant to race would only take time. */
-static uint32_t racing(const runtime *rt, uint32_t amount)
+/* Gives `amount`, or a small number under Oclgrind. That runs one work-group at a time and slowly, so more work could
+ * not provoke a race there. */
+static uint32_t race_size(const runtime *rt, uint32_t amount)
 {
     return strstr(info_of(rt->device).name, "Oclgrind") ? 16 : amount;
 }
@@ -36,11 +37,12 @@ static devbuf_buffer *make_words(devbuf_device *device, uint64_t count, uint32_t
 
 static void a_prefix_sum_chains_across_work_groups(void **state)
 {
-    /* Few, since each link takes a time slice where the driver's threads share a core. */
+    /* The groups are few, because each one's wait can take a whole time slice when the driver's threads share a core.
+     */
     enum { GROUPS = 128, ITEMS = GROUPS * GROUP_SIZE };
     const runtime *rt = *state;
     devbuf_buffer *data = make_buffer(rt->device, ITEMS * 4, 1), *chain = make_words(rt->device, 3 + GROUPS, 0);
-    assert_ok(devbuf_buffer_write(chain, 8, &(uint32_t){racing(rt, 100000000)}, 4));
+    assert_ok(devbuf_buffer_write(chain, 8, &(uint32_t){race_size(rt, 100000000)}, 4));
     run(rt, "prefix_sum", (devbuf_buffer *[]){data, chain, NULL}, ITEMS);
 
     uint32_t *sums = (uint32_t *)make_bytes(ITEMS * 4, 1);
@@ -66,7 +68,7 @@ static void it_is_met_at_or_above_the_value_and_a_bounded_wait_gives_up(void **s
 static void no_signal_is_lost(void **state)
 {
     const runtime *rt = *state;
-    const size_t items = racing(rt, 65536) * GROUP_SIZE;
+    const size_t items = race_size(rt, 65536) * GROUP_SIZE;
     devbuf_buffer *word = make_words(rt->device, 1, 10);
     run(rt, "signal_from_every_item", (devbuf_buffer *[]){word, NULL}, items);
     assert_buffer_equals(word, 0, &(uint32_t){10 + 3 * items}, 4);

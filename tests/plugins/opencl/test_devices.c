@@ -69,7 +69,7 @@ static void devices_of_one_name_are_told_apart_by_number(void **state)
         char spec[16], name[128];
         snprintf(spec, sizeof spec, "opencl:%u", index);
         assert_cl(clGetDeviceInfo(device_id(index), CL_DEVICE_NAME, sizeof name, name, NULL));
-        devbuf_device_info described = {sizeof described};
+        devbuf_device_info described = {.struct_size = sizeof described};
         assert_ok(devbuf_device_describe(*state, "opencl", index, &described));
         assert_string_equal(described.spec, spec);
         assert_string_equal(described.name, name);
@@ -89,7 +89,7 @@ static void devices_of_one_name_are_told_apart_by_number(void **state)
 static void a_bad_spec_is_refused_with_its_cause(void **state)
 {
     devbuf_device *device = NULL;
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     assert_fails(devbuf_device_open(*state, "opencl:2", &device), DEVBUF_ERR_NOT_FOUND, "2");
     assert_fails(devbuf_device_describe(*state, "opencl", 2, &info), DEVBUF_ERR_NOT_FOUND, "2");
     assert_fails(devbuf_device_open(*state, "opencl?capcity=1M", &device), DEVBUF_ERR_INVALID, "capacity");
@@ -107,9 +107,9 @@ static void options_turn_abilities_off(void **state)
         const char *spec;
         uint64_t abilities, alignment;
     } cases[] = {
-        {"opencl", always | DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_SHARE_OBJECTS, 256},
-        {"opencl?zero_copy=off", always | DEVBUF_CAN_SHARE_OBJECTS, 128},
-        {"opencl?share_objects=off", always | DEVBUF_CAN_HOST_POINTER, 256},
+        {.spec = "opencl", .abilities = always | DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_SHARE_OBJECTS, .alignment = 256},
+        {.spec = "opencl?zero_copy=off", .abilities = always | DEVBUF_CAN_SHARE_OBJECTS, .alignment = 128},
+        {.spec = "opencl?share_objects=off", .abilities = always | DEVBUF_CAN_HOST_POINTER, .alignment = 256},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         devbuf_device *device = open_device(*state, cases[i].spec);
@@ -140,7 +140,7 @@ static void fill_the_device(devbuf_env *env, const char *spec)
     devbuf_device_release(device);
 }
 
-/* PoCL itself gives any number of buffers. */
+/* The refusal must come from the plugin, because PoCL hands out any number of buffers. */
 static void the_budget_refuses_what_the_device_cannot_hold(void **state)
 {
     fill_the_device(*state, "opencl");
@@ -247,9 +247,10 @@ static void only_an_in_order_queue_of_the_same_device_is_adopted(void **state)
         cl_command_queue queue;
         const char *reason;
     } cases[] = {
-        {make_command_queue(other, ids[0], 0), "another context"},
-        {make_command_queue(context, ids[1], 0), "another device"},
-        {make_command_queue(context, ids[0], CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), "out-of-order"},
+        {.queue = make_command_queue(other, ids[0], 0), .reason = "another context"},
+        {.queue = make_command_queue(context, ids[1], 0), .reason = "another device"},
+        {.queue = make_command_queue(context, ids[0], CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE),
+         .reason = "out-of-order"},
     };
     devbuf_queue *queue = NULL;
     assert_fails(devbuf_queue_adopt(device, NULL, &queue), DEVBUF_ERR_INVALID, "not a cl_command_queue");

@@ -1,5 +1,7 @@
-/* The calls that reach the driver, and what follows when they fail. Each test must give back all that it took. */
+/* The calls that reach the driver, and what follows when they fail. After each test, the plugin must have
+ * released every OpenCL object. */
 #include "spy.h"
+#include "support/clock.h"
 #include "support/support.h"
 
 #include <stdio.h>
@@ -17,7 +19,8 @@ static int start(void **state)
 static void assert_nothing_is_held(void)
 {
     /* The driver frees shared memory on a thread of its own, and there is nothing to wait on. */
-    for (uint64_t waited_ns = 0; spy.contexts > 0 && waited_ns < PATIENCE_NS; waited_ns += 1000000)
+    const uint64_t deadline = dvb_deadline(PATIENCE_NS);
+    while (spy.contexts > 0 && dvb_time_left(deadline) > 0)
         usleep(1000);
     assert_int_equal(spy.svm_blocks, 0);
     assert_int_equal(spy.mappings, 0);
@@ -51,7 +54,8 @@ typedef struct job {
 /* Takes some bytes through every kind of call, and stops at the first failure. */
 static devbuf_status run_job(job *j, devbuf_env *env, const char *spec)
 {
-    const devbuf_rows spread = {64, SIZE / 64, 65, 64}, gather = {64, SIZE / 64, 64, 65};
+    const devbuf_rows spread = {.width = 64, .count = SIZE / 64, .dst_pitch = 65, .src_pitch = 64},
+                      gather = {.width = 64, .count = SIZE / 64, .dst_pitch = 64, .src_pitch = 65};
     devbuf_request done = {0};
     devbuf_status status = devbuf_device_open(env, spec, &j->device);
     status = status ? status : devbuf_buffer_alloc(j->device, 4 * SIZE, NULL, &j->buffer);
@@ -69,7 +73,7 @@ static devbuf_status run_job(job *j, devbuf_env *env, const char *spec)
     return status ? status : devbuf_queue_finish(j->second, PATIENCE_NS);
 }
 
-/* Says whether the job got as far as that call. */
+/* Runs the job with its Nth driver call failing, where N is `call`. Says whether the job made that many calls. */
 static bool check_job_with_failing_call(devbuf_env *env, const char *spec, int call)
 {
     job j = {0};
@@ -179,8 +183,9 @@ static void queued_writes_cost_one_command_each(void **state)
     devbuf_queue *queue = make_queue(device);
     devbuf_request last = {0};
     spy.writes = 0;
+    static const char source[100];
     for (int i = 0; i < 100; i++)
-        assert_ok(devbuf_queue_write(queue, buffer, 2 * i, "x", 1, &last));
+        assert_ok(devbuf_queue_write(queue, buffer, i, source + i, 1, &last));
     assert_ok(devbuf_request_wait(last, PATIENCE_NS));
     assert_int_equal(spy.writes, 100);
     assert_int_equal(spy.markers, 0);
@@ -189,40 +194,60 @@ static void queued_writes_cost_one_command_each(void **state)
     devbuf_device_release(device);
 }
 
-/* Drives the table's own stream, since a queue's thread may record an event between any two writes. */
-static void only_writes_that_continue_on_both_sides_become_one_command(void **state)
+/* Makes a queue whose command fails on the device, and releases it. */
+static void release_a_failed_queue(devbuf_device *device, devbuf_buffer *buffer)
 {
-    const devbuf_callbacks *table = devbuf_find_callbacks(*state, "opencl");
+    devbuf_queue *queue = make_queue(device);
+    spy.next_write_status = -77;
+    assert_ok(devbuf_queue_write(queue, buffer, 0, "x", 1, NULL));
+    assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DRIVER, "execution status -77");
+    devbuf_queue_release(queue);
+}
+
+static void the_events_of_failed_queues_go_while_the_device_stays_open(void **state)
+{
     devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
-    void *objects[] = {table->create(*state), table->create(*state)}, *stream, *event;
-    for (int i = 0; i < 2; i++)
-        assert_ok(table->malloc(objects[i], device, 16));
-    assert_ok(table->streams->create(device, 0, &stream));
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    for (int i = 0; i < 50; i++)
+        release_a_failed_queue(device, buffer);
 
-    char letters[] = "abcdefghijklmnop", got[10];
-    const struct {
-        int object, to, from;
-    } writes[] = {{0, 0, 0}, {0, 2, 2}, {0, 4, 4}, {0, 6, 8}, {0, 0, 10}, {1, 2, 12}, {0, 8, 14}};
-    for (size_t i = 0; i < sizeof writes / sizeof *writes; i++) {
-        devbuf_op op = {sizeof op,
-                        DEVBUF_OP_WRITE,
-                        .dst = objects[writes[i].object],
-                        .dst_offset = writes[i].to,
-                        .host = letters + writes[i].from,
-                        .size = 2};
-        assert_ok(table->streams->submit(stream, &op, false));
+    /* The plugin keeps failed events for a second, and releases them as later queues end. */
+    const uint64_t deadline = dvb_deadline(PATIENCE_NS);
+    while (spy.events > 0 && dvb_time_left(deadline) > 0) {
+        usleep(50000);
+        devbuf_queue *queue = make_queue(device);
+        assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "x", 1, NULL));
+        devbuf_queue_release(queue);
     }
-    devbuf_op read = {sizeof read, DEVBUF_OP_READ, .src = objects[0], .host = got, .size = sizeof got};
-    assert_ok(table->streams->submit(stream, &read, false));
-    assert_ok(table->streams->record(stream, &event));
-    assert_ok(table->streams->poll(event, DEVBUF_FOREVER));
-    assert_memory_equal(got, "klcdefijop", sizeof got);
-    assert_int_equal(spy.writes, 5);
+    assert_int_equal(spy.events, 0);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
 
-    table->streams->release_event(event);
-    table->streams->destroy(stream);
-    for (int i = 0; i < 2; i++)
-        assert_ok(table->destroy(*state, objects[i]));
+static void a_released_queue_and_its_buffers_leave_nothing_in_the_driver(void **state)
+{
+    const devbuf_rows rows = {.width = 64, .count = 8, .dst_pitch = 65, .src_pitch = 64};
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer_release(make_buffer(device, SIZE, 1)); /* makes the device's command queue for blocking calls */
+    const int queues = spy.queues;
+    for (int request = 0; request < 100; request++) {
+        devbuf_queue *first = make_queue(device), *second = make_queue(device);
+        devbuf_buffer *buffer = make_buffer(device, SIZE, 1), *host = NULL;
+        devbuf_request copied;
+        assert_ok(devbuf_buffer_alloc_host(device, SIZE, 0, &host));
+        assert_ok(devbuf_queue_copy_rows(first, buffer, SIZE / 2, buffer, 0, &rows, &copied));
+        assert_ok(devbuf_queue_after(second, copied));
+        assert_ok(devbuf_queue_copy(second, host, 0, buffer, 0, SIZE, NULL));
+        assert_ok(devbuf_queue_finish(second, PATIENCE_NS));
+        devbuf_queue_release(first);
+        devbuf_queue_release(second);
+        devbuf_buffer_release(buffer);
+        devbuf_buffer_release(host);
+    }
+    assert_int_equal(spy.queues, queues);
+    assert_int_equal(spy.events, 0);
+    assert_int_equal(spy.mems, 0);
+    assert_int_equal(spy.mappings, 0);
     devbuf_device_release(device);
 }
 
@@ -236,7 +261,7 @@ static void a_refused_write_fails_its_own_request(void **state)
         fail_next("clEnqueueWriteBuffer", CL_OUT_OF_RESOURCES);
         assert_ok(devbuf_queue_write(queue, buffer, 0, "x", 1, &written));
         if (round % 2)
-            devbuf_queue_fill(queue, buffer, 8, 1, "y", 1, NULL); /* refused or not, it meets the held write */
+            devbuf_queue_fill(queue, buffer, 8, 1, "y", 1, NULL); /* a later step must not take the error */
         assert_fails(devbuf_request_wait(written, PATIENCE_NS), DEVBUF_ERR_DRIVER, "CL_OUT_OF_RESOURCES");
         devbuf_queue_release(queue);
     }
@@ -269,7 +294,7 @@ static void a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer(void *
 static void a_device_from_before_1_2_is_listed_but_not_opened(void **state)
 {
     spy.version = "OpenCL 1.1 Mesa";
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_device *device = NULL;
     assert_ok(devbuf_device_describe(*state, "opencl", 0, &info));
     assert_fails(devbuf_device_open(*state, "opencl", &device), DEVBUF_ERR_VERSION, "OpenCL 1.1 Mesa");
@@ -287,11 +312,13 @@ static void a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang(void
     _Alignas(256) static unsigned char memory[SIZE];
     char warning[256] = "";
     devbuf_env *env = NULL;
-    assert_ok(devbuf_env_create(&(devbuf_env_options){sizeof(devbuf_env_options), keep_message, warning}, &env));
+    assert_ok(devbuf_env_create(
+        &(devbuf_env_options){.struct_size = sizeof(devbuf_env_options), .log = keep_message, .log_user = warning},
+        &env));
     assert_ok(devbuf_env_load_plugins(env, NULL));
     devbuf_device *device = open_device(env, "opencl");
     devbuf_buffer *host = NULL;
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_register_host(device, memory, SIZE, DEVBUF_HOST_MAPPED, NULL, NULL, &host));
     assert_ok(devbuf_buffer_native(host, &native));
     clRetainMemObject((cl_mem)(uintptr_t)native.handle);
@@ -306,7 +333,7 @@ static void shared_memory_that_outlives_its_device_keeps_the_context_for_its_fre
 {
     devbuf_device *device = open_device(*state, "opencl");
     devbuf_buffer *buffer = NULL;
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_alloc(device, SIZE, NULL, &buffer));
     assert_ok(devbuf_buffer_native(buffer, &native));
     clRetainMemObject((cl_mem)(uintptr_t)native.handle);
@@ -325,7 +352,8 @@ static void a_copy_that_fails_half_way_has_ended_when_its_failure_is_told(void *
     fail_next("clEnqueueCopyBufferRect", CL_OUT_OF_RESOURCES);
     spy.fail_countdown = 2;
     devbuf_status status =
-        devbuf_queue_copy_rows(queue, buffer, 2 * SIZE, buffer, 0, &(devbuf_rows){64, 8, 65, 64}, NULL);
+        devbuf_queue_copy_rows(queue, buffer, 2 * SIZE, buffer, 0,
+                               &(devbuf_rows){.width = 64, .count = 8, .dst_pitch = 65, .src_pitch = 64}, NULL);
     status = status ? status : devbuf_queue_finish(queue, PATIENCE_NS);
     assert_fails(status, DEVBUF_ERR_DRIVER, "clEnqueueCopyBufferRect");
     assert_int_equal(spy.finishes, 1);
@@ -345,7 +373,8 @@ int main(void)
         SPIED(a_failed_command_is_not_hidden_by_the_success_of_later_ones),
         SPIED(small_writes_skip_the_driver_only_where_memory_is_shared),
         SPIED(queued_writes_cost_one_command_each),
-        SPIED(only_writes_that_continue_on_both_sides_become_one_command),
+        SPIED(the_events_of_failed_queues_go_while_the_device_stays_open),
+        SPIED(a_released_queue_and_its_buffers_leave_nothing_in_the_driver),
         SPIED(a_refused_write_fails_its_own_request),
         SPIED(a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer),
         SPIED(a_device_from_before_1_2_is_listed_but_not_opened),

@@ -21,7 +21,8 @@ static devbuf_status launch_in_order(void *user, void *native_stream, devbuf_sta
 
 static launch_call scale_call(const runtime *rt, devbuf_buffer *dst, devbuf_buffer *src)
 {
-    return (launch_call){make_kernel(rt->program, "scale", (devbuf_buffer *[]){dst, src, NULL}), DEVBUF_ERR_TIMEOUT};
+    return (launch_call){.kernel = make_kernel(rt->program, "scale", (devbuf_buffer *[]){dst, src, NULL}),
+                         .so_far = DEVBUF_ERR_TIMEOUT};
 }
 
 static void assert_scaled(const void *got, uint64_t seed, int times)
@@ -121,7 +122,7 @@ static void a_kernel_on_an_adopted_command_queue_runs_between_our_copies(void **
     assert_cl(clFinish(rt->queue));
 }
 
-/* With a user event for the wait, PoCL's "basic" device hangs at the signal, and Oclgrind at the flush. */
+/* The plugin must not turn this wait into a user event: PoCL's "basic" device and Oclgrind would hang. */
 static void a_kernel_queued_before_its_signal_runs_after_it(void **state)
 {
     const runtime *rt = *state;
@@ -131,10 +132,10 @@ static void a_kernel_queued_before_its_signal_runs_after_it(void **state)
     unsigned char in[SIZE], out[SIZE];
     launch_call call = scale_call(rt, buffer, buffer);
     devbuf_request read;
-    assert_ok(devbuf_queue_after(compute, (devbuf_request){uploaded, 1}));
+    assert_ok(devbuf_queue_after(compute, (devbuf_request){.condition = uploaded, .value = 1}));
     assert_ok(devbuf_queue_call(compute, launch_in_order, &call, NULL));
     assert_ok(devbuf_queue_read(compute, out, buffer, 0, SIZE, &read));
-    assert_ok(devbuf_queue_after(upload, (devbuf_request){go, 1}));
+    assert_ok(devbuf_queue_after(upload, (devbuf_request){.condition = go, .value = 1}));
     assert_ok(devbuf_queue_write(upload, buffer, 0, in, SIZE, NULL));
     assert_ok(devbuf_queue_signal(upload, uploaded, 1));
     assert_fails(devbuf_request_wait(read, 0), DEVBUF_ERR_TIMEOUT, "");
@@ -150,7 +151,8 @@ static void a_kernel_queued_before_its_signal_runs_after_it(void **state)
     devbuf_condition_release(uploaded);
 }
 
-/* With a failed user event, PoCL would never tell the waiters, and would leave the command queue unusable. */
+/* The plugin must not pass this failure on as a failed user event: PoCL would never wake the waiters, and would leave
+ * the command queue unusable. */
 static void a_failed_condition_skips_the_kernel_and_spares_the_command_queue(void **state)
 {
     const runtime *rt = *state;
@@ -159,7 +161,7 @@ static void a_failed_condition_skips_the_kernel_and_spares_the_command_queue(voi
     devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1);
     launch_call call = scale_call(rt, buffer, buffer);
     devbuf_request filled;
-    assert_ok(devbuf_queue_after(queue, (devbuf_request){never, 1}));
+    assert_ok(devbuf_queue_after(queue, (devbuf_request){.condition = never, .value = 1}));
     assert_ok(devbuf_queue_call(queue, launch_in_order, &call, NULL));
     assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "x", 1, &filled));
     assert_ok(devbuf_queue_signal(queue, done, 1));

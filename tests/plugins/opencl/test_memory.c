@@ -1,4 +1,4 @@
-/* What a cl_mem brings with it: wrapping, sub-buffers, host pointers, and copies inside one of them. */
+/* Buffers as cl_mem: wrapping, sub-buffers, host pointers, and copies within one cl_mem. */
 #include "runtime.h"
 
 #include <sys/mman.h>
@@ -116,10 +116,10 @@ static void wrapping_refuses_what_a_driver_might_let_through(void **state)
         devbuf_status status;
         const char *text;
     } cases[] = {
-        {native_of_mem(foreign, 0), 256, DEVBUF_ERR_INVALID, "another context"},
-        {native_of_mem(NULL, 0), 256, DEVBUF_ERR_INVALID, ""},
-        {native_of_mem(mine, 1), 256, DEVBUF_ERR_RANGE, "outside a cl_mem of 256"},
-        {native_of_mem(mine, UINT64_MAX), 2, DEVBUF_ERR_RANGE, ""},
+        {.native = native_of_mem(foreign, 0), .size = 256, .status = DEVBUF_ERR_INVALID, .text = "another context"},
+        {.native = native_of_mem(NULL, 0), .size = 256, .status = DEVBUF_ERR_INVALID, .text = ""},
+        {.native = native_of_mem(mine, 1), .size = 256, .status = DEVBUF_ERR_RANGE, .text = "outside a cl_mem of 256"},
+        {.native = native_of_mem(mine, UINT64_MAX), .size = 2, .status = DEVBUF_ERR_RANGE, .text = ""},
     };
     int releases = 0;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
@@ -179,16 +179,25 @@ static void rows_of_any_pitches_move_inside_one_cl_mem(void **state)
     const runtime *rt = *state;
     devbuf_queue *queues[] = {NULL, make_queue(rt->device)};
     for (size_t i = 0; i < 2; i++) {
-        check_inner_rows(rt, queues[i], 0, 1500 * KIB, (devbuf_rows){1000, 1500, 1001, 1010}); /* over one scratch */
-        check_inner_rows(rt, queues[i], MIB, 0, (devbuf_rows){300 * KIB, 3, 301 * KIB, 302 * KIB});
+        check_inner_rows(rt, queues[i], 0, 1500 * KIB,
+                         (devbuf_rows){.width = 1000,
+                                       .count = 1500,
+                                       .dst_pitch = 1001,
+                                       .src_pitch = 1010}); /* more than fits the scratch buffer */
+        check_inner_rows(rt, queues[i], MIB, 0,
+                         (devbuf_rows){.width = 300 * KIB, .count = 3, .dst_pitch = 301 * KIB, .src_pitch = 302 * KIB});
         uint64_t seed = 7;
         for (int round = 0; round < 60; round++) {
             uint64_t width = 1 + random_below(&seed, 40), count = 1 + random_below(&seed, 9);
             uint64_t pitch = 2 * width + random_below(&seed, 9), start = random_below(&seed, 200);
             uint64_t after = start + (count - 1) * pitch + width + random_below(&seed, 2 * pitch);
-            check_inner_rows(rt, queues[i], start + width, start, (devbuf_rows){width, count, pitch, pitch});
-            check_inner_rows(rt, queues[i], start, after, (devbuf_rows){width, count, pitch, pitch});
-            check_inner_rows(rt, queues[i], after, start, (devbuf_rows){width, count, width + round % 3, pitch});
+            check_inner_rows(rt, queues[i], start + width, start,
+                             (devbuf_rows){.width = width, .count = count, .dst_pitch = pitch, .src_pitch = pitch});
+            check_inner_rows(rt, queues[i], start, after,
+                             (devbuf_rows){.width = width, .count = count, .dst_pitch = pitch, .src_pitch = pitch});
+            check_inner_rows(
+                rt, queues[i], after, start,
+                (devbuf_rows){.width = width, .count = count, .dst_pitch = width + round % 3, .src_pitch = pitch});
         }
     }
     devbuf_queue_release(queues[1]);
@@ -220,7 +229,7 @@ static void host_memory_has_a_cl_mem_only_where_kernels_can_share_it(void **stat
 {
     const runtime *rt = *state;
     devbuf_buffer *host = NULL;
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_alloc_host(rt->device, 100, DEVBUF_HOST_MAPPED | DEVBUF_HOST_WRITE_COMBINED, &host));
     assert_int_equal(devbuf_buffer_host_flags(host) & ~DEVBUF_HOST_PINNED, is_zero_copy(rt) ? DEVBUF_HOST_MAPPED : 0);
     put_text(devbuf_buffer_host_pointer(host), "host");

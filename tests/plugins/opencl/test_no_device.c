@@ -1,4 +1,4 @@
-/* A machine with the ICD loader and nothing behind it. The argument is the reason that must be given. */
+/* A machine with the ICD loader but no device. The argument is the text that the errors must contain. */
 #include "support/support.h"
 
 static const char *reason;
@@ -10,7 +10,7 @@ static void the_plugin_loads_offers_no_device_and_says_why(void **state)
     assert_non_null(devbuf_find_callbacks(env, "opencl"));
 
     uint32_t count = 1;
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_device *device = NULL;
     assert_fails(devbuf_device_count(env, "opencl", &count), DEVBUF_ERR_UNAVAILABLE, reason);
     assert_int_equal(count, 0);

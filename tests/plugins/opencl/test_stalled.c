@@ -1,13 +1,15 @@
-/* A kernel that has been launched but has not run: the runtime holds its command queue on a user event. Of the
- * drivers under test, only PoCL's "pthread" device bears that. */
+/* What devbuf does while a kernel is launched but has not run. The tests stall a command queue with a user event,
+ * which works only on PoCL's "pthread" device among the tested drivers. */
 #include "runtime.h"
+#include "support/units.h"
 
 enum { SIZE = 4096 };
 
 /* Long enough for work that nothing holds back to finish, on most runs. */
-#define A_MOMENT_NS UINT64_C(20000000)
+#define A_MOMENT_NS (20 * DVB_MILLISECOND)
 
-/* PoCL takes its locks in another order when it fails a command. Nothing is enqueued here at that moment. */
+/* PoCL takes its locks in the opposite order when it fails a command. That cannot deadlock here, because no thread
+ * is enqueueing at that moment. */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
@@ -15,22 +17,22 @@ const char *__tsan_default_suppressions(void)
 }
 
 typedef struct stall {
-    cl_event gate, barrier;
+    cl_event user_event, barrier;
 } stall;
 
 static stall stall_queue(const runtime *rt, cl_command_queue queue)
 {
     cl_int code;
-    stall held = {clCreateUserEvent(rt->context, &code), NULL};
+    stall held = {.user_event = clCreateUserEvent(rt->context, &code)};
     assert_cl(code);
-    assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &held.gate, &held.barrier));
+    assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &held.user_event, &held.barrier));
     return held;
 }
 
 static void end_stall(stall held, cl_int status)
 {
-    assert_cl(clSetUserEventStatus(held.gate, status));
-    assert_cl(clReleaseEvent(held.gate));
+    assert_cl(clSetUserEventStatus(held.user_event, status));
+    assert_cl(clReleaseEvent(held.user_event));
     assert_cl(clReleaseEvent(held.barrier));
 }
 
@@ -66,8 +68,8 @@ static void a_small_read_waits_for_a_kernel_on_the_stream_that_we_handed_out(voi
     devbuf_queue_release(queue);
 }
 
-/* devbuf_queue_native returns once the queue's work is with the driver, which tells an event from a wait on the
- * host. */
+/* Makes a queue of `device` wait for a stalled one. If the wait became an OpenCL event, later work goes to the driver
+ * at once, so devbuf_queue_native returns. If the wait stays on the host, that call times out. */
 static void check_follower(const runtime *rt, devbuf_device *device, bool by_event)
 {
     devbuf_queue *leader = adopt_queue(rt->device, rt->queue), *follower = make_queue(device);
@@ -108,9 +110,9 @@ static void a_queue_of_the_same_context_follows_by_an_event(void **state)
 static void a_queue_of_another_context_follows_on_the_host(void **state)
 {
     const runtime *rt = *state;
-    devbuf_device *stranger = open_device(rt->env, device_under_test());
-    check_follower(rt, stranger, false);
-    devbuf_device_release(stranger);
+    devbuf_device *other = open_device(rt->env, device_under_test());
+    check_follower(rt, other, false);
+    devbuf_device_release(other);
 }
 
 static void a_block_that_a_kernel_uses_is_not_given_to_anyone_else(void **state)
@@ -169,14 +171,15 @@ static void the_runtime_gets_its_memory_back_only_after_its_kernel(void **state)
     devbuf_condition_release(released);
 }
 
-/* clFinish reports success for such a command, and its callback never runs. */
+/* The plugin has to read the event's status: clFinish reports success for a failed command, and PoCL never runs the
+ * event's callback. */
 static void a_command_that_the_driver_fails_wakes_all_who_wait(void **state)
 {
     const runtime *rt = *state;
-    cl_command_queue doomed = make_command_queue(rt->context, rt->id, 0);
-    devbuf_queue *queue = adopt_queue(rt->device, doomed), *follower = make_queue(rt->device);
+    cl_command_queue failing = make_command_queue(rt->context, rt->id, 0);
+    devbuf_queue *queue = adopt_queue(rt->device, failing), *follower = make_queue(rt->device);
     devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1);
-    stall held = stall_queue(rt, doomed);
+    stall held = stall_queue(rt, failing);
     devbuf_request filled, followed;
     void *native = NULL;
     assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "x", 1, &filled));
@@ -193,7 +196,7 @@ static void a_command_that_the_driver_fails_wakes_all_who_wait(void **state)
     devbuf_queue_release(follower);
     assert_buffer_has_seed(buffer, 1);
     devbuf_buffer_release(buffer);
-    assert_cl(clReleaseCommandQueue(doomed));
+    assert_cl(clReleaseCommandQueue(failing));
 }
 
 int main(void)

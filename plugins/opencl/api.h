@@ -1,0 +1,12 @@
+/* The version of the OpenCL API that the plugin is written for. Include this instead of <CL/cl.h>. */
+#ifndef PLUGINS_OPENCL_API_H
+#define PLUGINS_OPENCL_API_H
+
+/* The only part of 2.0 that is used is shared virtual memory (SVM), and only on a device that reports it. */
+#define CL_TARGET_OPENCL_VERSION 200
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+
+#include <CL/cl.h>
+#include <devbuf/backend.h>
+
+#endif
