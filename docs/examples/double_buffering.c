@@ -19,7 +19,7 @@ static const char *kernel_source = "__kernel void square(__global uint *out, __g
                                    "    out[i] = in[i] * in[i] + 1;\n"
                                    "}\n";
 
-/* All that one batch needs on its way. */
+/* The buffers of one batch that is in flight. */
 typedef struct batch_slot {
     devbuf_buffer *host_in, *device_in, *device_out, *host_out;
     cl_kernel kernel; /* with this slot's buffers as its arguments */
@@ -58,7 +58,7 @@ static cl_program build_program(devbuf_device *device)
 /* These buffers start at offset 0 of their cl_mem. For a view or a pool's block, pass native.offset as well. */
 static void set_argument(cl_kernel kernel, cl_uint index, devbuf_buffer *buffer)
 {
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     must(devbuf_buffer_native(buffer, &native));
     cl_mem mem = (cl_mem)(uintptr_t)native.handle;
     must(from_opencl(clSetKernelArg(kernel, index, sizeof mem, &mem), "clSetKernelArg"));
@@ -71,7 +71,8 @@ static void make_slot(batch_slot *slot, devbuf_device *device, devbuf_queue *com
     must(devbuf_buffer_alloc(device, BATCH_BYTES, NULL, &slot->device_in));
     must(devbuf_buffer_alloc(device, BATCH_BYTES, NULL, &slot->device_out));
 
-    /* devbuf cannot see what a kernel touches. Told once, it never frees these two under one. */
+    /* devbuf cannot see which buffers a kernel uses. After this, it frees these two only once the queue's kernels
+     * have finished. */
     must(devbuf_queue_uses(compute, slot->device_in));
     must(devbuf_queue_uses(compute, slot->device_out));
 
@@ -91,7 +92,8 @@ static void release_slot(batch_slot *slot)
     devbuf_buffer_release(slot->device_out);
 }
 
-/* Runs on the compute queue's thread, in the queue's order. */
+/* Runs on the compute queue's thread. The upload may not have finished yet, but a kernel that is launched on
+ * `command_queue` runs after it. */
 static devbuf_status launch(void *kernel, void *command_queue, devbuf_status so_far)
 {
     if (so_far != DEVBUF_OK)
@@ -106,7 +108,7 @@ static uint32_t input_of(uint32_t batch, uint32_t item)
     return batch * ITEMS + item;
 }
 
-/* Waits for nothing. */
+/* Enqueues the batch's upload, kernel and download. Does not block. */
 static void start_batch(pipeline *line, uint32_t batch)
 {
     batch_slot *slot = &line->slots[batch % SLOTS];
@@ -122,7 +124,7 @@ static void start_batch(pipeline *line, uint32_t batch)
     must(devbuf_queue_copy(line->download, slot->host_out, 0, slot->device_out, 0, BATCH_BYTES, &slot->downloaded));
 }
 
-/* Gives the number of wrong results. After it, the batch's slot is free. */
+/* Waits for the batch, which frees its slot, and gives the number of wrong results. */
 static unsigned finish_batch(pipeline *line, uint32_t batch)
 {
     batch_slot *slot = &line->slots[batch % SLOTS];
@@ -142,7 +144,7 @@ int main(int argc, char **argv)
     must(devbuf_env_load_plugins(env, NULL));
     must(devbuf_device_open(env, argc > 1 ? argv[1] : "opencl", &device));
 
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     must(devbuf_device_get_info(device, &info));
     if (info.native_kind != DEVBUF_NATIVE_OPENCL)
         must(devbuf_fail(DEVBUF_ERR_INVALID, "%s is not an OpenCL device", info.spec));

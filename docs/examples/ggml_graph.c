@@ -22,7 +22,7 @@ static struct ggml_tensor *load(struct ggml_context *context, devbuf_weights *we
                                 devbuf_device *device, devbuf_buffer **buffer)
 {
     size_t index = 0;
-    devbuf_tensor_info info = {sizeof info};
+    devbuf_tensor_info info = {.struct_size = sizeof info};
     check(devbuf_weights_find(weights, name, &index));
     check(devbuf_weights_get_tensor(weights, index, &info));
     if (info.ggml_type < 0 || info.ggml_type >= GGML_TYPE_COUNT || info.rank > GGML_MAX_DIMS)
@@ -67,8 +67,8 @@ int main(int argc, char **argv)
     check(devbuf_device_open(env, "cpu", &device));
     check(devbuf_weights_open(argv[1], &weights));
 
-    struct ggml_context *context = ggml_init(
-        (struct ggml_init_params){TENSORS * ggml_tensor_overhead() + ggml_graph_overhead(), .no_alloc = true});
+    struct ggml_context *context = ggml_init((struct ggml_init_params){
+        .mem_size = TENSORS * ggml_tensor_overhead() + ggml_graph_overhead(), .no_alloc = true});
     struct ggml_tensor *tensors[TENSORS];
     devbuf_buffer *buffers[TENSORS];
     ggml_backend_buffer_t borrowed[TENSORS];
@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     tensors[INPUT] = load(context, weights, "input", device, &buffers[INPUT]);
     tensors[PRODUCT] = ggml_mul_mat(context, tensors[WEIGHT], tensors[INPUT]);
     tensors[RESULT] = ggml_relu(context, tensors[PRODUCT]);
-    devbuf_buffer_options aligned = {sizeof aligned, 64};
+    devbuf_buffer_options aligned = {.struct_size = sizeof aligned, .alignment = 64};
     for (int i = PRODUCT; i < TENSORS; i++)
         check(devbuf_buffer_alloc(device, ggml_nbytes(tensors[i]), &aligned, &buffers[i]));
     for (int i = 0; i < TENSORS; i++)

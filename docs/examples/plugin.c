@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define LARGEST_FILE (UINT64_C(16) << 30)
+#define MAX_FILE_BYTES (UINT64_C(16) << 30)
 
 typedef struct memfile {
     devbuf_env *env;
@@ -35,7 +35,7 @@ static devbuf_status memfile_destroy(devbuf_env *env, void *obj)
 static devbuf_status memfile_malloc(void *obj, const devbuf_device *device, uint64_t size)
 {
     memfile *file = obj;
-    if (size > LARGEST_FILE)
+    if (size > MAX_FILE_BYTES)
         return devbuf_backend_fail(device, DEVBUF_ERR_NO_MEMORY, "a file holds at most 16 GiB");
     file->fd = memfd_create("memfile", MFD_CLOEXEC);
     if (file->fd >= 0 && ftruncate(file->fd, (off_t)size) == 0) {

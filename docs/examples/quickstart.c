@@ -1,5 +1,6 @@
 #include <devbuf/devbuf.h>
 #include <stdio.h>
+#include <string.h>
 
 int main(int argc, char **argv)
 {
