@@ -24,7 +24,7 @@ static void *allocate(struct OrtAllocator *allocator, size_t size)
     return posix_memalign(&memory, DVB_ORT_ALIGNMENT, size) == 0 ? memory : NULL;
 }
 
-static void give_back(struct OrtAllocator *allocator, void *memory)
+static void deallocate(struct OrtAllocator *allocator, void *memory)
 {
     if (!memory)
         return;
@@ -40,7 +40,7 @@ static const struct OrtMemoryInfo *memory_info_of(const struct OrtAllocator *all
     return ((const adapter *)allocator)->memory_info;
 }
 
-/* A free hook gets only a pointer, so the pool must know its blocks by their host addresses. */
+/* ONNX Runtime frees by pointer, so the pool must be able to find its blocks by their host addresses. */
 static devbuf_status check_pool(devbuf_pool *pool)
 {
     devbuf_buffer *block = NULL, *found = NULL;
@@ -68,7 +68,10 @@ devbuf_status devbuf_ort_allocator_create(devbuf_pool *pool, const struct OrtMem
     adapter *self = malloc(sizeof *self);
     if (!self)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "ONNX Runtime allocator: out of host memory");
-    *self = (adapter){{DVB_ORT_VERSION, allocate, give_back, memory_info_of}, devbuf_pool_retain(pool), memory_info};
+    *self =
+        (adapter){.table = {.version = DVB_ORT_VERSION, .alloc = allocate, .free = deallocate, .info = memory_info_of},
+                  .pool = devbuf_pool_retain(pool),
+                  .memory_info = memory_info};
     *out = (struct OrtAllocator *)self;
     return DEVBUF_OK;
 }

@@ -1,6 +1,6 @@
 /* OrtAllocator as of ONNX Runtime's first API version. Later versions only add optional callbacks at its end. */
-#ifndef TOOLS_ADAPTERS_ONNXRUNTIME_ORT_ABI_H
-#define TOOLS_ADAPTERS_ONNXRUNTIME_ORT_ABI_H
+#ifndef ONNXRUNTIME_ORT_ABI_H
+#define ONNXRUNTIME_ORT_ABI_H
 
 #include <devbuf/onnxruntime.h>
 

@@ -1,5 +1,8 @@
 #include "file.h"
 
+#include "file_kind.h"
+#include "support/math.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +11,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define JSON_SPACE " \t\r\n"
 
 devbuf_status dvb_in_file(devbuf_status status, const char *path)
 {
@@ -96,69 +97,47 @@ devbuf_status dvb_file_check_size(const dvb_file *file)
                        file->size, (intmax_t)about.st_size);
 }
 
-static bool starts_with(const char *text, const char *prefix)
+/* What to do about a file of this kind, where its description does not say. */
+static const char *advice_for(dvb_file_kind kind)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-const char *dvb_skip_bom(const char *text)
-{
-    return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
-}
-
-/* Says what a file is, if it is one that people often have in place of a model; otherwise NULL. `head` is its first
- * bytes, and `text` is the same without a byte order mark and white space. */
-static const char *describe_other_format(const char *head, const char *text)
-{
-    if (starts_with(text, "version https://git-lfs") || starts_with(text, "version https://hawser"))
-        return "this is a Git LFS pointer, not the file that it stands for; fetch that with `git lfs pull`";
-    if (starts_with(head, "PK\3\4"))
-        return "this is a zip archive, as a PyTorch pickle checkpoint is; loading a pickle can run code, so convert it "
-               "to safetensors";
-    if (head[0] == '\x80' && head[1] >= 2 && head[1] <= 5)
-        return "this is a pickle checkpoint; loading a pickle can run code, so convert it to safetensors";
-    if (starts_with(head, "lmgg") || starts_with(head, "fmgg") || starts_with(head, "tjgg"))
-        return "this is a GGML file from before GGUF; convert it to GGUF";
-    if (starts_with(head, "\xff\xfe") || starts_with(head, "\xfe\xff"))
-        return "this is UTF-16 text; save an index as UTF-8";
-    if (starts_with(text, "<"))
-        return "this is an HTML or XML page, not a model; did the download fetch a web page?";
-    return NULL;
+    switch (kind) {
+    case DVB_FILE_ZIP:
+        return ", as a PyTorch pickle checkpoint is; loading a pickle can run code, so convert it to safetensors";
+    case DVB_FILE_PICKLE:
+        return "; loading a pickle checkpoint can run code, so convert it to safetensors";
+    case DVB_FILE_GGML:
+        return "; convert it to GGUF";
+    case DVB_FILE_NUMPY:
+    case DVB_FILE_HDF5:
+        return "; convert it to safetensors";
+    default:
+        return "";
+    }
 }
 
 devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out)
 {
-    char head[256] = "";
-    size_t size = file->size < sizeof head ? (size_t)file->size : sizeof head - 1;
-    devbuf_status status = dvb_file_read(head, file, 0, size);
+    dvb_file_head head = {.size = (size_t)dvb_min(file->size, DVB_HEAD_BYTES)};
+    devbuf_status status = dvb_file_read(head.bytes, file, 0, head.size);
     if (status != DEVBUF_OK)
         return status;
-    if (size == 0)
+    if (head.size == 0)
         return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the file is empty; was the download truncated?");
 
-    *out = starts_with(head, "GGUF") ? DVB_GGUF : DVB_SAFETENSORS;
-    /* safetensors starts with its header's length, which can look like another format's magic number. So it is
-     * recognised first: by a length below 4 GiB, followed by a brace. */
-    bool small_length = dvb_little_endian(head + 4, 4) == 0;
-    bool opens_object = head[8 + strspn(head + 8, JSON_SPACE)] == '{';
-    if (*out == DVB_GGUF || (small_length && opens_object))
+    const dvb_file_kind kind = dvb_file_kind_of(&head);
+    *out = kind == DVB_FILE_GGUF ? DVB_GGUF : kind == DVB_FILE_JSON ? DVB_INDEX : DVB_SAFETENSORS;
+    if (kind == DVB_FILE_GGUF || kind == DVB_FILE_JSON || kind == DVB_FILE_SAFETENSORS)
         return DEVBUF_OK;
+    if (kind != DVB_FILE_UNKNOWN)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "this is %s%s", dvb_file_kind_text(kind), advice_for(kind));
 
-    const char *text = dvb_skip_bom(head);
-    text += strspn(text, JSON_SPACE);
-    if (*text == '{' && strlen(head) == size) {
-        *out = DVB_INDEX;
-        return DEVBUF_OK;
-    }
-    const char *cause = describe_other_format(head, text);
-    if (cause)
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "%s", cause);
-    if (starts_with(head, "FUGG") || (opens_object && dvb_little_endian(head, 4) == 0))
+    const bool has_brace = dvb_head_has_safetensors_brace(&head);
+    if (dvb_starts_with(head.bytes, "FUGG") || (has_brace && dvb_little_endian(head.bytes, 4) == 0))
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "this file is big-endian; only little-endian files can be loaded");
-    if (size <= 8)
+    if (head.size <= 8)
         return dvb_file_truncated(file, "any header", 9);
     /* A brace after eight bytes that are not text is safetensors with too large a length. Its reader will say so. */
-    if (opens_object && (strlen(head) < size || !isascii(head[7])))
+    if (has_brace && (strlen(head.bytes) < head.size || !isascii(head.bytes[7])))
         return DEVBUF_OK;
     return devbuf_fail(DEVBUF_ERR_FORMAT,
                        "not a safetensors file, a GGUF file or an index of shards (JSON that starts with '{')");

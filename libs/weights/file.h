@@ -33,9 +33,6 @@ devbuf_status dvb_file_truncated(const dvb_file *file, const char *what, uint64_
 devbuf_status dvb_in_file(devbuf_status status, const char *path);
 devbuf_status dvb_in_tensor(devbuf_status status, const char *name);
 
-/* The text after its UTF-8 byte order mark, if it has one. */
-const char *dvb_skip_bom(const char *text);
-
 /* Fails with "cannot ACTION: " and the text of errno. */
 devbuf_status dvb_fail_errno(const char *action);
 

@@ -1,5 +1,6 @@
 #include "json.h"
 
+#include "file_kind.h"
 #include "support/math.h"
 
 #include <devbuf/weights.h>
@@ -77,7 +78,13 @@ static devbuf_status parse(reader *from, char *text, size_t size, bool is_whole_
     if (is_whole_file && position >= size)
         return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the JSON is truncated at byte %" PRIu64 ": %s",
                            from->file_offset + size, cause);
-    return fail_syntax(from, position, cause);
+    fail_syntax(from, position, cause);
+    /* Only the text before the error has been decoded in place, so what follows it can be shown. */
+    const char *rest = text + dvb_min(position, size);
+    if (!*rest)
+        return DEVBUF_ERR_FORMAT;
+    return devbuf_fail(DEVBUF_ERR_FORMAT, "%s, at: %.*s", devbuf_last_error(), (int)dvb_min(strcspn(rest, "\r\n"), 24),
+                       rest);
 }
 
 devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit, void *user)

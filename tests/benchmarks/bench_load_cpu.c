@@ -1,5 +1,5 @@
 /* A model into new cpu buffers, against the safetensors package's numpy.load_file. That runs in a Python process
- * which is started once, by the command in this program's arguments, and is given one-letter orders. */
+ * which is started once, by the command in this program's arguments, and is given one-letter commands. */
 #include "bench_model.h"
 
 #include <spawn.h>
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
 {
     require(argc > 1);
     devbuf_env *env = bench_env();
-    sides run = {bench_open(env, "cpu")};
+    sides run = {.device = bench_open(env, "cpu")};
     pid_t python = start_python(argv + 1, &run.python);
     bool ready = ask_python(&run, '?');
     if (ready) {
@@ -68,8 +68,15 @@ int main(int argc, char **argv)
         char *path = realpath(MODEL_FILE, NULL);
         require(path && dprintf(run.python, "%s\n", path) > 0);
         free(path);
-        bench_compare(&(bench_case){"load 1 GiB onto cpu, against numpy.load_file", load_with_devbuf, load_with_python,
-                                    NULL, verify_and_free, &run, .goal = TIMES_AS_FAST, .target = 1.5, .rounds = 9});
+        bench_compare(&(bench_case){.name = "load 1 GiB onto cpu, against numpy.load_file",
+                                    .ours = load_with_devbuf,
+                                    .baseline = load_with_python,
+                                    .before = NULL,
+                                    .after = verify_and_free,
+                                    .context = &run,
+                                    .goal = TIMES_AS_FAST,
+                                    .target = 1.5,
+                                    .rounds = 9});
     } else {
         puts("skipped: Python lacks safetensors or NumPy; tools/test.sh --interop installs them");
     }

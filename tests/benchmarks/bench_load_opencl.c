@@ -9,7 +9,7 @@
 
 typedef struct sides {
     devbuf_buffer *buffers[MODEL_TENSORS];
-    devbuf_buffer *wrapped[MODEL_TENSORS]; /* `objects`, to spoil and verify them by */
+    devbuf_buffer *wrapped[MODEL_TENSORS]; /* `objects` as devbuf buffers, for clearing and verifying them */
     cl_mem objects[MODEL_TENSORS];
     cl_command_queue queue;
     unsigned char *host; /* touched too, and reused by every round */
@@ -60,15 +60,23 @@ static void compare(devbuf_env *env, const char *name, const char *spec, double 
     run->queue = clCreateCommandQueue(context, id, 0, NULL);
     for (size_t i = 0; i < MODEL_TENSORS; i++) {
         run->objects[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, TENSOR_BYTES, NULL, NULL);
-        devbuf_native native = {sizeof native, DEVBUF_NATIVE_OPENCL, (uintptr_t)run->objects[i]};
+        devbuf_native native = {
+            .struct_size = sizeof native, .kind = DEVBUF_NATIVE_OPENCL, .handle = (uintptr_t)run->objects[i]};
         must(devbuf_buffer_wrap(device, &native, TENSOR_BYTES, NULL, NULL, &run->wrapped[i]));
         must(devbuf_buffer_alloc(device, TENSOR_BYTES, NULL, &run->buffers[i]));
     }
     spoil(run->buffers);
     spoil(run->wrapped);
 
-    bench_compare(&(bench_case){name, load_with_devbuf, read_then_write, NULL, verify_and_spoil, run,
-                                .goal = TIMES_AS_FAST, .target = target, .rounds = 9});
+    bench_compare(&(bench_case){.name = name,
+                                .ours = load_with_devbuf,
+                                .baseline = read_then_write,
+                                .before = NULL,
+                                .after = verify_and_spoil,
+                                .context = run,
+                                .goal = TIMES_AS_FAST,
+                                .target = target,
+                                .rounds = 9});
 
     release_model(run->buffers, MODEL_TENSORS);
     release_model(run->wrapped, MODEL_TENSORS);
@@ -87,7 +95,7 @@ int main(void)
 
     write_model(MODEL_FILE, MODEL_TENSORS, TENSOR_BYTES);
     devbuf_weights *weights = NULL;
-    devbuf_tensor_info first = {sizeof first};
+    devbuf_tensor_info first = {.struct_size = sizeof first};
     must(devbuf_weights_open(MODEL_FILE, &weights));
     must(devbuf_weights_get_tensor(weights, 0, &first));
     devbuf_weights_release(weights);

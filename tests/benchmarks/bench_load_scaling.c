@@ -34,15 +34,23 @@ static void compare(const char *name, scaling run)
 {
     write_model(run.few, FEW, BYTES);
     write_model(run.many, MANY, BYTES);
-    bench_compare(&(bench_case){name, load_many, load_few, NULL, verify, &run, .goal = TIMES_AS_LONG, .target = 15});
+    bench_compare(&(bench_case){.name = name,
+                                .ours = load_many,
+                                .baseline = load_few,
+                                .before = NULL,
+                                .after = verify,
+                                .context = &run,
+                                .goal = TIMES_AS_LONG,
+                                .target = 15});
 }
 
 int main(void)
 {
     devbuf_env *env = bench_env();
     devbuf_device *cpu = bench_open(env, "cpu");
-    compare("100,000 tensors against 10,000, safetensors", (scaling){"few.safetensors", "many.safetensors", cpu});
-    compare("100,000 tensors against 10,000, GGUF", (scaling){"few.gguf", "many.gguf", cpu});
+    compare("100,000 tensors against 10,000, safetensors",
+            (scaling){.few = "few.safetensors", .many = "many.safetensors", .device = cpu});
+    compare("100,000 tensors against 10,000, GGUF", (scaling){.few = "few.gguf", .many = "many.gguf", .device = cpu});
     devbuf_device_release(cpu);
     devbuf_env_release(env);
     return 0;

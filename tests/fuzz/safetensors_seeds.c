@@ -7,7 +7,9 @@ int main(int argc, char **argv)
     if (argc != 2 || chdir(argv[1]) != 0)
         return 1;
     const sample tensors[] = {
-        {"\\u00e9", "F4", 0, 2, {2, 3}, 3}, {"s", "F32", 0, 0, {0}, 4}, {"e", "I8", 0, 1, {0}, 0}};
+        {.name = "\\u00e9", .dtype = "F4", .ggml_type = 0, .rank = 2, .shape = {2, 3}, .bytes = 3},
+        {.name = "s", .dtype = "F32", .ggml_type = 0, .rank = 0, .shape = {0}, .bytes = 4},
+        {.name = "e", .dtype = "I8", .ggml_type = 0, .rank = 1, .shape = {0}, .bytes = 0}};
     write_safetensors("whole", tensors, 3);
     write_text("index", "{\"metadata\":{\"total_size\":3},\"weight_map\":{\"a\":\"shard\"}}");
 

@@ -28,12 +28,13 @@ static void set_up(void)
     insist(mkdtemp(folder) && atexit(remove_files) == 0);
     snprintf(input_path, sizeof input_path, "%s/input", folder);
     snprintf(shard_path, sizeof shard_path, "%s/shard", folder);
-    write_safetensors(shard_path, &(sample){"a", "U8", 0, 1, {3}, 3}, 1);
+    write_safetensors(shard_path,
+                      &(sample){.name = "a", .dtype = "U8", .ggml_type = 0, .rank = 1, .shape = {3}, .bytes = 3}, 1);
     input = open(input_path, O_RDWR | O_CREAT, 0600);
 
     devbuf_env *env = NULL;
     devbuf_callbacks six = six_callbacks();
-    devbuf_env_options options = {sizeof options, .max_helper_threads = DEVBUF_NO_HELPER_THREADS};
+    devbuf_env_options options = {.struct_size = sizeof options, .max_helper_threads = DEVBUF_NO_HELPER_THREADS};
     insist(devbuf_env_create(&options, &env) == DEVBUF_OK && devbuf_install(env, "six", &six) == DEVBUF_OK &&
            devbuf_device_open(env, "six", &device) == DEVBUF_OK);
     devbuf_env_release(env);
@@ -41,7 +42,7 @@ static void set_up(void)
 
 static void check_tensor(const devbuf_weights *weights, size_t index)
 {
-    devbuf_tensor_info tensor = {sizeof tensor};
+    devbuf_tensor_info tensor = {.struct_size = sizeof tensor};
     devbuf_buffer *buffer = NULL;
     size_t found = 0;
     insist(devbuf_weights_get_tensor(weights, index, &tensor) == DEVBUF_OK);

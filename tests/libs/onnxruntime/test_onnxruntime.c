@@ -8,7 +8,7 @@ static devbuf_pool *make_pool(const char *spec, uint32_t flags, uint64_t limit)
 {
     devbuf_env *env = make_env();
     devbuf_device *device = open_device(env, spec);
-    devbuf_pool_options options = {sizeof options, .limit = limit, .flags = flags};
+    devbuf_pool_options options = {.struct_size = sizeof options, .limit = limit, .flags = flags};
     devbuf_pool *pool = NULL;
     assert_ok(devbuf_pool_create(device, &options, &pool));
     devbuf_device_release(device);
@@ -18,7 +18,7 @@ static devbuf_pool *make_pool(const char *spec, uint32_t flags, uint64_t limit)
 
 static uint64_t live_bytes(devbuf_pool *pool)
 {
-    devbuf_pool_stats stats = {sizeof stats};
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
     assert_ok(devbuf_pool_get_stats(pool, &stats));
     return stats.live_bytes;
 }

@@ -43,7 +43,7 @@ devbuf_device *open_test_device(void)
 
 devbuf_tensor_info tensor_of(devbuf_weights *weights, size_t index)
 {
-    devbuf_tensor_info tensor = {sizeof tensor};
+    devbuf_tensor_info tensor = {.struct_size = sizeof tensor};
     assert_ok(devbuf_weights_get_tensor(weights, index, &tensor));
     return tensor;
 }

@@ -1,6 +1,6 @@
 /* What the tests of weight files share. */
-#ifndef TESTS_TENSOR_CHECKS_H
-#define TESTS_TENSOR_CHECKS_H
+#ifndef TESTS_WEIGHTS_CHECKS_H
+#define TESTS_WEIGHTS_CHECKS_H
 
 #include "files.h"
 #include "support/support.h"

@@ -216,7 +216,8 @@ sample *make_samples(size_t count, uint64_t bytes)
         char *name = (char *)(tensors + count) + i * NAME_SIZE;
         snprintf(name, NAME_SIZE, "model.layers.%u.mlp.experts.%u.up_proj.weight", (unsigned)(i / 1000),
                  (unsigned)(i % 1000));
-        tensors[i] = (sample){name, "F32", 0, 1, {bytes / 4}, bytes, i};
+        tensors[i] = (sample){
+            .name = name, .dtype = "F32", .ggml_type = 0, .rank = 1, .shape = {bytes / 4}, .bytes = bytes, .seed = i};
     }
     return tensors;
 }

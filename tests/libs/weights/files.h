@@ -1,6 +1,6 @@
 /* Writes weight files, sound or broken, for tests, benchmarks and fuzzing seeds. Any failure ends the program. */
-#ifndef TESTS_TENSOR_FILES_H
-#define TESTS_TENSOR_FILES_H
+#ifndef TESTS_WEIGHTS_FILES_H
+#define TESTS_WEIGHTS_FILES_H
 
 #include <stdbool.h>
 #include <stdint.h>

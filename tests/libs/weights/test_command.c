@@ -122,7 +122,7 @@ static void a_terminal_gets_a_progress_bar(void **state)
 static void names_from_the_file_stay_text(void **state)
 {
     (void)state;
-    sample tensor = {"\033[2J\"\n\xff", "F32", 0, 0, {0}, 4};
+    sample tensor = {.name = "\033[2J\"\n\xff", .dtype = "F32", .ggml_type = 0, .rank = 0, .shape = {0}, .bytes = 4};
     write_gguf("m", &tensor, 1, (gguf_form){0});
     assert_int_equal(run("m", "--list", "--json"), 0);
     assert_tensors_are("[{\"name\":\"\\u001b[2J\\\"\\n\\ufffd\",\"dtype\":\"F32\",\"shape\":[],\"bytes\":4}]");

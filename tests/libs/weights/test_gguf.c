@@ -3,11 +3,23 @@
 #include <unistd.h>
 
 static const sample model[] = {
-    {"token_embd.weight", "Q4_K", 12, 2, {3, 512}, 864, 1},
-    {"scale", "F32", 0, 0, {0}, 4, 2},
-    {"none", "F16", 1, 2, {4, 0}, 0, 3},
-    {"video.patch", "BF16", 30, 5, {2, 3, 1, 2, 2}, 48, 4},
-    {"odd", "I8", 24, 1, {7}, 7, 5},
+    {.name = "token_embd.weight",
+     .dtype = "Q4_K",
+     .ggml_type = 12,
+     .rank = 2,
+     .shape = {3, 512},
+     .bytes = 864,
+     .seed = 1},
+    {.name = "scale", .dtype = "F32", .ggml_type = 0, .rank = 0, .shape = {0}, .bytes = 4, .seed = 2},
+    {.name = "none", .dtype = "F16", .ggml_type = 1, .rank = 2, .shape = {4, 0}, .bytes = 0, .seed = 3},
+    {.name = "video.patch",
+     .dtype = "BF16",
+     .ggml_type = 30,
+     .rank = 5,
+     .shape = {2, 3, 1, 2, 2},
+     .bytes = 48,
+     .seed = 4},
+    {.name = "odd", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {7}, .bytes = 7, .seed = 5},
 };
 
 static const char *with_records(const sample *tensors, const uint64_t *offsets, size_t count)
@@ -62,7 +74,8 @@ static void both_versions_load_at_any_alignment_with_or_without_end_padding(void
     (void)state;
     const uint32_t alignments[] = {0, 1, 24, 64, 4096};
     for (size_t i = 0; i < 4 * COUNT(alignments); i++) {
-        write_gguf("m", model, COUNT(model), (gguf_form){2 + i % 2, alignments[i / 4], i / 2 % 2});
+        write_gguf("m", model, COUNT(model),
+                   (gguf_form){.version = 2 + i % 2, .alignment = alignments[i / 4], .unpadded_end = i / 2 % 2});
         assert_model_holds("m", model, COUNT(model));
     }
 }
@@ -70,9 +83,13 @@ static void both_versions_load_at_any_alignment_with_or_without_end_padding(void
 static void quantised_types_have_ggml_sizes_and_no_dlpack_type(void **state)
 {
     (void)state;
-    const sample tensors[] = {{"a", "Q8_1", 9, 1, {64}, 72, 1},   {"b", "Q6_K", 14, 1, {256}, 210, 2},
-                              {"c", "MXFP4", 39, 1, {32}, 17, 3}, {"d", "NVFP4", 40, 1, {64}, 36, 4},
-                              {"e", "Q1_0", 41, 1, {128}, 18, 5}, {"f", "Q2_0", 42, 1, {64}, 18, 6}};
+    const sample tensors[] = {
+        {.name = "a", .dtype = "Q8_1", .ggml_type = 9, .rank = 1, .shape = {64}, .bytes = 72, .seed = 1},
+        {.name = "b", .dtype = "Q6_K", .ggml_type = 14, .rank = 1, .shape = {256}, .bytes = 210, .seed = 2},
+        {.name = "c", .dtype = "MXFP4", .ggml_type = 39, .rank = 1, .shape = {32}, .bytes = 17, .seed = 3},
+        {.name = "d", .dtype = "NVFP4", .ggml_type = 40, .rank = 1, .shape = {64}, .bytes = 36, .seed = 4},
+        {.name = "e", .dtype = "Q1_0", .ggml_type = 41, .rank = 1, .shape = {128}, .bytes = 18, .seed = 5},
+        {.name = "f", .dtype = "Q2_0", .ggml_type = 42, .rank = 1, .shape = {64}, .bytes = 18, .seed = 6}};
     write_gguf("m", tensors, COUNT(tensors), (gguf_form){0});
     assert_model_holds("m", tensors, COUNT(tensors));
     devbuf_weights *weights = open_weights("m");
@@ -137,11 +154,18 @@ static void other_versions_and_byte_orders_are_named(void **state)
 static void each_broken_record_is_refused_with_its_cause(void **state)
 {
     (void)state;
-    assert_refused(with_record((sample){"t", "", 4, 1, {32}}, 0), DEVBUF_ERR_UNSUPPORTED, "\"t\": unknown type 4");
-    assert_refused(with_record((sample){"t", "", UINT32_MAX, 1, {32}}, 0), DEVBUF_ERR_UNSUPPORTED, "type 4294967295");
-    assert_refused(with_record((sample){"t", "", 2, 2, {32, 16}}, 0), DEVBUF_ERR_FORMAT, "Q4_0's block of 32");
-    assert_refused(with_record((sample){"t", "", 0, 2, {GIB * 4, GIB * 4}}, 0), DEVBUF_ERR_FORMAT, "overflows");
-    assert_refused(with_record((sample){"t", "", 0, 1, {UINT64_MAX}}, 0), DEVBUF_ERR_FORMAT, "negative");
+    assert_refused(with_record((sample){.name = "t", .dtype = "", .ggml_type = 4, .rank = 1, .shape = {32}}, 0),
+                   DEVBUF_ERR_UNSUPPORTED, "\"t\": unknown type 4");
+    assert_refused(
+        with_record((sample){.name = "t", .dtype = "", .ggml_type = UINT32_MAX, .rank = 1, .shape = {32}}, 0),
+        DEVBUF_ERR_UNSUPPORTED, "type 4294967295");
+    assert_refused(with_record((sample){.name = "t", .dtype = "", .ggml_type = 2, .rank = 2, .shape = {32, 16}}, 0),
+                   DEVBUF_ERR_FORMAT, "Q4_0's block of 32");
+    assert_refused(
+        with_record((sample){.name = "t", .dtype = "", .ggml_type = 0, .rank = 2, .shape = {GIB * 4, GIB * 4}}, 0),
+        DEVBUF_ERR_FORMAT, "overflows");
+    assert_refused(with_record((sample){.name = "t", .dtype = "", .ggml_type = 0, .rank = 1, .shape = {UINT64_MAX}}, 0),
+                   DEVBUF_ERR_FORMAT, "negative");
     assert_refused(with_record(model[1], 4), DEVBUF_ERR_FORMAT, "not a multiple of the alignment 32");
     assert_refused(with_record(model[1], UINT64_MAX - 31), DEVBUF_ERR_FORMAT, "overflows");
     assert_refused(with_records(model, (uint64_t[]){0, 32}, 2), DEVBUF_ERR_FORMAT, "overlap");

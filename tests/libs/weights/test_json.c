@@ -74,7 +74,8 @@ static void a_changed_byte_gets_janssons_verdict(void **state)
     const char *header = "{\"__metadata__\":{\"k\":\"\\u00e9\\n\xc3\xa9\",\"l\":\"\"}} ";
     change_each_byte(header, strlen(header), compare_header);
 
-    write_safetensors("shard", &(sample){"a", "U8", 0, 1, {1}, 1}, 1);
+    write_safetensors("shard",
+                      &(sample){.name = "a", .dtype = "U8", .ggml_type = 0, .rank = 1, .shape = {1}, .bytes = 1}, 1);
     const char *index = "{\"n\":-12.5,\"t\":true,\"o\":{\"p\":[10,null]},\"s\":\"x\"," MAP;
     change_each_byte(index, strlen(index) - strlen(MAP), compare_index);
 }

@@ -4,12 +4,18 @@
 #include <unistd.h>
 
 static const sample model[] = {
-    {"odd", "I8", 24, 1, {3}, 3, 1},
-    {"page", "I8", 24, 1, {4096}, 4096, 2},
-    {"neighbour", "I8", 24, 1, {256}, 256, 3},
-    {"empty", "I8", 24, 1, {0}, 0, 4},
-    {"large", "I8", 24, 1, {9 * MIB + 1}, 9 * MIB + 1, 5},
-    {"tail", "I8", 24, 1, {77}, 77, 6},
+    {.name = "odd", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {3}, .bytes = 3, .seed = 1},
+    {.name = "page", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {4096}, .bytes = 4096, .seed = 2},
+    {.name = "neighbour", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {256}, .bytes = 256, .seed = 3},
+    {.name = "empty", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {0}, .bytes = 0, .seed = 4},
+    {.name = "large",
+     .dtype = "I8",
+     .ggml_type = 24,
+     .rank = 1,
+     .shape = {9 * MIB + 1},
+     .bytes = 9 * MIB + 1,
+     .seed = 5},
+    {.name = "tail", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {77}, .bytes = 77, .seed = 6},
 };
 enum { TENSORS = COUNT(model) };
 
@@ -56,11 +62,11 @@ static void tensors_at_odd_file_offsets_are_aligned_on_the_device(void **state)
     assert_int_equal(tensor_of(weights, 0).file_offset % 2, 1);
     for (uint64_t alignment = 8; alignment <= 65536; alignment *= 8192) {
         release_all(buffers, TENSORS);
-        devbuf_weights_options options = {sizeof options, .alignment = alignment};
+        devbuf_weights_options options = {.struct_size = sizeof options, .alignment = alignment};
         assert_ok(devbuf_weights_load(weights, device, NULL, TENSORS, &options, buffers));
         for (size_t i = 0; i < TENSORS; i++) {
             assert_buffer_has_seed(buffers[i], model[i].seed);
-            devbuf_native native = {sizeof native};
+            devbuf_native native = {.struct_size = sizeof native};
             if (devbuf_buffer_native(buffers[i], &native) != DEVBUF_OK)
                 continue;
             uint64_t address = native.kind == DEVBUF_NATIVE_OPENCL ? native.offset : native.handle;
@@ -138,7 +144,7 @@ static void progress_ends_at_the_sum_of_the_tensors(void **state)
 {
     (void)state;
     uint64_t last[2] = {0}, sum = 0;
-    devbuf_weights_options options = {sizeof options, note_progress, last};
+    devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = note_progress, .user = last};
     assert_ok(devbuf_weights_load(weights, device, NULL, TENSORS, &options, buffers));
     for (size_t i = 0; i < TENSORS; i++)
         sum += model[i].bytes;
@@ -149,7 +155,7 @@ static void progress_ends_at_the_sum_of_the_tensors(void **state)
 static void a_cancelled_or_failed_load_holds_nothing(void **state)
 {
     (void)state;
-    devbuf_weights_options options = {sizeof options, cancel};
+    devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = cancel};
     assert_fails(devbuf_weights_load(weights, device, NULL, TENSORS, &options, buffers), DEVBUF_ERR_CANCELLED, "");
     assert_nothing_is_held();
     assert_int_equal(truncate("m", MIB), 0);
@@ -164,7 +170,7 @@ static void bad_arguments_take_no_memory(void **state)
 {
     (void)state;
     size_t index = 0;
-    devbuf_weights_options odd = {sizeof odd, .alignment = 48}, unsized = {0};
+    devbuf_weights_options odd = {.struct_size = sizeof odd, .alignment = 48}, unsized = {0};
     assert_fails(devbuf_weights_find(weights, "absent", &index), DEVBUF_ERR_NOT_FOUND, "absent");
     assert_fails(devbuf_weights_load(weights, device, (size_t[]){0, TENSORS}, 2, NULL, buffers), DEVBUF_ERR_NOT_FOUND,
                  "no tensor 6");

@@ -11,7 +11,9 @@
 #define MAP "\"weight_map\": {\"a\": \"" SECOND "\", \"z\": \"" FIRST "\", \"m\": \"./" FIRST "\"}"
 
 static const sample model[] = {
-    {"z", "F32", 0, 1, {3}, 12, 1}, {"m", "I8", 24, 1, {5}, 5, 2}, {"a", "F16", 1, 1, {9}, 18, 3}};
+    {.name = "z", .dtype = "F32", .ggml_type = 0, .rank = 1, .shape = {3}, .bytes = 12, .seed = 1},
+    {.name = "m", .dtype = "I8", .ggml_type = 24, .rank = 1, .shape = {5}, .bytes = 5, .seed = 2},
+    {.name = "a", .dtype = "F16", .ggml_type = 1, .rank = 1, .shape = {9}, .bytes = 18, .seed = 3}};
 
 static const char *with_index(const char *text)
 {
@@ -82,6 +84,7 @@ static void each_broken_index_is_refused_with_its_cause(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {"{\"hidden_size\": 384}", "no \"weight_map\""},
+        {"{\"total_size\": NaN,\n" MAP "}", "at byte 15: a value expected, at: NaN,"},
         {"{\"weight_map\": {}}", "is empty"},
         {"{\"weight_map\": []}", "an object expected"},
         {"{" MAP ", " MAP "}", "duplicate"},
@@ -141,6 +144,11 @@ static void files_that_are_no_model_are_named_for_what_they_are(void **state)
         {BYTES("PK\3\4\0\0\0\0\0\0\0\0archive/data.pkl"), "pickle"},
         {BYTES("\x80\2\x8a\nl\xfc\x9c"), "pickle"},
         {BYTES("tjgg\3\0\0\0\0\x7d\0\0"), "before GGUF"},
+        {BYTES("\x1f\x8b\x08\0\0\0\0\0\0\3"), "decompress it"},
+        {BYTES("\x93NUMPY\1\0v\0{'descr'"), "a NumPy array; convert it"},
+        {BYTES("\x89HDF\r\n\x1a\n\0\0"), "an HDF5 file; convert it"},
+        {BYTES("{\0\"\0w\0e\0i\0g\0h\0t\0"), "UTF-16"},
+        {BYTES("[\"a\", \"list\"]"), "an object expected"},
         {BYTES("\n<!DOCTYPE html>"), "HTML"},
         {BYTES("\xff\xfe{\0\"\0w\0e\0"), "UTF-16"},
         {BYTES("prefix:GGUF\3\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), "not a safetensors file, a GGUF file"},

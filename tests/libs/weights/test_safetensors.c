@@ -38,13 +38,20 @@ static void every_type_has_its_size_and_dlpack_type(void **state)
     };
     sample tensors[COUNT(types)];
     for (size_t i = 0; i < COUNT(types); i++)
-        tensors[i] = (sample){types[i].name, types[i].name, 0, 2, {4, 3}, 12 * types[i].bits / 8, i};
+        tensors[i] = (sample){.name = types[i].name,
+                              .dtype = types[i].name,
+                              .ggml_type = 0,
+                              .rank = 2,
+                              .shape = {4, 3},
+                              .bytes = 12 * types[i].bits / 8,
+                              .seed = i};
     write_safetensors("m", tensors, COUNT(types));
     assert_model_holds("m", tensors, COUNT(types));
 
     devbuf_weights *weights = open_weights("m");
     for (size_t i = 0; i < COUNT(types); i++) {
-        devbuf_dlpack_type got = tensor_of(weights, i).dlpack_type, expected = {types[i].code, types[i].bits, 1};
+        devbuf_dlpack_type got = tensor_of(weights, i).dlpack_type,
+                           expected = {.code = types[i].code, .bits = types[i].bits, .lanes = 1};
         assert_memory_equal(&got, &expected, sizeof got);
     }
     devbuf_weights_release(weights);
@@ -53,10 +60,11 @@ static void every_type_has_its_size_and_dlpack_type(void **state)
 static void scalars_empty_tensors_and_empty_models_load(void **state)
 {
     (void)state;
-    const sample tensors[] = {{"empty", "F32", 0, 2, {0, 5}, 0},
-                              {"empty too", "I8", 0, 1, {0}, 0},
-                              {"", "I64", 0, 0, {0}, 8, 1},
-                              {"last", "U8", 0, 1, {0}, 0}};
+    const sample tensors[] = {
+        {.name = "empty", .dtype = "F32", .ggml_type = 0, .rank = 2, .shape = {0, 5}, .bytes = 0},
+        {.name = "empty too", .dtype = "I8", .ggml_type = 0, .rank = 1, .shape = {0}, .bytes = 0},
+        {.name = "", .dtype = "I64", .ggml_type = 0, .rank = 0, .shape = {0}, .bytes = 8, .seed = 1},
+        {.name = "last", .dtype = "U8", .ggml_type = 0, .rank = 1, .shape = {0}, .bytes = 0}};
     for (size_t count = 0; count <= COUNT(tensors); count++) {
         write_safetensors("m", tensors, count);
         assert_model_holds("m", tensors, count);
@@ -82,6 +90,17 @@ static void a_length_that_looks_like_another_format_opens(void **state)
     const size_t lengths[] = {'{', '<', 0x0280, 0xfeff, '{' + ('"' << 8)};
     for (size_t i = 0; i < COUNT(lengths); i++)
         assert_ok(try_open(with_repeats(header, " ", "", lengths[i] - strlen(header), "")));
+}
+
+static void unknown_fields_cannot_pass_for_known_ones(void **state)
+{
+    (void)state;
+    devbuf_weights *weights = open_weights(with_header(
+        "{\"a\":{\"shape\":[4],\"x\":{\"shape\":[9],\"dtype\":7},\"y\":[5],\"dtype\":\"U8\",\"data_offsets\":[0,4]}}",
+        4));
+    assert_int_equal(tensor_of(weights, 0).rank, 1);
+    assert_int_equal(tensor_of(weights, 0).shape[0], 4);
+    devbuf_weights_release(weights);
 }
 
 static void names_are_compared_after_their_escapes_are_decoded(void **state)
@@ -124,6 +143,10 @@ static void each_broken_header_is_refused_with_its_cause(void **state)
         {"{\"a\":" RECORD("U8", "[4]", "[0,4,4]") "}", "\"data_offsets\""},
         {"{\"a\":" RECORD("U8", "[4]", "[0,18446744073709551620]") "}", "too big"},
         {"{\"a\":" RECORD("U8", "[4],\"shape\":[4]", "[0,4]") "}", "duplicate"},
+        {"{\"a\":" RECORD("U8", "[[4]]", "[0,4]") "}", "\"shape\""},
+        {"{\"a\":" RECORD("U8", "[4]", "[4]") "}", "\"data_offsets\""},
+        {"{\"a\":{\"dtype\":\"U8\",\"data_offsets\":[0,4]}}", "\"shape\""},
+        {"{\"\\ude00\":" FOUR_BYTES "}", "invalid JSON"},
         {"{\"a\":7}", "\"dtype\""},
         {"{\"a\\u0000b\":" FOUR_BYTES "}", "NUL"},
         {"{\"\xff\":" FOUR_BYTES "}", "invalid JSON"},
@@ -150,7 +173,10 @@ static void an_unknown_type_is_named(void **state)
 static void a_file_cut_anywhere_is_truncated(void **state)
 {
     (void)state;
-    write_safetensors("m", (sample[]){{"a", "U8", 0, 1, {5}, 5}, {"b", "F32", 0, 1, {3}, 12}}, 2);
+    write_safetensors("m",
+                      (sample[]){{.name = "a", .dtype = "U8", .ggml_type = 0, .rank = 1, .shape = {5}, .bytes = 5},
+                                 {.name = "b", .dtype = "F32", .ggml_type = 0, .rank = 1, .shape = {3}, .bytes = 12}},
+                      2);
     assert_every_cut_is_truncated("m");
 }
 
@@ -200,6 +226,7 @@ int main(void)
         scratch_test(scalars_empty_tensors_and_empty_models_load),
         scratch_test(headers_as_other_writers_make_them_open),
         scratch_test(a_length_that_looks_like_another_format_opens),
+        scratch_test(unknown_fields_cannot_pass_for_known_ones),
         scratch_test(names_are_compared_after_their_escapes_are_decoded),
         scratch_test(sizes_past_four_gib_are_exact),
         scratch_test(each_broken_header_is_refused_with_its_cause),
