@@ -27,7 +27,7 @@ CORE_LAYERS = [
 # The private headers that a part outside core/ may include, besides its own and those of core/support.
 SHARED_HEADERS = {
     "libs/server": ["plugins/remote"],  # the two ends of one protocol
-    "tools/cli": ["libs/server", "plugins/remote", "tools/conformance"],  # its subcommands
+    "tools/cli": ["libs/server", "libs/weights", "plugins/remote", "tools/conformance"],  # its subcommands
     "tools/conformance": ["tools/cli"],
 }
 

@@ -112,21 +112,22 @@ static void bench_device(bench_job *job, const char *spec)
         puts("\n");
         print_speeds(&table);
         print_thresholds(&table);
-        fflush(stdout);
+        if (cli_flush() != CLI_OK)
+            job->status = CLI_FAILED;
     }
 }
 
 static void bench_every_device(bench_job *job)
 {
     uint32_t total = 0;
-    devbuf_backend_info backend = {sizeof backend};
+    devbuf_backend_info backend = {.struct_size = sizeof backend};
     for (size_t i = 0; devbuf_env_get_backend(job->env, i, &backend) == DEVBUF_OK; i++) {
         uint32_t count = 0;
         devbuf_status status = devbuf_device_count(job->env, backend.name, &count);
         if (status != DEVBUF_OK && status != DEVBUF_ERR_UNAVAILABLE)
             job->status = cli_fail_last_error();
-        for (uint32_t index = 0; index < count; index++, total++) {
-            devbuf_device_info info = {sizeof info};
+        for (uint32_t index = 0; index < count && !ferror(stdout); index++, total++) {
+            devbuf_device_info info = {.struct_size = sizeof info};
             if (devbuf_device_describe(job->env, backend.name, index, &info) == DEVBUF_OK)
                 bench_device(job, info.spec);
             else
@@ -140,13 +141,18 @@ static void bench_every_device(bench_job *job)
 int cli_bench(int argc, char **argv)
 {
     const char *spec = NULL;
-    bench_job job = {.max_size = UINT64_C(64) << 20};
-    const cli_option options[] = {{"max-size", "SIZE", "the largest transfer (64MiB)", .size = &job.max_size}, {0}};
+    bench_job job = {.max_size = 64 * DVB_MIB};
+    const cli_option options[] = {
+        {.name = "max-size", .value_name = "SIZE", .help = "the largest transfer (64MiB)", .size = &job.max_size}, {0}};
     cli_common common = cli_parse(
         argc, argv,
-        &(cli_syntax){"Times blocking writes and reads by size, verifies their bytes, and shows where put_threshold\n"
-                      "and get_threshold should be. Without SPEC, it measures every device.",
-                      "SPEC", &spec, .operand_optional = true, .options = options});
+        &(cli_syntax){
+            .about = "Times blocking writes and reads by size, verifies their bytes, and shows where put_threshold\n"
+                     "and get_threshold should be. Without SPEC, it measures every device.",
+            .operand_name = "SPEC",
+            .operand = &spec,
+            .operand_optional = true,
+            .options = options});
     if (job.max_size == 0)
         return cli_usage_error("bench", "--max-size must be at least 1 byte");
     job.env = cli_env(&common);

@@ -1,7 +1,7 @@
 #include "bench.h"
 
-/* The first size at which the backend wins may be noise, so this takes the split with the best product of speed-ups
- * over all larger sizes. The backend has to be a tenth faster for a size to count in its favour. */
+/* The first size at which the backend wins may be noise. So each size is scored by multiplying the backend's speed-ups
+ * at that size and at all larger ones, and the best score wins. A speed-up below 1.1 counts against the backend. */
 uint64_t bench_crossover(const bench_table *table, bench_direction direction)
 {
     uint64_t crossover = 0;

@@ -1,10 +1,11 @@
 #include "chart.h"
 
 #include "cli.h"
+#include "support/math.h"
 
 #include <stdlib.h>
 
-/* Middle tones on no background, which read on light and on dark pages. */
+/* The picture has no background, so these are middle tones that can be read on light and on dark pages. */
 #define TEXT_COLOUR "#7b8490"
 #define LIVE_COLOUR "#3987e5"
 #define RESERVED_COLOUR "#d9701a"
@@ -17,44 +18,39 @@ enum {
     BOTTOM = TOP + PLOT_HEIGHT,
     WIDTH = LEFT + PLOT_WIDTH + 28,
     HEIGHT = BOTTOM + 46,
-    MOST_TICKS = 5
+    MAX_TICKS = 5
 };
 
 static size_t column_count(const chart *picture)
 {
-    return picture->event_count < CHART_COLUMNS ? picture->event_count : CHART_COLUMNS;
-}
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
+    return (size_t)dvb_min(picture->event_count, CHART_COLUMNS);
 }
 
 void chart_add(chart *picture, size_t event, uint64_t live, uint64_t reserved)
 {
     size_t column = (size_t)((uint64_t)event * column_count(picture) / picture->event_count);
-    picture->live[column] = larger(picture->live[column], live);
-    picture->reserved[column] = larger(picture->reserved[column], reserved);
+    picture->live[column] = dvb_max(picture->live[column], live);
+    picture->reserved[column] = dvb_max(picture->reserved[column], reserved);
 }
 
 static uint64_t peak_of(const uint64_t *series)
 {
     uint64_t peak = 0;
     for (size_t i = 0; i < CHART_COLUMNS; i++)
-        peak = larger(peak, series[i]);
+        peak = dvb_max(peak, series[i]);
     return peak;
 }
 
-/* 1, 2 or 5 times a power of ten, so that at most MOST_TICKS steps cover `extent`. */
+/* 1, 2 or 5 times a power of ten, so that at most MAX_TICKS steps cover `extent`. */
 static uint64_t round_step(uint64_t extent)
 {
     uint64_t power = 1;
-    while (extent > 5 * power * MOST_TICKS)
+    while (extent > 5 * power * MAX_TICKS)
         power *= 10;
-    return extent <= power * MOST_TICKS ? power : extent <= 2 * power * MOST_TICKS ? 2 * power : 5 * power;
+    return extent <= power * MAX_TICKS ? power : extent <= 2 * power * MAX_TICKS ? 2 * power : 5 * power;
 }
 
-/* What is safe for a terminal holds only characters that XML allows, so this need only escape markup. */
+/* cli_print_text already replaces every character that XML forbids, so only markup is left to escape. */
 static void write_escaped(const char *text, FILE *svg)
 {
     char *safe = NULL;
@@ -89,12 +85,12 @@ static void write_heading(const chart *picture, const char *title, FILE *svg)
     fputs("</text>\n", svg);
 }
 
-/* Returns the bytes at the plot's top. */
+/* Returns the size in bytes that the top edge of the plot stands for. */
 static double write_size_axis(uint64_t peak, FILE *svg)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
     size_t unit = 0;
-    while (unit + 1 < CLI_COUNT(units) && peak >> 10 * (unit + 1) >= MOST_TICKS)
+    while (unit + 1 < CLI_COUNT(units) && peak >> 10 * (unit + 1) >= MAX_TICKS)
         unit++;
     uint64_t extent = (peak >> 10 * unit) + 1, step = round_step(extent);
     double top = (double)extent * 1.04;
@@ -136,7 +132,7 @@ void chart_write(const chart *picture, const char *title, FILE *svg)
             "font-family=\"sans-serif\" font-size=\"13\" fill=\"" TEXT_COLOUR "\">\n",
             WIDTH, HEIGHT, WIDTH, HEIGHT);
     write_heading(picture, title, svg);
-    double top = write_size_axis(larger(peak_of(picture->live), peak_of(picture->reserved)), svg);
+    double top = write_size_axis(dvb_max(peak_of(picture->live), peak_of(picture->reserved)), svg);
     write_event_axis(picture->event_count, svg);
 
     fputs("<path fill=\"" LIVE_COLOUR "\" fill-opacity=\".6\" d=\"", svg);

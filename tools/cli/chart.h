@@ -7,13 +7,13 @@
 
 enum { CHART_COLUMNS = 360 };
 
-/* Zero it, and set event_count. A column keeps the peaks of its events. */
+/* Starts zeroed, with event_count set. Each column covers a run of events, and keeps their peaks. */
 typedef struct chart {
     size_t event_count;
     uint64_t live[CHART_COLUMNS], reserved[CHART_COLUMNS];
 } chart;
 
-/* Takes the figures after the event numbered `event`, from 0. */
+/* Records the live and reserved bytes after an event. Events count from 0. */
 void chart_add(chart *picture, size_t event, uint64_t live, uint64_t reserved);
 
 /* `title` may be any bytes. */

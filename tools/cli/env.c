@@ -1,9 +1,11 @@
-/* The environment and the devices that a subcommand works on. */
-#include "cli.h"
+#include "env.h"
+
+#include "output.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* A plugin that the user named fails with an error, so the core's warning about it would say the same twice. */
+/* The --plugin that is being loaded. If it fails, the command prints an error, so the core's warning is left out. */
 static _Thread_local const char *named_plugin;
 
 static void log_warning(void *user, devbuf_log_level level, const char *message)
@@ -15,7 +17,7 @@ static void log_warning(void *user, devbuf_log_level level, const char *message)
 
 devbuf_status cli_empty_env(devbuf_env **out)
 {
-    return devbuf_env_create(&(devbuf_env_options){sizeof(devbuf_env_options), log_warning}, out);
+    return devbuf_env_create(&(devbuf_env_options){.struct_size = sizeof(devbuf_env_options), .log = log_warning}, out);
 }
 
 devbuf_status cli_load_plugin(devbuf_env *env, const char *file)

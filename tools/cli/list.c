@@ -2,25 +2,26 @@
 #include "cli.h"
 
 /* What a device without the ability does instead. */
-typedef enum lack { FALLS_BACK, UNAVAILABLE } lack;
+typedef enum when_absent { FALLS_BACK, UNAVAILABLE } when_absent;
 
 static const struct {
     uint64_t bit;
     const char *name;
-    lack otherwise;
+    when_absent otherwise;
 } abilities[] = {
-    {DEVBUF_CAN_ALLOC_HOST, "alloc_host", FALLS_BACK},
-    {DEVBUF_CAN_REGISTER_HOST, "register_host", FALLS_BACK},
-    {DEVBUF_CAN_FILL, "fill", FALLS_BACK},
-    {DEVBUF_CAN_COPY, "copy", FALLS_BACK},
-    {DEVBUF_CAN_COPY_ROWS, "copy_rows", FALLS_BACK},
-    {DEVBUF_CAN_COPY_PEER, "copy_peer", FALLS_BACK},
-    {DEVBUF_CAN_STREAM, "stream", FALLS_BACK},
-    {DEVBUF_CAN_GROW, "grow", FALLS_BACK},
-    {DEVBUF_CAN_NATIVE, "handles", UNAVAILABLE},
-    {DEVBUF_CAN_WRAP, "wrap", UNAVAILABLE},
-    {DEVBUF_CAN_HOST_POINTER, "host_pointer", UNAVAILABLE},
-    {DEVBUF_CAN_SHARE_OBJECTS, "share_objects", UNAVAILABLE},
+    {.bit = DEVBUF_CAN_ALLOC_HOST, .name = "alloc_host", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_REGISTER_HOST, .name = "register_host", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_FILL, .name = "fill", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_COPY, .name = "copy", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_COPY_ROWS, .name = "copy_rows", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_COPY_PEER, .name = "copy_peer", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_STREAM, .name = "stream", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_GROW, .name = "grow", .otherwise = FALLS_BACK},
+    {.bit = DEVBUF_CAN_NATIVE, .name = "handles", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_ADDRESS, .name = "address", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_WRAP, .name = "wrap", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_HOST_POINTER, .name = "host_pointer", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_SHARE_OBJECTS, .name = "share_objects", .otherwise = UNAVAILABLE},
 };
 
 static json_t *gather_device(const devbuf_device_info *info)
@@ -43,7 +44,7 @@ static json_t *gather_backend(devbuf_env *env, const devbuf_backend_info *backen
     if (devbuf_device_count(env, backend->name, &count) != DEVBUF_OK)
         unavailable = cli_json_text(devbuf_last_error());
     for (uint32_t i = 0; i < count; i++) {
-        devbuf_device_info info = {sizeof info};
+        devbuf_device_info info = {.struct_size = sizeof info};
         if (devbuf_device_describe(env, backend->name, i, &info) == DEVBUF_OK)
             json_array_append_new(devices, gather_device(&info));
         else
@@ -57,10 +58,10 @@ static json_t *gather_backend(devbuf_env *env, const devbuf_backend_info *backen
 static json_t *gather(devbuf_env *env)
 {
     json_t *backends = json_array(), *failures = json_array();
-    devbuf_backend_info backend = {sizeof backend};
+    devbuf_backend_info backend = {.struct_size = sizeof backend};
     for (size_t i = 0; devbuf_env_get_backend(env, i, &backend) == DEVBUF_OK; i++)
         json_array_append_new(backends, gather_backend(env, &backend));
-    devbuf_failed_plugin failure = {sizeof failure};
+    devbuf_failed_plugin failure = {.struct_size = sizeof failure};
     for (size_t i = 0; devbuf_env_get_failed_plugin(env, i, &failure) == DEVBUF_OK; i++)
         json_array_append_new(failures, json_pack("{so so}", "file", cli_json_text(failure.file), "reason",
                                                   cli_json_text(failure.reason)));
@@ -139,10 +140,10 @@ static void print_listing(const json_t *listing)
 
 int cli_list(int argc, char **argv)
 {
-    cli_common common =
-        cli_parse(argc, argv,
-                  &(cli_syntax){"Shows each backend and its devices, what they do natively and what falls back to the\n"
-                                "core, and each plugin that failed to load."});
+    cli_common common = cli_parse(
+        argc, argv,
+        &(cli_syntax){.about = "Shows each backend and its devices, what they do natively and what falls back to the\n"
+                               "core, and each plugin that failed to load."});
     devbuf_env *env = NULL;
     if (cli_empty_env(&env) != DEVBUF_OK)
         return cli_fail_last_error();

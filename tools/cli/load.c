@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, WIDEST_NAME_COLUMN = 64 };
+enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, MAX_NAME_WIDTH = 64 };
 
 typedef struct job {
     const char *file, *spec;
@@ -26,7 +26,7 @@ typedef struct job {
 
 static devbuf_tensor_info tensor_at(const job *load, size_t i)
 {
-    devbuf_tensor_info tensor = {sizeof tensor};
+    devbuf_tensor_info tensor = {.struct_size = sizeof tensor};
     devbuf_weights_get_tensor(load->weights, load->indices[i], &tensor);
     return tensor;
 }
@@ -81,7 +81,7 @@ static int load_tensors(job *load, const cli_common *common)
     if (!device)
         return CLI_FAILED;
     load->device.struct_size = sizeof load->device;
-    devbuf_weights_options options = {sizeof options, show_progress, load};
+    devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = show_progress, .user = load};
     devbuf_status status = devbuf_device_get_info(device, &load->device);
     load->started = cli_seconds();
     if (status == DEVBUF_OK)
@@ -120,7 +120,7 @@ static void print_table(const job *load)
     size_t width = 0;
     for (size_t i = 0; i < load->count; i++) {
         size_t name_width = cli_text_width(tensor_at(load, i).name);
-        if (name_width > width && name_width <= WIDEST_NAME_COLUMN)
+        if (name_width > width && name_width <= MAX_NAME_WIDTH)
             width = name_width;
     }
     for (size_t i = 0; i < load->count; i++) {
@@ -162,7 +162,7 @@ static bool print_members(json_t *object)
     return printed;
 }
 
-/* A tensor at a time, since Jansson's tree of a large model would outweigh all else on the host. */
+/* Prints one tensor at a time, because Jansson's tree of a whole model would take a kilobyte for each. */
 static int print_json(const job *load)
 {
     putchar('{');
@@ -181,17 +181,22 @@ static int print_json(const job *load)
         putchar('}');
     }
     puts("]}");
-    return printed ? CLI_OK : cli_fail("cannot write the JSON");
+    return printed || ferror(stdout) ? cli_flush() : cli_fail("out of memory for the JSON result");
 }
 
 int cli_load(int argc, char **argv)
 {
     job load = {0};
     const cli_option options[] = {
-        {"device", "SPEC", "where to load, as cuda:0; needed unless --list is given", .text = &load.spec},
-        {"checksum", NULL, "read each tensor back from the device and show its CRC-32", .flag = &load.checksum},
-        {"tensor", "NAME", "only this tensor; may be repeated", .values = &load.names},
-        {"list", NULL, "check the files and list the tensors, but load nothing", .flag = &load.list},
+        {.name = "device",
+         .value_name = "SPEC",
+         .help = "where to load, as cuda:0; needed unless --list is given",
+         .text = &load.spec},
+        {.name = "checksum",
+         .help = "read each tensor back from the device and show its CRC-32",
+         .flag = &load.checksum},
+        {.name = "tensor", .value_name = "NAME", .help = "only this tensor; may be repeated", .values = &load.names},
+        {.name = "list", .help = "check the files and list the tensors, but load nothing", .flag = &load.list},
         {0},
     };
     const cli_syntax syntax = {

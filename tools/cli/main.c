@@ -1,28 +1,28 @@
 /* The `devbuf` command: finds the subcommand and runs it. */
 #include "cli.h"
 
-#include <errno.h>
+#include <string.h>
 
 static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
     const char *left_out_by; /* the Meson option, where this build lacks the command */
 } commands[] = {
-    {"list", "show backends, devices and plugins that failed (the default)", cli_list},
-    {"check", "run the conformance suite on a device", cli_check},
-    {"bench", "measure latency and bandwidth by size", cli_bench},
-    {"replay", "run an allocation trace on a pool", cli_replay},
+    {.name = "list", .summary = "show backends, devices and plugins that failed (the default)", .run = cli_list},
+    {.name = "check", .summary = "run the conformance suite on a device", .run = cli_check},
+    {.name = "bench", .summary = "measure latency and bandwidth by size", .run = cli_bench},
+    {.name = "replay", .summary = "run an allocation trace on a pool", .run = cli_replay},
 #ifdef DEVBUF_HAVE_WEIGHTS
-    {"load", "load a safetensors or GGUF file onto a device", cli_load},
+    {.name = "load", .summary = "load a safetensors or GGUF file onto a device", .run = cli_load},
 #else
-    {"load", .left_out_by = "weights"},
+    {.name = "load", .left_out_by = "weights"},
 #endif
 #ifdef DEVBUF_HAVE_REMOTE
-    {"keygen", "make a key file for remote devices", cli_keygen},
-    {"serve", "offer devices to other processes and machines", cli_serve},
+    {.name = "keygen", .summary = "make a key file for remote devices", .run = cli_keygen},
+    {.name = "serve", .summary = "offer devices to other processes and machines", .run = cli_serve},
 #else
-    {"keygen", .left_out_by = "remote"},
-    {"serve", .left_out_by = "remote"},
+    {.name = "keygen", .left_out_by = "remote"},
+    {.name = "serve", .left_out_by = "remote"},
 #endif
 };
 
@@ -87,9 +87,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int status = dispatch(argc, argv);
-    errno = 0;
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return cli_fail("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
-    return status;
+    cli_output_init();
+    const int status = dispatch(argc, argv);
+    return cli_flush() == CLI_OK ? status : CLI_FAILED;
 }

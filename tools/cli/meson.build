@@ -1,5 +1,6 @@
 # The pool's tests and benchmarks read traces too.
-trace_reader = declare_dependency(sources: files('trace.c'), include_directories: include_directories('.'))
+trace_reader = declare_dependency(sources: files('trace.c'),
+  include_directories: [include_directories('.', '../../libs'), core_include])
 
 wants_cli = get_option('cli').require(jansson.found(), error_message: 'Jansson was not found')
 if wants_cli.disabled()

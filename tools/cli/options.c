@@ -1,8 +1,11 @@
-/* Reads a subcommand's arguments from its cli_syntax, which also makes its --help. */
-#include "cli.h"
+#include "options.h"
 
+#include "output.h"
+
+#include <devbuf/size.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_OPTIONS = 32 };
 
@@ -129,12 +132,15 @@ cli_common cli_parse(int argc, char **argv, const cli_syntax *syntax)
     cli_common common = {0};
     bool help = false, options_ended = false;
     const cli_option shared[] = {
-        {"plugin", "FILE", "also load this plugin; may be repeated", .values = &common.plugins},
-        {"json", NULL, "print the result as one line of JSON", .flag = &common.json},
-        {"help", NULL, "print this help", .flag = &help},
+        {.name = "plugin",
+         .value_name = "FILE",
+         .help = "also load this plugin; may be repeated",
+         .values = &common.plugins},
+        {.name = "json", .help = "print the result as one line of JSON", .flag = &common.json},
+        {.name = "help", .help = "print this help", .flag = &help},
         {0},
     };
-    parser p = {argv[0], syntax};
+    parser p = {.command = argv[0], .syntax = syntax};
     add_options(&p, syntax->options);
     p.own_count = p.option_count;
     add_options(&p, shared);
@@ -151,7 +157,7 @@ cli_common cli_parse(int argc, char **argv, const cli_syntax *syntax)
     }
     if (status == CLI_OK && help) {
         print_help(&p);
-        exit(fflush(stdout) == 0 ? CLI_OK : CLI_FAILED);
+        exit(cli_flush());
     }
     if (status != CLI_OK || check_complete(&p) != CLI_OK)
         exit(CLI_USAGE);

@@ -1,10 +1,14 @@
-/* Errors, progress and JSON. Text from files, drivers and peers leaves through here, and stays text. */
-#include "cli.h"
+#include "output.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* The length of the UTF-8 character that starts `bytes`, or 0 if none does. Jansson is the judge. */
+/* The length of the UTF-8 character that starts `bytes`, or 0 if none does. Jansson does the validation. */
 static size_t character_length(const char *bytes, size_t size)
 {
     unsigned char first = (unsigned char)*bytes;
@@ -17,8 +21,8 @@ static size_t character_length(const char *bytes, size_t size)
     return length;
 }
 
-/* C0 and C1 codes, the separators and direction overrides U+2028 to U+202E and U+2066 to U+2069, and U+FFFE and
- * U+FFFF, which XML forbids. */
+/* True for what is not safe to print: C0 and C1 codes, the separators and direction overrides U+2028 to U+202E and
+ * U+2066 to U+2069, and U+FFFE and U+FFFF, which XML forbids. */
 static bool is_control(const unsigned char *c, size_t length)
 {
     if (length == 1)
@@ -29,7 +33,7 @@ static bool is_control(const unsigned char *c, size_t length)
     return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) || code >= 0xfffe;
 }
 
-/* Only counts the characters if `stream` is NULL. */
+/* Returns the number of characters written. With a NULL `stream`, it only counts them. */
 static size_t write_text(FILE *stream, const char *text)
 {
     size_t width = 0;
@@ -153,5 +157,59 @@ int cli_print_json(json_t *value)
     cli_progress(NULL);
     int failed = json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     json_decref(value);
-    return failed || putchar('\n') == EOF || fflush(stdout) != 0 ? CLI_FAILED : CLI_OK;
+    putchar('\n');
+    return failed && !ferror(stdout) ? cli_fail("out of memory for the JSON result") : cli_flush();
+}
+
+void cli_output_init(void)
+{
+    /* If a standard descriptor is closed, the next file or socket to be opened gets its number, and with it the output.
+     * /dev/null takes the number instead, opened the wrong way round so that using it still fails. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            exit(cli_fail("descriptor %d is closed, and /dev/null cannot take its place", fd));
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int cli_flush(void)
+{
+    static bool reported;
+    errno = 0;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return CLI_OK;
+    if (!reported)
+        cli_fail("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
+    reported = true;
+    return CLI_FAILED;
+}
+
+/* Returns 0 or an errno value. */
+static int overwrite(int fd, const char *bytes, size_t size)
+{
+    struct stat before;
+    if (fstat(fd, &before) != 0)
+        return errno;
+    const bool is_regular = S_ISREG(before.st_mode);
+    const int error = is_regular ? posix_fallocate(fd, 0, (off_t)size) : 0;
+    if (error == ENOSPC || error == EDQUOT || error == EFBIG)
+        return ftruncate(fd, before.st_size) == 0 ? error : errno; /* it may have got part of the space */
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = write(fd, bytes + done, size - done);
+        if (written < 0)
+            return errno;
+        done += (size_t)written;
+    }
+    return is_regular && ftruncate(fd, (off_t)size) != 0 ? errno : 0;
+}
+
+int cli_write_file(const char *path, const char *bytes, size_t size)
+{
+    const bool is_new = lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
+    const int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (is_new ? O_EXCL : 0), 0666);
+    int error = fd < 0 ? errno : overwrite(fd, bytes, size);
+    if (fd >= 0 && close(fd) != 0 && !error)
+        error = errno;
+    if (fd >= 0 && error && is_new)
+        unlink(path);
+    return error ? cli_fail("cannot write %s: %s", path, strerror(error)) : CLI_OK;
 }

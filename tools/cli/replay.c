@@ -3,7 +3,6 @@
 #include "cli.h"
 #include "trace.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -29,7 +28,7 @@ typedef struct replay {
 
 static devbuf_pool_stats stats_of(devbuf_pool *pool)
 {
-    devbuf_pool_stats stats = {sizeof stats};
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
     devbuf_pool_get_stats(pool, &stats);
     return stats;
 }
@@ -50,7 +49,7 @@ static devbuf_status run_events(replay *r, size_t first, size_t end)
     return DEVBUF_OK;
 }
 
-static void release_survivors(replay *r)
+static void release_remaining(replay *r)
 {
     for (uint32_t slot = 0; slot < r->trace.slot_count; slot++) {
         devbuf_buffer_release(r->blocks[slot]);
@@ -70,7 +69,7 @@ static devbuf_status run_cold(replay *r)
         }
     }
     r->cold = stats_of(r->pool);
-    release_survivors(r);
+    release_remaining(r);
     return status;
 }
 
@@ -85,7 +84,7 @@ static devbuf_status run_warm(replay *r)
         times[passes] = cli_seconds() - start;
         if (passes == 0)
             r->warm_allocations = stats_of(r->pool).backend_allocations - r->cold.backend_allocations;
-        release_survivors(r);
+        release_remaining(r);
     } while (++passes < WARM_PASSES && status == DEVBUF_OK && cli_seconds() < deadline);
     r->ns_per_event = cli_median(times, passes) * 1e9 / (double)r->trace.event_count;
     return status == DEVBUF_OK ? status : devbuf_fail(status, "in a pass after the first: %s", devbuf_last_error());
@@ -93,7 +92,8 @@ static devbuf_status run_warm(replay *r)
 
 static devbuf_status run(replay *r, devbuf_device *device)
 {
-    devbuf_pool_options options = {sizeof options, .limit = r->limit, .flags = r->slabs ? DEVBUF_POOL_SLABS : 0};
+    devbuf_pool_options options = {
+        .struct_size = sizeof options, .limit = r->limit, .flags = r->slabs ? DEVBUF_POOL_SLABS : 0};
     r->info.struct_size = sizeof r->info;
     r->blocks = calloc((size_t)r->trace.slot_count + 1, sizeof *r->blocks);
     if (!r->blocks)
@@ -122,13 +122,15 @@ static int write_picture(const replay *r)
     char title[1024];
     const char *slash = strrchr(r->path, '/');
     snprintf(title, sizeof title, "%s on %s, %s", slash ? slash + 1 : r->path, r->info.spec, layout_name(r));
-    FILE *svg = fopen(r->svg_path, "we");
-    if (svg) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *svg = open_memstream(&text, &size);
+    if (svg)
         chart_write(&r->picture, title, svg);
-        if ((ferror(svg) | fclose(svg)) == 0)
-            return CLI_OK;
-    }
-    return cli_fail("cannot write %s: %s", r->svg_path, strerror(errno));
+    const bool drawn = svg && (ferror(svg) | fclose(svg)) == 0;
+    const int status = drawn ? cli_write_file(r->svg_path, text, size) : cli_fail("out of memory for the picture");
+    free(text);
+    return status;
 }
 
 static int report(const replay *r, bool json)
@@ -155,6 +157,13 @@ static int report(const replay *r, bool json)
     return CLI_OK;
 }
 
+static int write_results(const replay *r, bool json)
+{
+    /* The picture goes first, because printing ends the process if the reader of a pipe has gone. */
+    const int picture_status = r->svg_path ? write_picture(r) : CLI_OK;
+    return report(r, json) == CLI_OK ? picture_status : CLI_FAILED;
+}
+
 static bool same_file(const char *first, const char *second)
 {
     struct stat a, b;
@@ -166,17 +175,24 @@ int cli_replay(int argc, char **argv)
 {
     replay r = {0};
     const cli_option options[] = {
-        {"device", "SPEC", "the device whose memory the pool takes", .text = &r.spec, .required = true},
-        {"slabs", NULL, "use slabs even where one address range could grow", .flag = &r.slabs},
-        {"limit", "SIZE", "the most that the pool may reserve", .size = &r.limit},
-        {"svg", "FILE", "draw live and reserved memory over time", .text = &r.svg_path},
+        {.name = "device",
+         .value_name = "SPEC",
+         .help = "the device whose memory the pool takes",
+         .text = &r.spec,
+         .required = true},
+        {.name = "slabs", .help = "use slabs even where one address range could grow", .flag = &r.slabs},
+        {.name = "limit", .value_name = "SIZE", .help = "the most that the pool may reserve", .size = &r.limit},
+        {.name = "svg", .value_name = "FILE", .help = "draw live and reserved memory over time", .text = &r.svg_path},
         {0},
     };
     cli_common common = cli_parse(
         argc, argv,
-        &(cli_syntax){"Runs an allocation trace on a pool, and reports its memory and speed. A trace has one event a\n"
-                      "line, \"a ID BYTES\" or \"f ID\"; # starts a comment. TRACE may be - for standard input.",
-                      "TRACE", &r.path, .options = options});
+        &(cli_syntax){
+            .about = "Runs an allocation trace on a pool, and reports its memory and speed. A trace has one event a\n"
+                     "line, \"a ID BYTES\" or \"f ID\"; # starts a comment. TRACE may be - for standard input.",
+            .operand_name = "TRACE",
+            .operand = &r.path,
+            .options = options});
     r.path = strcmp(r.path, "-") == 0 ? "/dev/stdin" : r.path;
     if (r.svg_path && same_file(r.path, r.svg_path))
         return cli_usage_error("replay", "--svg %s would overwrite the trace", r.svg_path);
@@ -184,13 +200,15 @@ int cli_replay(int argc, char **argv)
         return cli_fail_last_error();
     if (r.trace.event_count == 0)
         cli_fail("warning: %s has no events", r.path);
+    if (r.trace.maybe_torn_line)
+        cli_fail("warning: %s: line %u has no line end; it is replayed as it stands, but if a crash or a full disk cut "
+                 "the recording short, its last number may be incomplete",
+                 r.path, r.trace.maybe_torn_line);
 
     devbuf_device *device = cli_open(&common, r.spec);
     int status = CLI_FAILED;
     if (device)
-        status = run(&r, device) == DEVBUF_OK ? report(&r, common.json) : cli_fail_last_error();
-    if (status == CLI_OK && r.svg_path)
-        status = write_picture(&r);
+        status = run(&r, device) == DEVBUF_OK ? write_results(&r, common.json) : cli_fail_last_error();
     devbuf_device_release(device);
     trace_free(&r.trace);
     return status;

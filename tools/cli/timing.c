@@ -1,14 +1,6 @@
-#include "cli.h"
+#include "timing.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-double cli_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static int compare(const void *left, const void *right)
 {

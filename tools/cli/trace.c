@@ -1,8 +1,11 @@
 #include "trace.h"
 
+#include "support/hash.h"
+#include "support/list.h"
+#include "weights/file_kind.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,17 +15,25 @@
 enum { TRACE_VERSION = 1, MAX_LINE = 4096, MAX_FIELDS = 4 };
 
 typedef struct block {
-    uint64_t id, size;
+    dvb_hash_link by_id; /* while it is live */
+    dvb_link link;       /* in the reader's list of live blocks, or of released ones */
+    uint64_t size;
     uint32_t slot, line;
-    struct block *next_spare;
 } block;
 
 typedef struct reader {
     FILE *file;
+    dvb_file_head head; /* read in advance, since a pipe cannot be read twice */
+    size_t head_used;
+
     uint32_t line;
     char text[MAX_LINE + 1];
-    void *live;    /* a search tree of blocks, by id */
-    block *spares; /* released blocks, whose slots are free */
+    bool ended_in_cr;
+    bool at_end;          /* the file ended this line, and no line end did */
+    bool has_pool_header; /* the first line is the one that a pool writes */
+
+    dvb_hash ids;
+    dvb_list live, released; /* a released block is used again, and with it its slot */
     uint64_t live_bytes;
     size_t capacity;
     trace result;
@@ -33,22 +44,29 @@ static devbuf_status out_of_memory(void)
     return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of memory for the trace");
 }
 
+static int next_byte(reader *r)
+{
+    return r->head_used < r->head.size ? (unsigned char)r->head.bytes[r->head_used++] : getc_unlocked(r->file);
+}
+
 /* Reads up to LF, CRLF or CR into `text`. */
 static devbuf_status read_line(reader *r)
 {
+    int c = next_byte(r);
+    if (c == '\n' && r->ended_in_cr)
+        c = next_byte(r);
     size_t length = 0;
-    int c;
-    while ((c = getc_unlocked(r->file)) != EOF && c != '\n' && c != '\r') {
+    for (; c != EOF && c != '\n' && c != '\r'; c = next_byte(r)) {
         if (c == '\0')
-            return devbuf_fail(DEVBUF_ERR_FORMAT, "a NUL byte; a trace is text in ASCII or UTF-8, not UTF-16");
+            return devbuf_fail(DEVBUF_ERR_FORMAT, "a NUL byte; a trace is text, so this file is binary or damaged");
         if (length == MAX_LINE)
             return devbuf_fail(DEVBUF_ERR_FORMAT, "longer than %d bytes", MAX_LINE);
         r->text[length++] = (char)c;
     }
     r->text[length] = '\0';
-    if (c == '\r' && (c = getc_unlocked(r->file)) != '\n' && c != EOF)
-        ungetc(c, r->file);
-    return ferror(r->file) ? devbuf_fail(DEVBUF_ERR_IO, "%s", strerror(errno)) : DEVBUF_OK;
+    r->ended_in_cr = c == '\r';
+    r->at_end = c == EOF;
+    return r->at_end && ferror(r->file) ? devbuf_fail(DEVBUF_ERR_IO, "%s", strerror(errno)) : DEVBUF_OK;
 }
 
 static devbuf_status read_number(const char *what, const char *field, uint64_t *out)
@@ -60,12 +78,6 @@ static devbuf_status read_number(const char *what, const char *field, uint64_t *
     return errno ? devbuf_fail(DEVBUF_ERR_FORMAT, "the %s \"%.40s\" does not fit in 64 bits", what, field) : DEVBUF_OK;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = ((const block *)left)->id, b = ((const block *)right)->id;
-    return (a > b) - (a < b);
-}
-
 static devbuf_status add_event(reader *r, const block *b, bool is_release)
 {
     if (r->result.event_count == r->capacity) {
@@ -75,48 +87,49 @@ static devbuf_status add_event(reader *r, const block *b, bool is_release)
             return out_of_memory();
         r->result.events = grown;
     }
-    r->result.events[r->result.event_count++] = (trace_event){b->size, b->slot, r->line, is_release};
+    r->result.events[r->result.event_count++] =
+        (trace_event){.size = b->size, .slot = b->slot, .line = r->line, .is_release = is_release};
     return DEVBUF_OK;
 }
 
 static devbuf_status allocate(reader *r, uint64_t id, uint64_t size)
 {
-    if (!r->spares) {
-        r->spares = calloc(1, sizeof(block));
-        if (!r->spares)
-            return out_of_memory();
-        r->spares->slot = r->result.slot_count++;
-    }
-    block *b = r->spares;
-    *b = (block){id, size, b->slot, r->line, b->next_spare};
-    block **found = tsearch(b, &r->live, compare_ids);
-    if (!found)
-        return out_of_memory();
-    if (*found != b)
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "id %" PRIu64 " is still allocated, from line %u", id, (*found)->line);
-    r->spares = b->next_spare;
-
+    dvb_hash_link *same_id = dvb_hash_find(&r->ids, id);
+    if (same_id)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "id %" PRIu64 " is still allocated, from line %u", id,
+                           DVB_CONTAINER(same_id, block, by_id)->line);
     if (__builtin_add_overflow(r->live_bytes, size, &r->live_bytes))
         return devbuf_fail(DEVBUF_ERR_FORMAT, "the live bytes no longer fit in 64 bits");
-    if (r->live_bytes > r->result.peak_live_bytes)
-        r->result.peak_live_bytes = r->live_bytes;
+    r->result.peak_live_bytes = dvb_max(r->result.peak_live_bytes, r->live_bytes);
+
+    block *b = DVB_ITEM(dvb_list_pop(&r->released), block, link);
+    if (!b) {
+        b = malloc(sizeof *b);
+        if (!b)
+            return out_of_memory();
+        b->slot = r->result.slot_count++;
+    }
+    b->size = size;
+    b->line = r->line;
+    dvb_list_append(&r->live, &b->link);
+    dvb_hash_grow(&r->ids);
+    dvb_hash_insert(&r->ids, &b->by_id, id);
     return add_event(r, b, false);
 }
 
 static devbuf_status release(reader *r, uint64_t id)
 {
-    block **found = tfind(&(block){id}, &r->live, compare_ids);
+    dvb_hash_link *found = dvb_hash_remove(&r->ids, id);
     if (!found)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "id %" PRIu64 " is not allocated, or is already freed", id);
-    block *b = *found;
-    tdelete(b, &r->live, compare_ids);
-    b->next_spare = r->spares;
-    r->spares = b;
+    block *b = DVB_CONTAINER(found, block, by_id);
+    dvb_list_remove(&r->live, &b->link);
+    dvb_list_insert_after(&r->released, NULL, &b->link);
     r->live_bytes -= b->size;
     return add_event(r, b, true);
 }
 
-/* Gives MAX_FIELDS if there are that many or more. */
+/* Cuts `text` at its blanks, and returns the number of fields. It stops counting at MAX_FIELDS. */
 static size_t split(char *text, char *fields[MAX_FIELDS])
 {
     size_t count = 0;
@@ -157,43 +170,69 @@ static devbuf_status read_event(reader *r, char *text)
 
 static devbuf_status read_next(reader *r)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (++r->line > INT32_MAX)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "too many lines");
     devbuf_status status = read_line(r);
     if (status != DEVBUF_OK)
         return status;
 
-    char *text = r->text;
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    char *text = (char *)dvb_skip_bom(r->text);
     text += strspn(text, BLANKS);
+    r->has_pool_header |= r->line == 1 && strcmp(text, "# devbuf trace 1") == 0;
     if (*text == '#')
         return read_comment(text + 1);
+    if (!*text)
+        return DEVBUF_OK;
+
+    /* A pool ends every line that it writes, unless a crash or a full disk stops it. People often leave out the last
+     * line end, so its absence is no error by itself. */
+    if (r->at_end && r->has_pool_header && !strchr(text, '#'))
+        r->result.maybe_torn_line = r->line;
     text[strcspn(text, "#")] = '\0';
-    return *text ? read_event(r, text) : DEVBUF_OK;
+    return read_event(r, text);
+}
+
+/* Puts the file and the line before the last error. If the file is no trace at all, it says what the file is. */
+static devbuf_status explain_failure(const reader *r, devbuf_status status, const char *path)
+{
+    const dvb_file_kind kind = dvb_file_kind_of(&r->head);
+    if (status == DEVBUF_ERR_FORMAT && kind != DVB_FILE_UNKNOWN)
+        return devbuf_fail(
+            status, "%s: not a trace, which is text with lines \"a ID BYTES\" and \"f ID\": this is %s%s", path,
+            dvb_file_kind_text(kind), kind == DVB_FILE_PICKLE ? ", as a PyTorch memory snapshot is" : "");
+    const bool is_torn = status == DEVBUF_ERR_FORMAT && r->result.maybe_torn_line;
+    return devbuf_fail(status, "%s: line %u: %s%s", path, r->line, devbuf_last_error(),
+                       is_torn ? "; this last line has no line end, so a crash or a full disk may have cut it short: "
+                                 "delete it to replay the rest"
+                               : "");
+}
+
+static void free_blocks(dvb_list *blocks)
+{
+    while (blocks->first)
+        free(DVB_ITEM(dvb_list_pop(blocks), block, link));
 }
 
 devbuf_status trace_read(const char *path, trace *out)
 {
     *out = (trace){0};
-    reader r = {fopen(path, "re")};
+    reader r = {.file = fopen(path, "re")};
     if (!r.file)
         return devbuf_fail(errno == ENOENT ? DEVBUF_ERR_NOT_FOUND : DEVBUF_ERR_IO, "%s: %s", path, strerror(errno));
 
+    r.head.size = fread(r.head.bytes, 1, DVB_HEAD_BYTES, r.file);
     devbuf_status status = DEVBUF_OK;
-    while (status == DEVBUF_OK && !feof(r.file))
+    while (status == DEVBUF_OK && !r.at_end)
         status = read_next(&r);
 
     fclose(r.file);
-    tdestroy(r.live, free);
-    for (block *next; r.spares; r.spares = next) {
-        next = r.spares->next_spare;
-        free(r.spares);
-    }
+    dvb_hash_deinit(&r.ids);
+    free_blocks(&r.live);
+    free_blocks(&r.released);
     if (status != DEVBUF_OK) {
+        explain_failure(&r, status, path);
         trace_free(&r.result);
-        return devbuf_fail(status, "%s: line %u: %s", path, r.line, devbuf_last_error());
+        return status;
     }
     *out = r.result;
     return DEVBUF_OK;

@@ -42,7 +42,9 @@ const outcome *run_devbuf(int status, const char *output_file, const char *const
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
-    if (output_file)
+    if (output_file && !*output_file)
+        posix_spawn_file_actions_addclose(&actions, STDOUT_FILENO);
+    else if (output_file)
         posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_file, O_WRONLY, 0);
     pid_t child = 0;
     assert_int_equal(posix_spawn(&child, setting("DEVBUF_TEST_CLI"), &actions, NULL, (char **)argv, environ), 0);
@@ -119,14 +121,14 @@ const char *scratch_file(const char *content, size_t size)
         int fd;
         char path[32];
     } files[2];
-    static size_t turn;
-    turn = !turn;
-    if (files[turn].fd)
-        close(files[turn].fd);
-    files[turn].fd = memfd_create("scratch", 0);
-    assert_int_equal(write(files[turn].fd, content, size), size);
-    snprintf(files[turn].path, sizeof files->path, "/proc/self/fd/%d", files[turn].fd);
-    return files[turn].path;
+    static size_t current;
+    current = !current;
+    if (files[current].fd)
+        close(files[current].fd);
+    files[current].fd = memfd_create("scratch", 0);
+    assert_int_equal(write(files[current].fd, content, size), size);
+    snprintf(files[current].path, sizeof files->path, "/proc/self/fd/%d", files[current].fd);
+    return files[current].path;
 }
 
 const char *read_file(const char *path)

@@ -17,7 +17,8 @@ typedef struct outcome {
 #define devbuf(status, ...) run_devbuf(status, NULL, (const char *[]){"devbuf", __VA_ARGS__, NULL})
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
 
-/* `output_file` takes the place of standard output, if it is not NULL. */
+/* `output_file` takes the place of standard output, if it is not NULL; "" leaves that closed. A negative `status` is
+ * the signal that must end the command. */
 const outcome *run_devbuf(int status, const char *output_file, const char *const *argv);
 void check_contains(const char *text, const char *part, const char *file, int line);
 

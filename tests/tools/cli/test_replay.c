@@ -2,7 +2,9 @@
 #include "run.h"
 #include "trace.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define FILE_OF(text) scratch_file(text, sizeof(text) - 1)
@@ -10,8 +12,9 @@
 
 static void assert_is_the_clean_trace(const char *path)
 {
-    static const trace_event expected[] = {{1000, 0}, {300, 1}, {1000, 0, .is_release = 1},
-                                           {0, 0},    {200, 2}, {200, 2, .is_release = 1}};
+    static const trace_event expected[] = {
+        {.size = 1000, .slot = 0}, {.size = 300, .slot = 1}, {.size = 1000, .slot = 0, .is_release = 1},
+        {.size = 0, .slot = 0},    {.size = 200, .slot = 2}, {.size = 200, .slot = 2, .is_release = 1}};
     trace read;
     assert_ok(trace_read(path, &read));
     assert_int_equal(read.event_count, 6);
@@ -77,6 +80,74 @@ static void what_is_no_trace_is_refused(void **state)
     assert_refused("/nonexistent.trace", DEVBUF_ERR_NOT_FOUND, "/nonexistent.trace");
 }
 
+static void another_format_is_named_for_what_it_is(void **state)
+{
+    (void)state;
+#define BYTES(text) text, sizeof(text) - 1
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *cause;
+    } cases[] = {
+        {BYTES("\x80\4\x95\x2a\0\0\0\0\0\0\0}\x94"), "a Python pickle, as a PyTorch memory snapshot is"},
+        {BYTES("\x80\2}q\0"), "a Python pickle"},
+        {BYTES("PK\3\4\0\0"), "a zip archive"},
+        {BYTES("\x1f\x8b\x08\0"), "decompress it"},
+        {BYTES("BZh91AY&SY"), "decompress it"},
+        {BYTES("\3757zXZ\0"), "decompress it"},
+        {BYTES("\x28\xb5\x2f\xfd\0"), "decompress it"},
+        {BYTES("SQLite format 3\0"), "an SQLite database"},
+        {BYTES("\n{\"traceEvents\": []}"), "this is JSON"},
+        {BYTES("[{\"ph\": \"i\"}]"), "this is JSON"},
+        {BYTES("GGUF\3\0\0\0"), "a GGUF model"},
+        {BYTES("\2\0\0\0\0\0\0\0{}"), "a safetensors model"},
+        {BYTES("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer"},
+        {BYTES("<!DOCTYPE html>"), "HTML"},
+        {BYTES("#\0 \0d\0e\0v\0b\0u\0f\0"), "UTF-16"},
+        {BYTES("\0#\0 \0d\0e\0v\0b\0u\0f"), "UTF-16"},
+        {BYTES("\177ELF\2\1\1\0\0\0"), "line 1: a NUL byte; a trace is text, so this file is binary or damaged"},
+        {BYTES("a 1 5\n\0\0\0\0\0\0\0\0"), "line 2: a NUL byte; a trace is text, so this file is binary or damaged"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_refused(scratch_file(cases[i].bytes, cases[i].size), DEVBUF_ERR_FORMAT, cases[i].cause);
+}
+
+static void trace_cut_inside_a_line_is_never_read_in_silence(void **state)
+{
+    (void)state;
+    static const char whole[] = "# devbuf trace 1\na 1 4096\na 12 512\nf 12\nf 1\n";
+    uint32_t line = 2;
+    for (size_t size = strlen("# devbuf trace 1\n") + 1; size < sizeof whole; size++) {
+        const bool is_whole_line = whole[size - 1] == '\n';
+        trace read;
+        if (trace_read(scratch_file(whole, size), &read) == DEVBUF_OK) {
+            assert_int_equal(read.maybe_torn_line, is_whole_line ? 0 : line);
+        } else {
+            assert_false(is_whole_line);
+            assert_contains(devbuf_last_error(), "may have cut it short");
+        }
+        trace_free(&read);
+        line += is_whole_line;
+    }
+
+    /* Once the disk has room again, the next line is joined to the torn one. */
+    assert_refused(FILE_OF("# devbuf trace 1\na 1 40f 1\n"), DEVBUF_ERR_FORMAT, "line 2");
+    assert_refused(FILE_OF("# devbuf trace 1\na 1 5\nf 1a 2 5\n"), DEVBUF_ERR_FORMAT, "line 3");
+}
+
+static void last_line_with_no_line_end_is_replayed(void **state)
+{
+    (void)state;
+    const outcome *run = devbuf(0, "replay", FILE_OF("# devbuf trace 1\na 1 4096"), "--device=cpu", "--json");
+    assert_int_equal(number_of(run->json, "peak_live_bytes"), 4096);
+    assert_contains(run->err, "line 2 has no line end");
+
+    /* No pool wrote this one, since it lacks the first line. */
+    run = devbuf(0, "replay", FILE_OF("a 1 4096"), "--device=cpu", "--json");
+    assert_int_equal(number_of(run->json, "peak_live_bytes"), 4096);
+    assert_string_equal(run->err, "");
+}
+
 static void replay_reports_its_figures(void **state)
 {
     (void)state;
@@ -110,7 +181,7 @@ static void replay_runs_what_a_pool_recorded(void **state)
     (void)state;
     devbuf_env *env = make_env();
     devbuf_device *device = open_device(env, "cpu");
-    devbuf_pool_options options = {sizeof options, .trace_file = FILE_OF("")};
+    devbuf_pool_options options = {.struct_size = sizeof options, .trace_file = FILE_OF("")};
     devbuf_pool *pool = NULL;
     devbuf_buffer *first = NULL, *second = NULL;
     assert_ok(devbuf_pool_create(device, &options, &pool));
@@ -170,18 +241,61 @@ static void picture_never_costs_a_file(void **state)
     assert_contains(devbuf(1, "replay", path, "--device", "cpu", "--svg", "/dev/full")->err, "cannot write /dev/full");
 }
 
+static void picture_that_does_not_fit_leaves_the_old_file_or_none(void **state)
+{
+    (void)state;
+    char folder[] = "/tmp/devbuf-replay-XXXXXX", fresh[64];
+    assert_non_null(mkdtemp(folder));
+    snprintf(fresh, sizeof fresh, "%s/new.svg", folder);
+    const char *path = FILE_OF(CLEAN), *old = FILE_OF("the old picture");
+
+    /* A limit on the size of files stands in for a full disk. */
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){.rlim_cur = 1000, .rlim_max = usual.rlim_max}), 0);
+    devbuf(1, "replay", path, "--device=cpu", "--svg", fresh);
+    const outcome *run = devbuf(1, "replay", path, "--device=cpu", "--svg", old);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+
+    assert_contains(run->err, "File too large");
+    assert_contains(run->out, "peak live");
+    assert_string_equal(read_file(old), "the old picture");
+    assert_int_equal(rmdir(folder), 0);
+}
+
+static void pipe_with_no_reader_ends_the_command_quietly_after_the_picture(void **state)
+{
+    (void)state;
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    close(ends[0]);
+    char output[32];
+    snprintf(output, sizeof output, "/proc/self/fd/%d", ends[1]);
+    signal(SIGPIPE, SIG_DFL);
+    const char *path = FILE_OF(CLEAN), *picture = FILE_OF("");
+    const char *argv[] = {"devbuf", "replay", path, "--device=cpu", "--json", "--svg", picture, NULL};
+    assert_string_equal(run_devbuf(-SIGPIPE, output, argv)->err, "");
+    close(ends[1]);
+    assert_contains(read_file(picture), "</svg>\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(trace_reads_the_same_however_it_was_saved),
         cmocka_unit_test(bad_line_is_named_by_its_number),
         cmocka_unit_test(what_is_no_trace_is_refused),
+        cmocka_unit_test(another_format_is_named_for_what_it_is),
+        cmocka_unit_test(trace_cut_inside_a_line_is_never_read_in_silence),
+        cmocka_unit_test(last_line_with_no_line_end_is_replayed),
         cmocka_unit_test(replay_reports_its_figures),
         cmocka_unit_test(replay_runs_a_trace_from_pytorch),
         cmocka_unit_test(replay_runs_what_a_pool_recorded),
         cmocka_unit_test(replay_names_the_line_that_failed),
         cmocka_unit_test(picture_shows_both_peaks_and_keeps_names_as_text),
         cmocka_unit_test(picture_never_costs_a_file),
+        cmocka_unit_test(picture_that_does_not_fit_leaves_the_old_file_or_none),
+        cmocka_unit_test(pipe_with_no_reader_ends_the_command_quietly_after_the_picture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

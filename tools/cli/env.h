@@ -1,0 +1,25 @@
+/* The environment and the devices that a subcommand works on. */
+#ifndef TOOLS_CLI_ENV_H
+#define TOOLS_CLI_ENV_H
+
+#include "options.h"
+
+#include <devbuf/devbuf.h>
+
+/* Makes an environment with each --plugin, then the search path's plugins; its warnings go to standard error.
+ * Prints why and returns NULL if that fails or a --plugin does not load. */
+devbuf_env *cli_env(const cli_common *common);
+
+/* cli_env, then devbuf_device_open; the device holds the environment. Prints why and returns NULL if either fails. */
+devbuf_device *cli_open(const cli_common *common, const char *spec);
+
+/* The separate steps of the two calls above. These leave it to the caller to print an error. If cli_open_in finds no
+ * such device, its error mentions any plugins that failed to load. */
+devbuf_status cli_empty_env(devbuf_env **out);
+devbuf_status cli_load_plugin(devbuf_env *env, const char *file);
+devbuf_status cli_open_in(devbuf_env *env, const char *spec, devbuf_device **out);
+
+/* Opens `spec` with `threshold` in place of its put_threshold and get_threshold. */
+devbuf_status cli_open_with_thresholds(devbuf_env *env, const char *spec, uint64_t threshold, devbuf_device **out);
+
+#endif
