@@ -1,11 +1,13 @@
-/* devbuf check: plans the conformance suite of check/, and reports its outcomes. */
-#include "conformance/plan.h"
+/* devbuf check: plans the conformance suite in tools/conformance, and reports its outcomes. */
+#include "conformance/cases.h"
+#include "conformance/supervisor.h"
 
 #include <stdlib.h>
 
 static const char *const result_names[] = {"passed", "failed", "skipped"};
 
-/* The suite asks for impossible sizes, at which a sanitizer would end the process instead of returning NULL. */
+/* The suite asks for impossible sizes on purpose. By default, a sanitizer's malloc would end the process for those
+ * instead of returning NULL. */
 DEVBUF_API const char *__asan_default_options(void);
 
 __attribute__((no_sanitize("thread"))) const char *__asan_default_options(void) /* it runs before TSan is set up */
@@ -97,7 +99,8 @@ static int report(const check_plan *plan, const check_outcome *outcomes)
         status = cli_print_json(report_json(plan, outcomes, totals));
     else
         report_text(plan, outcomes, totals);
-    fflush(stdout);
+    if (cli_flush() != CLI_OK)
+        status = CLI_FAILED;
     for (size_t i = 0; i < plan->step_count; i++)
         if (outcomes[i].result == CHECK_FAILED)
             return cli_fail("%s failed: %s", plan->steps[i].name, outcomes[i].detail);
@@ -111,16 +114,24 @@ int cli_check(int argc, char **argv)
     static cli_common common;
     cli_values choices = {0};
     const cli_option options[] = {
-        {"case", "TEXT", "run only the cases with this in their name; may be repeated", .values = &choices},
-        {"quick", NULL, "skip the cases past 4 GiB, and use smaller buffers", .flag = &plan.quick},
-        {"timeout", "SECONDS", "how long one call may take before it counts as hung (20)",
+        {.name = "case",
+         .value_name = "TEXT",
+         .help = "run only the cases with this in their name; may be repeated",
+         .values = &choices},
+        {.name = "quick", .help = "skip the cases past 4 GiB, and use smaller buffers", .flag = &plan.quick},
+        {.name = "timeout",
+         .value_name = "SECONDS",
+         .help = "how long one call may take before it counts as hung (20)",
          .number = &plan.timeout_seconds},
         {0},
     };
-    common = cli_parse(argc, argv,
-                       &(cli_syntax){"Runs the conformance suite on a device, in a process of its own, so that a\n"
-                                     "plugin that crashes or hangs is a failed case. Exits with 1 if any case fails.",
-                                     "SPEC", &plan.spec, .options = options});
+    common = cli_parse(
+        argc, argv,
+        &(cli_syntax){.about = "Runs the conformance suite on a device, in a process of its own, so that a\n"
+                               "plugin that crashes or hangs is a failed case. Exits with 1 if any case fails.",
+                      .operand_name = "SPEC",
+                      .operand = &plan.spec,
+                      .options = options});
     if (plan.timeout_seconds == 0)
         return cli_usage_error("check", "--timeout must be at least 1 second");
 

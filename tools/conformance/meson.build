@@ -2,15 +2,16 @@
 conformance_sources = files(
   'callbacks.c',
   'devices.c',
+  'fixture.c',
   'large.c',
   'leaks.c',
   'memory.c',
   'mirror.c',
   'pools.c',
   'queues.c',
-  'rig.c',
   'supervisor.c',
   'transfers.c',
   'usage.c',
+  'verdict.c',
   'worker.c',
 )

@@ -1,6 +1,6 @@
 /* The conformance suite as a list of steps, and the memory through which a worker process reports on them. */
-#ifndef TOOLS_CLI_CHECK_PLAN_H
-#define TOOLS_CLI_CHECK_PLAN_H
+#ifndef TOOLS_CONFORMANCE_PLAN_H
+#define TOOLS_CONFORMANCE_PLAN_H
 
 #include "cli/cli.h"
 
@@ -16,19 +16,15 @@ typedef enum check_way {
     WAYS_ALL = WAY_CALLBACKS | WAYS_OF_CORE
 } check_way;
 
-typedef struct rig rig;
+typedef struct fixture fixture;
 
 typedef struct check_case {
     const char *name;
-    void (*run)(rig *r);
+    void (*run)(fixture *f);
     unsigned ways;
-    bool is_slow;            /* --quick skips it */
-    const char *crash_means; /* set where the contract allows a crash: the case is then skipped, with this text */
+    bool is_slow;              /* --quick skips it */
+    const char *skip_on_crash; /* set where the contract allows a crash: the case is then skipped, with this text */
 } check_case;
-
-/* Each is ended by {0}. */
-extern const check_case callback_cases[], transfer_cases[], memory_cases[], device_cases[], queue_cases[], pool_cases[],
-    leak_cases[], large_cases[];
 
 /* A plan starts with these two steps, has a step for each case and way, and ends with a step that closes all. */
 enum { STEP_LOAD, STEP_OPEN, FIRST_CASE, MAX_STEPS = 160 };
@@ -56,18 +52,12 @@ typedef struct check_outcome {
 } check_outcome;
 
 /* Shared by a worker and its supervisor. */
-typedef struct check_board {
+typedef struct check_progress {
     atomic_size_t steps_done; /* their outcomes are final */
     atomic_uint heartbeat;
     atomic_bool in_long_call; /* gives the call ten times the timeout */
     char doing[256];
     check_outcome outcomes[MAX_STEPS];
-} check_board;
-
-/* Runs the plan in worker processes, and fills an outcome for each step. Fails only if it cannot start one. */
-devbuf_status check_supervise(const check_plan *plan, check_outcome *outcomes);
-
-/* Runs the steps from `steps_done` on, and ends the process after the last or after one that fails. */
-_Noreturn void check_work(const check_plan *plan, check_board *board);
+} check_progress;
 
 #endif

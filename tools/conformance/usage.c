@@ -1,5 +1,7 @@
 #include "usage.h"
 
+#include "support/limits.h"
+
 #include <dirent.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -10,16 +12,16 @@
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 #ifdef HAVE_MALLINFO2
-/* glibc counts the small freed blocks that a thread keeps as in use, so a cache that fills slowly would look like a
- * leak. A full one adds the same to every reading. Other threads' caches are out of reach. */
+/* glibc counts the freed blocks in a thread's cache (tcache) as in use, so a cache that fills slowly would look like a
+ * leak. This fills the calling thread's cache, so that it adds the same amount to every reading. */
 static void fill_thread_cache(void)
 {
-    enum { SMALLEST = 24, LARGEST = 1032, STEP = 16, BLOCKS_A_SIZE = 16 };
-    for (size_t size = SMALLEST; size <= LARGEST; size += STEP) {
-        void *volatile blocks[BLOCKS_A_SIZE];
-        for (size_t i = 0; i < BLOCKS_A_SIZE; i++)
+    enum { MIN_SIZE = 24, MAX_SIZE = 1032, STEP = 16, BLOCKS_PER_SIZE = 16 };
+    for (size_t size = MIN_SIZE; size <= MAX_SIZE; size += STEP) {
+        void *volatile blocks[BLOCKS_PER_SIZE];
+        for (size_t i = 0; i < BLOCKS_PER_SIZE; i++)
             blocks[i] = malloc(size);
-        for (size_t i = 0; i < BLOCKS_A_SIZE; i++)
+        for (size_t i = 0; i < BLOCKS_PER_SIZE; i++)
             free(blocks[i]);
     }
 }
@@ -72,9 +74,8 @@ uint64_t usage_spare_memory(void)
 {
     uint64_t spare = read_figure("/proc/meminfo", "MemAvailable:") * 1024;
 
-    /* In a container, those are the host's figures. */
-    uint64_t limit = read_figure("/sys/fs/cgroup/memory.max", "");
+    /* In a container, /proc/meminfo describes the whole machine. */
+    uint64_t limit = dvb_memory_limit();
     uint64_t used = read_figure("/sys/fs/cgroup/memory.stat", "anon ");
-    uint64_t left = limit > used ? limit - used : 0;
-    return limit && left < spare ? left : spare;
+    return dvb_min(spare, limit - dvb_min(used, limit));
 }

@@ -1,6 +1,6 @@
 /* What this process holds, and what the machine could still give it. A figure that cannot be read is 0. */
-#ifndef TOOLS_CLI_CHECK_USAGE_H
-#define TOOLS_CLI_CHECK_USAGE_H
+#ifndef TOOLS_CONFORMANCE_USAGE_H
+#define TOOLS_CONFORMANCE_USAGE_H
 
 #include <stdint.h>
 

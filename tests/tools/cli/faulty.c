@@ -174,7 +174,13 @@ DEVBUF_PLUGIN(env)
     if (has_fault("refuses_to_load"))
         return devbuf_backend_fail(env, DEVBUF_ERR_DRIVER, "no \033[2J\"luck\"\xff");
 
-    devbuf_callbacks callbacks = {sizeof callbacks, create, destroy, allocate, release, upload, download};
+    devbuf_callbacks callbacks = {.struct_size = sizeof callbacks,
+                                  .create = create,
+                                  .destroy = destroy,
+                                  .malloc = allocate,
+                                  .free = release,
+                                  .memcpy_cpu_to_device = upload,
+                                  .memcpy_device_to_cpu = download};
     devbuf_status status = DEVBUF_INSTALL(env, "faulty", &callbacks);
     add_groups(&callbacks);
     return status == DEVBUF_OK ? DEVBUF_INSTALL(env, "groups", &callbacks) : status;

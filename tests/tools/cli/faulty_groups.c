@@ -18,14 +18,25 @@ static devbuf_status count(devbuf_env *env, void *user, uint32_t *out)
     return has_fault("no_driver") ? devbuf_backend_fail(env, DEVBUF_ERR_UNAVAILABLE, "%s", HOSTILE_NAME) : DEVBUF_OK;
 }
 
+/* The "custom_" variants have a kind of handle that the core does not know, and memory that the CPU cannot reach. */
+static uint32_t handle_kind(void)
+{
+    const bool is_custom =
+        has_fault("custom_handles") || has_fault("custom_addresses") || has_fault("custom_addresses_misaligned");
+    return is_custom ? DEVBUF_NATIVE_FIRST_CUSTOM : DEVBUF_NATIVE_POINTER;
+}
+
 static devbuf_status describe(devbuf_env *env, void *user, uint32_t index, devbuf_device_info *info)
 {
     (void)env, (void)user, (void)index;
     snprintf(info->name, sizeof info->name, "%s", HOSTILE_NAME);
-    info->alignment = has_fault("misaligned") ? 4096 : 8;
+    info->alignment = has_fault("misaligned") || has_fault("custom_addresses_misaligned") ? 4096 : 8;
     info->page_size = PAGE;
-    info->native_kind = DEVBUF_NATIVE_POINTER;
-    info->abilities |= DEVBUF_CAN_HOST_POINTER;
+    info->native_kind = handle_kind();
+    if (handle_kind() == DEVBUF_NATIVE_POINTER)
+        info->abilities |= DEVBUF_CAN_HOST_POINTER;
+    else if (!has_fault("custom_handles"))
+        info->abilities |= DEVBUF_CAN_ADDRESS;
     return DEVBUF_OK;
 }
 
@@ -45,8 +56,9 @@ static void close_device(const devbuf_device *device)
 static devbuf_status describe_memory(void *obj, devbuf_memory_info *info)
 {
     const object *o = obj;
-    info->host = o->bytes + (has_fault("host_pointer_wrong") ? 8 : 0);
-    info->native_kind = DEVBUF_NATIVE_POINTER;
+    if (handle_kind() == DEVBUF_NATIVE_POINTER)
+        info->host = o->bytes + (has_fault("host_pointer_wrong") ? 8 : 0);
+    info->native_kind = handle_kind();
     info->native_handle = (uintptr_t)o->bytes + (has_fault("handle_wrong") ? 8 : 0);
     return DEVBUF_OK;
 }
@@ -54,8 +66,8 @@ static devbuf_status describe_memory(void *obj, devbuf_memory_info *info)
 static devbuf_status wrap(void *obj, const devbuf_device *device, const devbuf_native *native, uint64_t size)
 {
     (void)device;
-    *(object *)obj =
-        (object){(unsigned char *)(uintptr_t)native->handle, size, .is_borrowed = !has_fault("wrap_frees")};
+    *(object *)obj = (object){
+        .bytes = (unsigned char *)(uintptr_t)native->handle, .size = size, .is_borrowed = !has_fault("wrap_frees")};
     return DEVBUF_OK;
 }
 
@@ -143,7 +155,7 @@ static devbuf_status reserve(void *obj, const devbuf_device *device, uint64_t si
     void *pages = mmap(NULL, size + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
         return DEVBUF_ERR_NO_MEMORY;
-    *(object *)obj = (object){pages, size, .is_mapped = true};
+    *(object *)obj = (object){.bytes = pages, .size = size, .is_mapped = true};
     return DEVBUF_OK;
 }
 
@@ -160,11 +172,22 @@ static devbuf_status decommit(void *obj, uint64_t offset, uint64_t size)
 
 void add_groups(devbuf_callbacks *callbacks)
 {
-    static const devbuf_device_ops devices = {sizeof devices, NULL, count, describe, open_device, close_device};
-    static const devbuf_memory_ops memory = {sizeof memory, describe_memory, wrap};
-    static const devbuf_stream_ops streams = {sizeof streams, create_stream, destroy_stream, submit,
-                                              record,         poll_event,    release_event};
-    static const devbuf_range_ops ranges = {sizeof ranges, reserve, commit, decommit};
+    static const devbuf_device_ops devices = {.struct_size = sizeof devices,
+                                              .options = NULL,
+                                              .count = count,
+                                              .describe = describe,
+                                              .open = open_device,
+                                              .close = close_device};
+    static const devbuf_memory_ops memory = {.struct_size = sizeof memory, .describe = describe_memory, .wrap = wrap};
+    static const devbuf_stream_ops streams = {.struct_size = sizeof streams,
+                                              .create = create_stream,
+                                              .destroy = destroy_stream,
+                                              .submit = submit,
+                                              .record = record,
+                                              .poll = poll_event,
+                                              .release_event = release_event};
+    static const devbuf_range_ops ranges = {
+        .struct_size = sizeof ranges, .reserve = reserve, .commit = commit, .decommit = decommit};
     callbacks->devices = &devices;
     callbacks->memory = &memory;
     callbacks->streams = &streams;

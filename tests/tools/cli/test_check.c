@@ -40,6 +40,7 @@ static const fault faults[] = {
     {"exit_in_download", "faulty", "round_trip/queued", "exited, with status 0"},
     {"crash_in_exit", "faulty", "everything_closes", "crashed"},
     {"misaligned", "groups", "allocations_are_aligned", "no multiple of 4096"},
+    {"custom_addresses_misaligned", "groups", "allocations_are_aligned", "no multiple of 4096"},
     {"host_pointer_wrong", "groups", "host_pointer_shows_the_bytes", "wrong bytes"},
     {"handle_wrong", "groups", "native_handles_follow_views", "wrong bytes"},
     {"wrap_frees", "groups", "wrapped_memory_is_shared_and_not_freed", ""},
@@ -121,6 +122,26 @@ static void sound_plugin_with_every_group_passes(void **state)
             assert_case(run, faults[i].failing_case, "passed", "");
 }
 
+static void sound_plugin_with_addresses_of_a_custom_kind_passes(void **state)
+{
+    (void)state;
+    const outcome *run =
+        devbuf(0, "check", "groups", "--json", "--quick", "--plugin", faulty_plugin("custom_addresses"));
+    assert_case(run, "allocations_are_aligned", "passed", "");
+    assert_case(run, "native_handles_follow_views", "passed", "");
+}
+
+static void alignment_is_skipped_where_no_address_can_be_seen(void **state)
+{
+    (void)state;
+    static const char *const backends[] = {"faulty", "groups"};
+    for (size_t i = 0; i < COUNT(backends); i++) {
+        const outcome *run =
+            devbuf(0, "check", backends[i], "--json", "--case=aligned", "--plugin", faulty_plugin("custom_handles"));
+        assert_case(run, "allocations_are_aligned", "skipped", "shows no addresses");
+    }
+}
+
 static void unchecked_ranges_are_allowed(void **state)
 {
     (void)state;
@@ -174,11 +195,14 @@ int main(void)
 {
     struct CMUnitTest found[COUNT(faults)];
     for (size_t i = 0; i < COUNT(faults); i++)
-        found[i] = (struct CMUnitTest){faults[i].name, fault_is_found, .initial_state = (void *)&faults[i]};
+        found[i] = (struct CMUnitTest){
+            .name = faults[i].name, .test_func = fault_is_found, .initial_state = (void *)&faults[i]};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hang_is_a_failed_case_and_ends_the_run),
         cmocka_unit_test(run_goes_on_after_a_crash),
         cmocka_unit_test(sound_plugin_with_every_group_passes),
+        cmocka_unit_test(sound_plugin_with_addresses_of_a_custom_kind_passes),
+        cmocka_unit_test(alignment_is_skipped_where_no_address_can_be_seen),
         cmocka_unit_test(unchecked_ranges_are_allowed),
         cmocka_unit_test(small_devices_pass),
         cmocka_unit_test(plugins_chatter_stays_out_of_the_report),

@@ -88,6 +88,40 @@ static void full_output_is_a_failure(void **state)
     assert_contains(run_devbuf(1, "/dev/full", (const char *[]){"devbuf", "--json", NULL})->err, "cannot write");
 }
 
+static void lost_output_is_reported_once_with_its_cause(void **state)
+{
+    (void)state;
+    const char *trace = scratch_file("a 1 5\n", 6);
+    const char *const commands[][6] = {
+        {"devbuf", "--version"},
+        {"devbuf", "list", "--help"},
+        {"devbuf", "list", "--json"},
+        {"devbuf", "check", "cpu", "--case=description"},
+        {"devbuf", "check", "cpu", "--case=description", "--json"},
+        {"devbuf", "bench", "cpu", "--max-size=64"},
+        {"devbuf", "replay", trace, "--device=cpu", "--json"},
+    };
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        assert_string_equal(run_devbuf(1, "/dev/full", commands[i])->err,
+                            "devbuf: cannot write to standard output: No space left on device\n");
+        assert_string_equal(run_devbuf(1, "", commands[i])->err,
+                            "devbuf: cannot write to standard output: Bad file descriptor\n");
+    }
+}
+
+static void list_shows_whether_handles_are_addresses(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"custom_addresses", "native"}, {"custom_handles", "unsupported"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const json_t *listing = devbuf(0, "list", "--json", "--plugin", faulty_plugin(cases[i][0]))->json;
+        const json_t *devices = array_of(find_in(array_of(listing, "backends"), "name", "groups"), "devices");
+        char *group = json_dumps(array_of(json_array_get(devices, 0), cases[i][1]), 0);
+        assert_contains(group, "\"address\"");
+        free(group);
+    }
+}
+
 static void list_is_the_default(void **state)
 {
     (void)state;
@@ -173,6 +207,8 @@ int main(void)
         cmocka_unit_test(wrong_usage_exits_with_2_and_names_the_cause),
         cmocka_unit_test(common_options_may_come_before_the_command),
         cmocka_unit_test(full_output_is_a_failure),
+        cmocka_unit_test(lost_output_is_reported_once_with_its_cause),
+        cmocka_unit_test(list_shows_whether_handles_are_addresses),
         cmocka_unit_test(list_is_the_default),
         cmocka_unit_test(list_shows_native_abilities_and_fallbacks),
         cmocka_unit_test(list_shows_why_a_plugin_failed),
