@@ -289,6 +289,11 @@ static devbuf_status describe(void *obj, devbuf_memory_info *info)
         info->native_handle = (uintptr_t)object->mem;
         info->native_offset = object->offset;
     }
+    /* The core of devbuf 0.1 passes a smaller struct, without these fields. */
+    if (object->root != object->mem && info->struct_size > offsetof(devbuf_memory_info, parent_offset)) {
+        info->parent_handle = (uintptr_t)object->root;
+        info->parent_offset = object->root_offset;
+    }
     return DEVBUF_OK;
 }
 

@@ -123,6 +123,25 @@ static void rows_between_buffers_on_the_same_host_memory_are_refused_only_if_the
     assert_cl(clReleaseMemObject(tail));
 }
 
+static void a_sub_buffer_on_a_second_device_of_the_context_is_refused_at_enqueue(void **state)
+{
+    const runtime *rt = *state;
+    const devbuf_rows rows = {.width = 8, .count = 2, .dst_pitch = STEP, .src_pitch = STEP};
+    runtime twin = *rt;
+    assert_ok(devbuf_device_adopt(rt->env, device_under_test(), rt->context, rt->id, &twin.device));
+    devbuf_queue *queue = make_queue(rt->device);
+    devbuf_buffer *parent = make_buffer(rt->device, SIZE, 1);
+    devbuf_buffer *part = wrap_sub_buffer(&twin, mem_of(parent), STEP, 0).buffer;
+    assert_fails(devbuf_buffer_copy_rows(part, 0, parent, 0, &rows), DEVBUF_ERR_INVALID, "overlap");
+    assert_fails(devbuf_queue_copy_rows(queue, part, 0, parent, 0, &rows, NULL), DEVBUF_ERR_INVALID, "overlap");
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_has_seed(parent, 1);
+    devbuf_buffer_release(part);
+    devbuf_buffer_release(parent);
+    devbuf_queue_release(queue);
+    devbuf_device_release(twin.device);
+}
+
 static void a_sub_buffer_is_filled_and_copied_to_other_memory_at_its_origin(void **state)
 {
     const runtime *rt = *state;
@@ -165,6 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_between_sub_buffers_and_their_parent_are_refused_only_if_they_overlap),
         cmocka_unit_test(rows_between_buffers_on_the_same_host_memory_are_refused_only_if_they_overlap),
+        cmocka_unit_test(a_sub_buffer_on_a_second_device_of_the_context_is_refused_at_enqueue),
         cmocka_unit_test(a_sub_buffer_is_filled_and_copied_to_other_memory_at_its_origin),
         cmocka_unit_test(a_write_or_read_may_not_overlap_the_host_memory_under_a_cl_mem),
     };
