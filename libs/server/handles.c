@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-static bool grow(handle_table *table)
+static bool grow(server_handles *table)
 {
     uint32_t capacity = table->capacity ? 2 * table->capacity : 64;
-    handle_slot *slots = capacity > table->capacity ? reallocarray(table->slots, capacity, sizeof *slots) : NULL;
+    server_handle_slot *slots = capacity > table->capacity ? reallocarray(table->slots, capacity, sizeof *slots) : NULL;
     if (!slots)
         return false;
     table->slots = slots;
@@ -13,16 +13,16 @@ static bool grow(handle_table *table)
     return true;
 }
 
-bool handles_add(handle_table *table, devbuf_buffer *buffer, uint64_t *handle)
+bool server_handles_add(server_handles *table, devbuf_buffer *buffer, uint64_t *handle)
 {
     if (table->count == table->used) {
         if (table->used == table->capacity && !grow(table))
             return false;
         table->first_free = table->used++;
-        table->slots[table->first_free] = (handle_slot){0};
+        table->slots[table->first_free] = (server_handle_slot){0};
     }
     uint32_t index = table->first_free;
-    handle_slot *slot = &table->slots[index];
+    server_handle_slot *slot = &table->slots[index];
     table->first_free = slot->next_free;
     table->count++;
     slot->buffer = buffer;
@@ -30,23 +30,23 @@ bool handles_add(handle_table *table, devbuf_buffer *buffer, uint64_t *handle)
     return true;
 }
 
-static handle_slot *slot_of(const handle_table *table, uint64_t handle)
+static server_handle_slot *slot_of(const server_handles *table, uint64_t handle)
 {
     handle ^= table->mask;
     uint32_t index = (uint32_t)handle;
-    handle_slot *slot = index < table->used ? &table->slots[index] : NULL;
+    server_handle_slot *slot = index < table->used ? &table->slots[index] : NULL;
     return slot && slot->buffer && slot->generation == handle >> 32 ? slot : NULL;
 }
 
-devbuf_buffer *handles_find(const handle_table *table, uint64_t handle)
+devbuf_buffer *server_handles_find(const server_handles *table, uint64_t handle)
 {
-    const handle_slot *slot = slot_of(table, handle);
+    const server_handle_slot *slot = slot_of(table, handle);
     return slot ? slot->buffer : NULL;
 }
 
-devbuf_buffer *handles_remove(handle_table *table, uint64_t handle)
+devbuf_buffer *server_handles_remove(server_handles *table, uint64_t handle)
 {
-    handle_slot *slot = slot_of(table, handle);
+    server_handle_slot *slot = slot_of(table, handle);
     if (!slot)
         return NULL;
     devbuf_buffer *buffer = slot->buffer;
@@ -57,7 +57,7 @@ devbuf_buffer *handles_remove(handle_table *table, uint64_t handle)
     return buffer;
 }
 
-void handles_destroy(handle_table *table)
+void server_handles_deinit(server_handles *table)
 {
     for (uint32_t i = 0; i < table->used; i++)
         devbuf_buffer_release(table->slots[i].buffer);

@@ -4,29 +4,29 @@
 
 #include <devbuf/buffer.h>
 
-typedef struct handle_slot {
+typedef struct server_handle_slot {
     devbuf_buffer *buffer;
     uint32_t generation, next_free;
-} handle_slot;
+} server_handle_slot;
 
-/* Starts zeroed, but for the mask. */
-typedef struct handle_table {
+/* Zeroed, it is empty. A handle is a slot's generation and index, combined with the mask by XOR. */
+typedef struct server_handles {
     uint64_t mask; /* random, so that two clients' handles differ */
-    handle_slot *slots;
+    server_handle_slot *slots;
     uint32_t count, used, capacity;
     uint32_t first_free; /* valid while count < used */
-} handle_table;
+} server_handles;
 
 /* Takes over the caller's reference, unless memory runs out. */
-bool handles_add(handle_table *table, devbuf_buffer *buffer, uint64_t *handle);
+bool server_handles_add(server_handles *table, devbuf_buffer *buffer, uint64_t *handle);
 
 /* Borrows the buffer, or gives NULL. */
-devbuf_buffer *handles_find(const handle_table *table, uint64_t handle);
+devbuf_buffer *server_handles_find(const server_handles *table, uint64_t handle);
 
 /* Gives the table's reference to the caller, or gives NULL. */
-devbuf_buffer *handles_remove(handle_table *table, uint64_t handle);
+devbuf_buffer *server_handles_remove(server_handles *table, uint64_t handle);
 
 /* Releases every buffer, and the table's own memory. */
-void handles_destroy(handle_table *table);
+void server_handles_deinit(server_handles *table);
 
 #endif

@@ -35,7 +35,7 @@ static int listen_on(const struct addrinfo *candidate, void *user)
     int result =
         candidate->ai_family == AF_UNIX ? fchmod(fd, 0600) : setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (result < 0 || bind(fd, candidate->ai_addr, candidate->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-        return socket_abandon(fd);
+        return remote_socket_discard(fd);
     return fd;
 }
 
@@ -51,21 +51,21 @@ static unsigned port_of(int fd)
     return ntohs(bound.any.sa_family == AF_INET6 ? bound.ipv6.sin6_port : bound.ipv4.sin_port);
 }
 
-devbuf_status listener_open(const remote_address *address, listener *out, remote_error *error)
+devbuf_status server_listener_open(const remote_address *address, server_listener *out, remote_error *error)
 {
-    *out = (listener){.address = *address};
+    *out = (server_listener){.address = *address};
     if (address->is_unix)
         remove_if_stale(&address->local);
-    if (address_try(address, listen_on, NULL, "listen on", &out->fd, error))
+    if (remote_address_try(address, listen_on, NULL, "listen on", &out->fd, error))
         return error->status;
     if (address->is_unix)
         lstat(address->local.sun_path, &out->file);
     else
-        address_set_port(&out->address, port_of(out->fd));
+        remote_address_set_port(&out->address, port_of(out->fd));
     return DEVBUF_OK;
 }
 
-void listener_close(const listener *self)
+void server_listener_close(const server_listener *self)
 {
     struct stat now;
     const char *path = self->address.local.sun_path;

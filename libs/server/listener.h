@@ -6,16 +6,16 @@
 
 #include <sys/stat.h>
 
-typedef struct listener {
+typedef struct server_listener {
     int fd;                 /* non-blocking */
     remote_address address; /* with the port that was picked, if 0 was asked for */
-    struct stat file;       /* a Unix socket's */
-} listener;
+    struct stat file;       /* identifies a Unix socket's file */
+} server_listener;
 
 /* A Unix socket gets mode 0600. It takes the place of one that nobody listens on, and of no other file. */
-devbuf_status listener_open(const remote_address *address, listener *out, remote_error *error);
+devbuf_status server_listener_open(const remote_address *address, server_listener *out, remote_error *error);
 
 /* Also removes a Unix socket's file, unless another has taken its name. */
-void listener_close(const listener *self);
+void server_listener_close(const server_listener *self);
 
 #endif

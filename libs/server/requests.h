@@ -4,10 +4,10 @@
 
 #include "session.h"
 
-/* Takes the preface and OPEN. False if the session has ended instead. */
-bool requests_greet(session *client);
+/* Answers the preface and the OPEN request. False if that ends the session. */
+bool server_requests_handshake(server_session *client);
 
 /* Answers requests until the session ends. */
-void requests_serve(session *client);
+void server_requests_serve(server_session *client);
 
 #endif

@@ -3,6 +3,9 @@
 #include "remote/socket.h"
 #include "remote/tls.h"
 #include "requests.h"
+#include "support/clock.h"
+#include "support/list.h"
+#include "support/thread.h"
 
 #include <errno.h>
 #include <openssl/rand.h>
@@ -13,33 +16,34 @@
 #include <unistd.h>
 
 enum {
-    /* Connections in their handshake are counted apart from clients, so that strangers cannot use up the places. */
-    MOST_STRANGERS = 256,
+    /* Connections in their handshake are counted apart from clients, so that peers with no key cannot fill the server.
+     */
+    MAX_HANDSHAKES = 256,
     ACCEPT_PAUSE_MS = 50,
-    MOST_REPORTS_PER_SECOND = 10
+    MAX_REPORTS_PER_SECOND = 10
 };
 
 typedef struct server server;
 
 /* One connection. The server's thread closes its socket, after joining its thread. */
-typedef struct visitor {
-    struct visitor *next;
+typedef struct connection {
+    dvb_link link;
     const server *server;
     int fd;
-    stream *stream;
+    remote_stream *stream;
     pthread_t thread;
-    char peer[64];
+    char host[64];     /* the peer's address, for the log */
     uint64_t deadline; /* of the handshake */
-    bool was_cut;
-    atomic_bool is_greeted, has_ended;
-    session session;
-} visitor;
+    bool was_shut_down;
+    atomic_bool is_established, has_ended;
+    server_session session;
+} connection;
 
 struct server {
     server_setup setup;
-    int news_fd;       /* a visitor was greeted, or has ended */
-    visitor *visitors; /* newest first */
-    uint64_t beat_at, accept_at;
+    int event_fd;         /* signalled when a connection has finished its handshake, or has ended */
+    dvb_list connections; /* oldest first */
+    uint64_t heartbeat_at, accept_at;
     uint64_t report_second, reports;
 };
 
@@ -48,187 +52,186 @@ bool server_random(void *out, size_t size)
     return RAND_bytes(out, (int)size) == 1;
 }
 
-static bool authenticate(visitor *guest)
+static bool authenticate(connection *peer)
 {
-    if (!guest->server->setup.tls)
-        return socket_check_owner(guest->fd, &guest->session.ending) == DEVBUF_OK;
-    if (tls_handshake(guest->stream, guest->deadline))
+    if (!peer->server->setup.tls)
+        return remote_socket_check_owner(peer->fd, &peer->session.end_reason) == DEVBUF_OK;
+    if (remote_tls_handshake(peer->stream, peer->deadline))
         return true;
-    guest->session.ending = guest->stream->error;
+    peer->session.end_reason = peer->stream->error;
     return false;
 }
 
-static void *attend(void *argument)
+static void *serve_session(void *argument)
 {
-    visitor *guest = argument;
-    session_begin(&guest->session);
-    if (authenticate(guest) && requests_greet(&guest->session)) {
-        atomic_store(&guest->is_greeted, true);
-        eventfd_write(guest->server->news_fd, 1);
-        requests_serve(&guest->session);
+    connection *peer = argument;
+    server_session_attach(&peer->session);
+    if (authenticate(peer) && server_requests_handshake(&peer->session)) {
+        atomic_store(&peer->is_established, true);
+        eventfd_write(peer->server->event_fd, 1);
+        server_requests_serve(&peer->session);
     }
-    session_end(&guest->session);
-    atomic_store(&guest->has_ended, true);
-    eventfd_write(guest->server->news_fd, 1);
+    server_session_detach(&peer->session);
+    atomic_store(&peer->has_ended, true);
+    eventfd_write(peer->server->event_fd, 1);
     return NULL;
 }
 
-static void destroy_visitor(visitor *guest)
+static void destroy_connection(connection *peer)
 {
-    guest->stream->ops->destroy(guest->stream);
-    session_destroy(&guest->session);
-    free(guest);
+    peer->stream->ops->destroy(peer->stream);
+    server_session_deinit(&peer->session);
+    free(peer);
 }
 
 /* Takes over the socket. False if there is no memory or thread for it. */
-static bool admit(server *self, int fd, const struct sockaddr *peer, socklen_t peer_size)
+static bool start_connection(server *self, int fd, const struct sockaddr *address, socklen_t address_size)
 {
     const server_setup *setup = &self->setup;
-    socket_tune(fd, !setup->tls);
-    stream *over = setup->tls ? tls_stream(socket_stream(fd), setup->tls) : socket_stream(fd);
-    visitor *guest = over ? calloc(1, sizeof *guest) : NULL;
-    if (!guest) {
-        if (over)
-            over->ops->destroy(over);
+    remote_socket_tune(fd, !setup->tls);
+    remote_stream *stream =
+        setup->tls ? remote_tls_stream(remote_socket_stream(fd), setup->tls) : remote_socket_stream(fd);
+    connection *peer = stream ? calloc(1, sizeof *peer) : NULL;
+    if (!peer) {
+        if (stream)
+            stream->ops->destroy(stream);
         return false;
     }
-    guest->server = self;
-    guest->fd = fd;
-    guest->stream = over;
-    guest->deadline = clock_now() + setup->handshake_ns;
-    getnameinfo(peer, peer_size, guest->peer, sizeof guest->peer, NULL, 0, NI_NUMERICHOST);
-    session_init(&guest->session, setup->service, over);
-    if (pthread_create(&guest->thread, NULL, attend, guest) != 0) {
-        destroy_visitor(guest);
+    peer->server = self;
+    peer->fd = fd;
+    peer->stream = stream;
+    peer->deadline = dvb_now() + setup->handshake_ns;
+    getnameinfo(address, address_size, peer->host, sizeof peer->host, NULL, 0, NI_NUMERICHOST);
+    server_session_init(&peer->session, setup->service, stream);
+    if (dvb_thread_start(&peer->thread, "devbuf-session", serve_session, peer) != 0) {
+        destroy_connection(peer);
         return false;
     }
-    guest->next = self->visitors;
-    self->visitors = guest;
+    dvb_list_append(&self->connections, &peer->link);
     return true;
 }
 
-/* Wakes the visitor's thread from any send or receive, to find the connection gone. */
-static void cut(visitor *guest)
+/* Makes any send or receive on the connection's thread fail, which ends that thread. */
+static void shut_down(connection *peer)
 {
-    shutdown(guest->fd, SHUT_RDWR);
-    guest->was_cut = true;
+    shutdown(peer->fd, SHUT_RDWR);
+    peer->was_shut_down = true;
 }
 
-/* With too many strangers, sends the oldest away, since an honest handshake is quick. */
-static bool has_room_for_stranger(server *self)
+/* If too many connections are in their handshake, ends the oldest, since a real client's is quick, and gives false. */
+static bool make_room_for_handshake(server *self)
 {
-    visitor *oldest = NULL;
+    connection *oldest = NULL;
     size_t count = 0;
-    for (visitor *guest = self->visitors; guest; guest = guest->next) {
-        if (!atomic_load(&guest->is_greeted)) {
-            oldest = guest;
+    DVB_LIST_FOR_EACH (peer, &self->connections, connection, link) {
+        if (!atomic_load(&peer->is_established)) {
+            oldest = oldest ? oldest : peer;
             count++;
         }
     }
-    if (count < MOST_STRANGERS || count < self->setup.service->limits.clients)
+    if (count < MAX_HANDSHAKES || count < self->setup.service->limits.clients)
         return true;
-    cut(oldest);
+    shut_down(oldest);
     return false;
 }
 
-/* False if accepting should rest until a connection has ended, or for a moment. */
+/* False if accepting should pause, for a moment or until a connection has ended. */
 static bool accept_one(server *self)
 {
-    if (!has_room_for_stranger(self))
+    if (!make_room_for_handshake(self))
         return false;
-    struct sockaddr_storage peer;
-    socklen_t size = sizeof peer;
-    int fd = accept4(self->setup.listener->fd, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC);
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    int fd = accept4(self->setup.listener->fd, (struct sockaddr *)&address, &size, SOCK_CLOEXEC);
     if (fd < 0)
         return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED;
-    return admit(self, fd, (struct sockaddr *)&peer, size);
+    return start_connection(self, fd, (struct sockaddr *)&address, size);
 }
 
-static void report(server *self, const visitor *guest)
+static void report(server *self, const connection *peer)
 {
-    const char *why = guest->session.ending.text;
-    uint64_t now = clock_now(), second = now / NS_PER_SECOND;
-    if (guest->session.ending.status == DEVBUF_ERR_UNAVAILABLE &&
-        guest->stream->error.status == DEVBUF_ERR_UNAVAILABLE) {
-        if (atomic_load(&guest->is_greeted) || now < guest->deadline)
-            return; /* it only left */
+    const char *why = peer->session.end_reason.text;
+    uint64_t now = dvb_now(), second = now / DVB_SECOND;
+    if (peer->session.end_reason.status == DEVBUF_ERR_UNAVAILABLE &&
+        peer->stream->error.status == DEVBUF_ERR_UNAVAILABLE) {
+        if (atomic_load(&peer->is_established) || now < peer->deadline)
+            return; /* the client closed the connection, which is not worth a line */
         why = "it did not open a device in time (--handshake-timeout)";
     }
     if (second != self->report_second)
         self->reports = 0;
     self->report_second = second;
-    if (self->reports++ < MOST_REPORTS_PER_SECOND)
-        self->setup.on_dismissed(guest->peer, why);
+    if (self->reports++ < MAX_REPORTS_PER_SECOND)
+        self->setup.on_rejected(peer->host, why);
 }
 
-/* Waits for the visitor's thread, and takes it off the list. */
-static void see_off(server *self, visitor **link)
+/* Waits for the connection's thread, and frees the connection. */
+static void reap(server *self, connection *peer)
 {
-    visitor *guest = *link;
-    *link = guest->next;
-    pthread_join(guest->thread, NULL);
-    report(self, guest);
-    destroy_visitor(guest);
+    dvb_list_remove(&self->connections, &peer->link);
+    pthread_join(peer->thread, NULL);
+    report(self, peer);
+    destroy_connection(peer);
     self->accept_at = 0;
 }
 
-/* Does what is due for each visitor, and gives the time at which more will be. */
-static uint64_t make_rounds(server *self)
+/* Reaps ended connections, sends heartbeats and ends late handshakes. Returns when it must run again. */
+static uint64_t run_timers(server *self)
 {
-    uint64_t now = clock_now(), next_deadline = DEVBUF_FOREVER;
-    bool is_time_to_beat = now >= self->beat_at;
-    if (is_time_to_beat)
-        self->beat_at = DEVBUF_FOREVER;
-    for (visitor **link = &self->visitors, *guest; (guest = *link);) {
-        if (atomic_load(&guest->has_ended)) {
-            see_off(self, link);
-            continue;
+    uint64_t now = dvb_now(), next_deadline = DEVBUF_FOREVER;
+    bool is_heartbeat_due = now >= self->heartbeat_at;
+    if (is_heartbeat_due)
+        self->heartbeat_at = DEVBUF_FOREVER;
+    for (dvb_link *next = self->connections.first; next;) {
+        connection *peer = DVB_CONTAINER(next, connection, link);
+        next = next->next;
+        if (atomic_load(&peer->has_ended)) {
+            reap(self, peer);
+        } else if (atomic_load(&peer->is_established)) {
+            if (is_heartbeat_due)
+                server_session_heartbeat(&peer->session);
+            self->heartbeat_at = dvb_min(self->heartbeat_at, now + peer->session.heartbeat_ns);
+        } else if (now < peer->deadline) {
+            next_deadline = dvb_min(next_deadline, peer->deadline);
+        } else if (!peer->was_shut_down) {
+            shut_down(peer);
         }
-        if (atomic_load(&guest->is_greeted)) {
-            if (is_time_to_beat)
-                session_beat(&guest->session);
-            self->beat_at = least(self->beat_at, now + guest->session.beat_ns);
-        } else if (now < guest->deadline) {
-            next_deadline = least(next_deadline, guest->deadline);
-        } else if (!guest->was_cut) {
-            cut(guest);
-        }
-        link = &guest->next;
     }
-    return least(next_deadline, self->beat_at);
+    return dvb_min(next_deadline, self->heartbeat_at);
 }
 
 /* False once it is time to stop. */
-static bool serve_a_while(server *self)
+static bool run_event_loop_once(server *self)
 {
-    uint64_t wake_at = make_rounds(self);
-    bool is_resting = clock_until(self->accept_at) > 0;
-    if (is_resting)
-        wake_at = least(wake_at, self->accept_at);
-    struct pollfd fds[] = {
-        {self->setup.stop_fd, POLLIN}, {self->news_fd, POLLIN}, {is_resting ? -1 : self->setup.listener->fd, POLLIN}};
-    struct timespec timeout = clock_timespec(clock_until(wake_at));
+    uint64_t wake_at = run_timers(self);
+    bool is_paused = dvb_time_left(self->accept_at) > 0;
+    if (is_paused)
+        wake_at = dvb_min(wake_at, self->accept_at);
+    struct pollfd fds[] = {{.fd = self->setup.stop_fd, .events = POLLIN},
+                           {.fd = self->event_fd, .events = POLLIN},
+                           {.fd = is_paused ? -1 : self->setup.listener->fd, .events = POLLIN}};
+    struct timespec timeout = dvb_timespec(dvb_time_left(wake_at));
     ppoll(fds, 3, wake_at == DEVBUF_FOREVER ? NULL : &timeout, NULL);
 
-    eventfd_t news;
+    eventfd_t events;
     if (fds[1].revents)
-        eventfd_read(self->news_fd, &news);
+        eventfd_read(self->event_fd, &events);
     if (fds[2].revents && !accept_one(self))
-        self->accept_at = clock_now() + ACCEPT_PAUSE_MS * NS_PER_MS;
+        self->accept_at = dvb_now() + ACCEPT_PAUSE_MS * DVB_MILLISECOND;
     return !fds[0].revents;
 }
 
 devbuf_status server_run(const server_setup *setup, remote_error *error)
 {
-    server self = {*setup, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .beat_at = DEVBUF_FOREVER};
-    if (self.news_fd < 0)
-        return error_set_errno(error, DEVBUF_ERR_IO, "cannot make an eventfd");
-    while (serve_a_while(&self))
+    server self = {.setup = *setup, .event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .heartbeat_at = DEVBUF_FOREVER};
+    if (self.event_fd < 0)
+        return remote_error_set_errno(error, DEVBUF_ERR_IO, "cannot make an eventfd");
+    while (run_event_loop_once(&self))
         continue;
-    for (visitor *guest = self.visitors; guest; guest = guest->next)
-        cut(guest);
-    while (self.visitors)
-        see_off(&self, &self.visitors);
-    close(self.news_fd);
+    DVB_LIST_FOR_EACH (peer, &self.connections, connection, link)
+        shut_down(peer);
+    while (self.connections.first)
+        reap(&self, DVB_CONTAINER(self.connections.first, connection, link));
+    close(self.event_fd);
     return DEVBUF_OK;
 }

@@ -1,159 +1,163 @@
 #include "session.h"
 
+#include "support/clock.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-/* Replies to quick requests share a write, but are not kept waiting behind slow ones. */
-enum { QUICK_BYTES = 64 << 10, MOST_REPLY_DELAY_NS = 200000 };
+/* Replies to quick requests share a write. They are sent before a device call that is large, or once they are late. */
+enum { QUICK_BYTES = 64 << 10, MAX_REPLY_DELAY_NS = 200000 };
 
-static const wire_frame beat = {.kind = WIRE_BEAT};
+static const remote_frame heartbeat = {.kind = WIRE_HEARTBEAT};
 
-void session_init(session *self, service *offered, stream *over)
+void server_session_init(server_session *self, server_service *service, remote_stream *stream)
 {
-    memset(self, 0, offsetof(session, line));
-    self->service = offered;
+    memset(self, 0, offsetof(server_session, framer));
+    self->service = service;
     pthread_mutex_init(&self->lock, NULL);
-    channel_init(&self->line, over);
+    remote_framer_init(&self->framer, stream);
 }
 
-void session_destroy(session *self)
+void server_session_deinit(server_session *self)
 {
     pthread_mutex_destroy(&self->lock);
 }
 
-void session_begin(session *self)
+void server_session_attach(server_session *self)
 {
     pthread_mutex_lock(&self->lock);
 }
 
-void session_end(session *self)
+void server_session_detach(server_session *self)
 {
     pthread_mutex_unlock(&self->lock);
     devbuf_buffer_release(self->bounce);
-    service_leave(self->service, &self->account);
+    server_service_leave(self->service, &self->account);
 }
 
-static bool end_with_stream(session *self)
+static bool end_with_stream(server_session *self)
 {
-    self->ending = self->line.stream->error;
+    self->end_reason = self->framer.stream->error;
     return false;
 }
 
-static bool flush(session *self)
+static bool flush(server_session *self)
 {
-    if (!channel_has_output(&self->line))
+    if (!remote_framer_has_output(&self->framer))
         return true;
-    bool is_sent = channel_send(&self->line, true);
-    self->sent_at = clock_now();
+    bool is_sent = remote_framer_send(&self->framer, true);
+    self->sent_at = dvb_now();
     return is_sent || end_with_stream(self);
 }
 
-static bool await_input(session *self)
+static bool await_input(server_session *self)
 {
     size_t received = 0;
-    return flush(self) && (channel_fill(&self->line, true, &received) || end_with_stream(self));
+    return flush(self) && (remote_framer_fill(&self->framer, true, &received) || end_with_stream(self));
 }
 
-bool session_agree_on_version(session *self)
+bool server_session_agree_on_version(server_session *self)
 {
     const unsigned char *preface;
     uint32_t version = 0;
-    while (!(preface = channel_take(&self->line, WIRE_PREFACE_SIZE)))
+    while (!(preface = remote_framer_take(&self->framer, WIRE_PREFACE_SIZE)))
         if (!await_input(self))
             return false;
-    if (!wire_decode_preface(preface, &version)) {
-        error_set(&self->ending, DEVBUF_ERR_FORMAT, "it is not a devbuf client");
+    if (!remote_preface_decode(preface, &version)) {
+        remote_error_set(&self->end_reason, DEVBUF_ERR_FORMAT, "it is not a devbuf client");
         return false;
     }
-    channel_put_preface(&self->line);
+    remote_framer_put_preface(&self->framer);
     if (version == WIRE_VERSION)
         return true;
     flush(self);
-    error_set(&self->ending, DEVBUF_ERR_VERSION, "the client speaks protocol version %u, and this server version %d",
-              version, WIRE_VERSION);
+    remote_error_set(&self->end_reason, DEVBUF_ERR_VERSION,
+                     "the client speaks protocol version %u, and this server version %d", version, WIRE_VERSION);
     return false;
 }
 
-bool session_next_request(session *self, wire_frame *out)
+bool server_session_next_request(server_session *self, remote_frame *out)
 {
-    while (!channel_take_head(&self->line, out))
+    while (!remote_framer_take_head(&self->framer, out))
         if (!await_input(self))
             return false;
     if (out->data_size <= self->service->limits.frame_size)
         return true;
     remote_error why;
-    error_set(&why, DEVBUF_ERR_FORMAT, "a frame of %" PRIu32 " bytes is past the limit of %" PRIu64 " (--max-frame)",
-              out->data_size, self->service->limits.frame_size);
-    return session_dismiss(self, &why);
+    remote_error_set(&why, DEVBUF_ERR_FORMAT,
+                     "a frame of %" PRIu32 " bytes is past the limit of %" PRIu64 " (--max-frame)", out->data_size,
+                     self->service->limits.frame_size);
+    return server_session_reject(self, &why);
 }
 
-/* On a slow link, one frame can take longer to arrive than the client would bear silence. */
-static bool prepare_to_sleep(session *self)
+/* On a slow link, one frame can take longer to arrive than the client's timeout, so this sends heartbeats too. */
+static bool prepare_to_sleep(server_session *self)
 {
-    if (self->beat_ns && !channel_has_output(&self->line) && clock_now() - self->sent_at >= self->beat_ns)
-        channel_put(&self->line, &beat, NULL);
+    if (self->heartbeat_ns && !remote_framer_has_output(&self->framer) &&
+        dvb_now() - self->sent_at >= self->heartbeat_ns)
+        remote_framer_put(&self->framer, &heartbeat, NULL);
     return flush(self);
 }
 
-bool session_receive(session *self, void *out, size_t size)
+bool server_session_receive(server_session *self, void *out, size_t size)
 {
     for (size_t done = 0, received = 0; done < size; done += received) {
-        if (channel_buffered(&self->line) == 0 && !prepare_to_sleep(self))
+        if (remote_framer_buffered(&self->framer) == 0 && !prepare_to_sleep(self))
             return false;
-        if (!channel_receive(&self->line, out ? (char *)out + done : NULL, size - done, true, &received))
+        if (!remote_framer_receive(&self->framer, out ? (char *)out + done : NULL, size - done, true, &received))
             return end_with_stream(self);
     }
     return true;
 }
 
-bool session_reply(session *self, const wire_frame *reply, const void *data)
+bool server_session_reply(server_session *self, const remote_frame *reply, const void *data)
 {
-    if (!channel_has_room(&self->line) && !flush(self))
+    if (!remote_framer_has_room(&self->framer) && !flush(self))
         return false;
-    channel_put(&self->line, reply, data);
-    return channel_has_room(&self->line) || flush(self);
+    remote_framer_put(&self->framer, reply, data);
+    return remote_framer_has_room(&self->framer) || flush(self);
 }
 
-bool session_refuse(session *self, const remote_error *why)
+bool server_session_refuse(server_session *self, const remote_error *why)
 {
-    wire_frame reply = {(uint32_t)strlen(why->text), WIRE_DONE, .status = (uint16_t)why->status};
-    return session_reply(self, &reply, why->text);
+    remote_frame reply = {.kind = WIRE_DONE, .data_size = (uint32_t)strlen(why->text), .status = (uint16_t)why->status};
+    return server_session_reply(self, &reply, why->text);
 }
 
-bool session_dismiss(session *self, const remote_error *why)
+bool server_session_reject(server_session *self, const remote_error *why)
 {
-    if (session_refuse(self, why))
+    if (server_session_refuse(self, why))
         flush(self);
-    self->ending = *why;
+    self->end_reason = *why;
     return false;
 }
 
-bool session_go_to_device(session *self, uint64_t bytes)
+bool server_session_begin_device_call(server_session *self, uint64_t bytes)
 {
-    bool is_overdue =
-        channel_has_output(&self->line) && (bytes > QUICK_BYTES || clock_now() - self->sent_at > MOST_REPLY_DELAY_NS);
+    bool is_overdue = remote_framer_has_output(&self->framer) &&
+                      (bytes > QUICK_BYTES || dvb_now() - self->sent_at > MAX_REPLY_DELAY_NS);
     if (is_overdue && !flush(self))
         return false;
-    self->is_at_device = true;
+    self->is_in_device_call = true;
     pthread_mutex_unlock(&self->lock);
     return true;
 }
 
-void session_return_from_device(session *self)
+void server_session_end_device_call(server_session *self)
 {
     pthread_mutex_lock(&self->lock);
-    self->is_at_device = false;
+    self->is_in_device_call = false;
 }
 
-void session_beat(session *self)
+void server_session_heartbeat(server_session *self)
 {
     if (pthread_mutex_trylock(&self->lock) != 0)
         return;
-    if (self->is_at_device) {
-        if (!channel_has_output(&self->line))
-            channel_put(&self->line, &beat, NULL);
-        /* The session's thread meets any failure again. */
-        channel_send(&self->line, false);
+    if (self->is_in_device_call) {
+        if (!remote_framer_has_output(&self->framer))
+            remote_framer_put(&self->framer, &heartbeat, NULL);
+        /* A failure can be ignored here, since the session's thread gets it on its next send. */
+        remote_framer_send(&self->framer, false);
     }
     pthread_mutex_unlock(&self->lock);
 }

@@ -2,7 +2,7 @@
 #ifndef REMOTE_ADDRESS_H
 #define REMOTE_ADDRESS_H
 
-#include "base.h"
+#include "error.h"
 
 #include <netdb.h>
 #include <sys/un.h>
@@ -18,15 +18,15 @@ typedef struct remote_address {
 } remote_address;
 
 /* Reads `length` characters as HOST:PORT, [IPV6]:PORT, either without its port, or a port alone. */
-devbuf_status address_parse(const char *text, size_t length, remote_address *out, remote_error *error);
-devbuf_status address_of_path(const char *path, remote_address *out, remote_error *error);
-void address_set_port(remote_address *address, unsigned port);
+devbuf_status remote_address_parse(const char *text, size_t length, remote_address *out, remote_error *error);
+devbuf_status remote_address_of_path(const char *path, remote_address *out, remote_error *error);
+void remote_address_set_port(remote_address *address, unsigned port);
 
 /* Gives a socket, or -1 with errno set. */
-typedef int address_attempt_fn(const struct addrinfo *candidate, void *user);
+typedef int remote_address_attempt_fn(const struct addrinfo *candidate, void *user);
 
-/* Tries each thing that the address resolves to, and keeps the first socket. `verb` is for the error. */
-devbuf_status address_try(const remote_address *address, address_attempt_fn *attempt, void *user, const char *verb,
-                          int *fd, remote_error *error);
+/* Calls `attempt` for each result of resolving the address, until one gives a socket. `verb` goes into the error. */
+devbuf_status remote_address_try(const remote_address *address, remote_address_attempt_fn *attempt, void *user,
+                                 const char *verb, int *fd, remote_error *error);
 
 #endif

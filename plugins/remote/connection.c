@@ -1,292 +1,289 @@
 #include "connection.h"
 
-#include <pthread.h>
-#include <signal.h>
+#include "pipeline.h"
+#include "support/clock.h"
+#include "support/thread.h"
+
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 enum {
-    /* While replies are on their way, small calls are held to share a write, up to this weight in bytes. */
-    MOST_HELD_BYTES = 48 << 10,
-    CALL_WEIGHT = 32,
-    MOST_SPARE_CALLS = MOST_FLIGHTS,
-    /* After so many, a call expects no company, and its first step does without the means to be woken for it. */
-    LONE_CALLS_TO_TRUST = 4
+    /* While the leader waits for replies, posted calls are held back so that many share one write. The leader is woken
+     * for them once they would fill this many bytes. */
+    MAX_HELD_BYTES = 48 << 10,
+    TYPICAL_HEAD_SIZE = 32,
+    MAX_SPARE_CALLS = REMOTE_MAX_PENDING
 };
 
-/* A thread that waits while another drives. */
-typedef struct sleeper {
-    struct sleeper *next;
-    const tally *calls;
-    uint64_t count;
+/* A thread that sleeps until its calls have finished, or until it has to become the leader. */
+typedef struct follower {
+    dvb_link in_connection, in_counter;
+    uint64_t count; /* of finished calls that it waits for */
     pthread_cond_t wake;
-} sleeper;
+} follower;
 
-struct connection {
+struct remote_connection {
     pthread_mutex_t lock;
-    call_list held; /* not yet given to the pipeline */
+    dvb_list held; /* calls that the pipeline has not been given yet */
     uint64_t held_bytes;
     uint64_t unfinished;
-    uint64_t lone_calls; /* blocking calls in a row that found the connection idle */
-    call *spares;
+    dvb_list spares; /* finished posted calls, for reuse */
     size_t spare_count;
 
-    bool is_driven;
-    bool driver_was_woken; /* in this step */
-    int wake_fd;
-    sleeper *sleepers;
+    bool has_leader;
+    bool leader_was_woken; /* during its current step */
+    int wake_fd;           /* ends the leader's sleep */
+    dvb_list followers;
 
-    bool has_helper, helper_is_idle, is_closing;
-    pthread_t helper;
-    pthread_cond_t helper_wake;
+    bool has_background, background_is_idle, is_closing;
+    pthread_t background;
+    pthread_cond_t background_wake;
 
-    pipeline pipeline; /* the driver's, who uses it with the lock released */
+    remote_pipeline pipeline; /* only the leader uses it, and without the lock */
 };
 
-static bool is_met(const tally *calls, uint64_t count)
-{
-    return calls->finished >= count;
-}
+/* The static functions that take a connection need its lock to be held, unless they take it themselves. */
 
-static void wake_driver(connection *self)
+static void wake_leader(remote_connection *self)
 {
-    if (self->is_driven && !self->driver_was_woken)
+    if (self->has_leader && !self->leader_was_woken)
         eventfd_write(self->wake_fd, 1);
-    self->driver_was_woken = true;
+    self->leader_was_woken = true;
 }
 
-/* Sees to it that unfinished work has a driver. */
-static void find_driver(connection *self)
+/* If there is unfinished work and no leader, wakes a thread to become one. */
+static void ensure_leader(remote_connection *self)
 {
-    if (self->is_driven || self->unfinished == 0)
+    if (self->has_leader || self->unfinished == 0)
         return;
-    if (self->sleepers) {
-        pthread_cond_signal(&self->sleepers->wake);
-    } else if (self->helper_is_idle) {
-        self->helper_is_idle = false;
-        pthread_cond_signal(&self->helper_wake);
+    if (self->followers.last) {
+        pthread_cond_signal(&DVB_CONTAINER(self->followers.last, follower, in_connection)->wake);
+    } else if (self->background_is_idle) {
+        self->background_is_idle = false;
+        pthread_cond_signal(&self->background_wake);
     }
 }
 
-static void recycle(connection *self, call *done)
+static void recycle(remote_connection *self, remote_call *call)
 {
-    if (self->spare_count == MOST_SPARE_CALLS) {
-        free(done);
+    if (self->spare_count == MAX_SPARE_CALLS) {
+        free(call);
         return;
     }
-    done->next = self->spares;
-    self->spares = done;
+    dvb_list_insert_after(&self->spares, NULL, &call->link);
     self->spare_count++;
 }
 
-static void publish(connection *self)
+/* Counts the calls that the pipeline has finished, and wakes the threads that wait for exactly those. */
+static void complete_finished_calls(remote_connection *self)
 {
-    for (call *done; (done = call_list_pop(&self->pipeline.finished));) {
-        tally *calls = done->tally;
-        calls->finished++;
+    for (remote_call *call; (call = remote_call_pop(&self->pipeline.finished));) {
+        remote_counter *counter = call->counter;
+        counter->finished++;
         self->unfinished--;
-        if (done->failed && !calls->first_failed)
-            calls->first_failed = calls->finished;
-        if (done->is_posted)
-            recycle(self, done);
+        if (call->failed && !counter->first_failed)
+            counter->first_failed = counter->finished;
+        DVB_LIST_FOR_EACH (waiter, &counter->waiters, follower, in_counter) {
+            if (waiter->count == counter->finished)
+                pthread_cond_signal(&waiter->wake);
+        }
+        if (call->is_posted)
+            recycle(self, call);
     }
-    for (sleeper *other = self->sleepers; other; other = other->next)
-        if (is_met(other->calls, other->count))
-            pthread_cond_signal(&other->wake);
 }
 
-/* One step of the pipeline, with the lock released meanwhile. */
-static void drive(connection *self, int wake_fd, uint64_t deadline)
+/* Runs one step of the pipeline as the leader. The lock is released meanwhile. */
+static void lead(remote_connection *self, uint64_t deadline)
 {
-    call_list taken = self->held;
-    self->held = (call_list){0};
+    dvb_list calls = self->held;
+    self->held = (dvb_list){0};
     self->held_bytes = 0;
-    self->is_driven = true;
-    self->driver_was_woken = false;
+    self->has_leader = true;
+    self->leader_was_woken = false;
     pthread_mutex_unlock(&self->lock);
 
-    for (call *next; (next = call_list_pop(&taken));)
-        pipeline_add(&self->pipeline, next);
+    remote_pipeline_add(&self->pipeline, &calls);
     eventfd_t wakes;
-    if (pipeline_step(&self->pipeline, wake_fd, deadline))
-        eventfd_read(wake_fd, &wakes);
+    if (remote_pipeline_step(&self->pipeline, self->wake_fd, deadline))
+        eventfd_read(self->wake_fd, &wakes);
 
     pthread_mutex_lock(&self->lock);
-    self->is_driven = false;
-    publish(self);
+    self->has_leader = false;
+    complete_finished_calls(self);
 }
 
-static void *help(void *argument)
+/* Sleeps until the counter reaches `count`, the deadline comes, or a new leader is needed. */
+static void follow(remote_connection *self, remote_counter *counter, uint64_t count, uint64_t deadline)
 {
-    connection *self = argument;
+    follower me = {.count = count, .wake = PTHREAD_COND_INITIALIZER};
+    struct timespec until = dvb_timespec(deadline);
+    dvb_list_append(&self->followers, &me.in_connection);
+    dvb_list_append(&counter->waiters, &me.in_counter);
+    if (deadline == DEVBUF_FOREVER)
+        pthread_cond_wait(&me.wake, &self->lock);
+    else
+        pthread_cond_clockwait(&me.wake, &self->lock, CLOCK_MONOTONIC, &until);
+    dvb_list_remove(&counter->waiters, &me.in_counter);
+    dvb_list_remove(&self->followers, &me.in_connection);
+    pthread_cond_destroy(&me.wake);
+}
+
+static void *run_background(void *argument)
+{
+    remote_connection *self = argument;
     pthread_mutex_lock(&self->lock);
     while (!self->is_closing) {
-        if (self->unfinished > 0 && !self->is_driven && !self->sleepers) {
-            drive(self, self->wake_fd, DEVBUF_FOREVER);
+        if (self->unfinished > 0 && !self->has_leader && !self->followers.first) {
+            lead(self, DEVBUF_FOREVER);
             continue;
         }
-        find_driver(self);
-        self->helper_is_idle = true;
-        pthread_cond_wait(&self->helper_wake, &self->lock);
-        self->helper_is_idle = false;
+        ensure_leader(self);
+        self->background_is_idle = true;
+        pthread_cond_wait(&self->background_wake, &self->lock);
+        self->background_is_idle = false;
     }
     pthread_mutex_unlock(&self->lock);
     return NULL;
 }
 
-static bool start_helper(connection *self)
+static bool ensure_background(remote_connection *self)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    self->has_helper = pthread_create(&self->helper, NULL, help, self) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (self->has_helper)
-        pthread_setname_np(self->helper, "devbuf-remote");
-    return self->has_helper;
+    if (!self->has_background)
+        self->has_background = dvb_thread_start(&self->background, "devbuf-remote", run_background, self) == 0;
+    return self->has_background;
 }
 
-static void sleep_until(connection *self, const tally *calls, uint64_t count, uint64_t deadline)
-{
-    sleeper me = {self->sleepers, calls, count, PTHREAD_COND_INITIALIZER};
-    struct timespec until = clock_timespec(deadline);
-    self->sleepers = &me;
-    if (deadline == DEVBUF_FOREVER)
-        pthread_cond_wait(&me.wake, &self->lock);
-    else
-        pthread_cond_clockwait(&me.wake, &self->lock, CLOCK_MONOTONIC, &until);
-    sleeper **link = &self->sleepers;
-    while (*link != &me)
-        link = &(*link)->next;
-    *link = me.next;
-    pthread_cond_destroy(&me.wake);
-}
-
-static devbuf_status await(connection *self, const tally *calls, uint64_t count, uint64_t deadline)
+static devbuf_status await(remote_connection *self, remote_counter *counter, uint64_t count, uint64_t deadline)
 {
     if (self->held.first)
-        wake_driver(self);
-    while (!is_met(calls, count) && (deadline == DEVBUF_FOREVER || clock_until(deadline))) {
-        if (self->is_driven)
-            sleep_until(self, calls, count, deadline);
+        wake_leader(self);
+    while (counter->finished < count && dvb_time_left(deadline)) {
+        if (self->has_leader)
+            follow(self, counter, count, deadline);
         else
-            drive(self, self->wake_fd, deadline);
+            lead(self, deadline);
     }
-    find_driver(self);
-    if (!is_met(calls, count))
+    ensure_leader(self);
+    if (counter->finished < count)
         return DEVBUF_ERR_TIMEOUT;
-    return calls->first_failed && calls->first_failed <= count ? calls->error.status : DEVBUF_OK;
+    return counter->first_failed && counter->first_failed <= count ? counter->error.status : DEVBUF_OK;
 }
 
-static void hold(connection *self, call *added)
+static void hold(remote_connection *self, remote_call *call)
 {
-    call_list_append(&self->held, added);
-    self->held_bytes += CALL_WEIGHT + added->transfer.width * added->transfer.rows;
+    dvb_list_append(&self->held, &call->link);
+    self->held_bytes += TYPICAL_HEAD_SIZE + call->transfer.width * call->transfer.rows;
     self->unfinished++;
-    added->tally->posted++;
+    call->counter->posted++;
 }
 
-devbuf_status connection_run(connection *self, call *blocking)
+devbuf_status remote_connection_run(remote_connection *self, remote_call *call)
 {
     pthread_mutex_lock(&self->lock);
-    self->lone_calls = self->unfinished ? 0 : self->lone_calls + 1;
-    hold(self, blocking);
-    if (self->lone_calls >= LONE_CALLS_TO_TRUST)
-        drive(self, -1, DEVBUF_FOREVER);
-    devbuf_status status = await(self, blocking->tally, 1, DEVBUF_FOREVER);
+    hold(self, call);
+    devbuf_status status = await(self, call->counter, 1, DEVBUF_FOREVER);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
-static call *take_spare(connection *self)
+static remote_call *allocate_call(remote_connection *self)
 {
-    call *spare = self->spares;
-    if (!spare)
-        return malloc(sizeof *spare);
-    self->spares = spare->next;
+    if (self->spare_count == 0)
+        return malloc(sizeof(remote_call));
     self->spare_count--;
-    return spare;
+    return remote_call_pop(&self->spares);
 }
 
-bool connection_post(connection *self, const call *posted)
+bool remote_connection_post(remote_connection *self, const remote_call *call)
 {
     pthread_mutex_lock(&self->lock);
-    call *copy = self->has_helper || start_helper(self) ? take_spare(self) : NULL;
+    remote_call *copy = ensure_background(self) ? allocate_call(self) : NULL;
     if (copy) {
-        *copy = *posted;
+        *copy = *call;
         copy->is_posted = true;
         hold(self, copy);
-        if (self->held_bytes >= MOST_HELD_BYTES)
-            wake_driver(self);
-        find_driver(self);
+        if (self->held_bytes >= MAX_HELD_BYTES)
+            wake_leader(self);
+        ensure_leader(self);
     }
     pthread_mutex_unlock(&self->lock);
     return copy != NULL;
 }
 
-uint64_t connection_flush(connection *self, const tally *calls)
+uint64_t remote_connection_flush(remote_connection *self, const remote_counter *counter)
 {
     pthread_mutex_lock(&self->lock);
-    uint64_t count = calls->posted;
+    uint64_t count = counter->posted;
     if (self->held.first)
-        wake_driver(self);
+        wake_leader(self);
     pthread_mutex_unlock(&self->lock);
     return count;
 }
 
-devbuf_status connection_wait(connection *self, const tally *calls, uint64_t count, uint64_t timeout_ns)
+devbuf_status remote_connection_wait(remote_connection *self, remote_counter *counter, uint64_t count,
+                                     uint64_t timeout_ns)
 {
-    uint64_t now = clock_now(), deadline = now + least(timeout_ns, DEVBUF_FOREVER - now);
+    uint64_t deadline = dvb_deadline(timeout_ns);
     pthread_mutex_lock(&self->lock);
-    devbuf_status status = await(self, calls, count, deadline);
+    devbuf_status status = await(self, counter, count, deadline);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
-devbuf_status connection_open(const dial_target *target, connection **out, dial_answer *answer, remote_error *error)
+void remote_connection_trim(remote_connection *self)
 {
-    connection *self = calloc(1, sizeof *self);
+    pthread_mutex_lock(&self->lock);
+    dvb_list spares = self->spares;
+    self->spares = (dvb_list){0};
+    self->spare_count = 0;
+    pthread_mutex_unlock(&self->lock);
+    while (spares.first)
+        free(remote_call_pop(&spares));
+}
+
+devbuf_status remote_connection_open(const remote_dial_target *target, remote_connection **out,
+                                     remote_dial_answer *answer, remote_error *error)
+{
+    remote_connection *self = calloc(1, sizeof *self);
     if (!self)
-        return error_set(error, DEVBUF_ERR_NO_MEMORY, "no memory for a connection");
+        return remote_error_set(error, DEVBUF_ERR_NO_MEMORY, "no memory for a connection");
     self->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    devbuf_status status = self->wake_fd < 0 ? error_set_errno(error, DEVBUF_ERR_IO, "cannot make an eventfd")
-                                             : dial(target, &self->pipeline.line, answer, error);
+    devbuf_status status = self->wake_fd < 0 ? remote_error_set_errno(error, DEVBUF_ERR_IO, "cannot make an eventfd")
+                                             : remote_dial(target, &self->pipeline.framer, answer, error);
     if (status != DEVBUF_OK) {
         if (self->wake_fd >= 0)
             close(self->wake_fd);
         free(self);
         return status;
     }
-    pipeline_start(&self->pipeline, answer->frame_limit, target->timeout_ns);
+    remote_pipeline_start(&self->pipeline, answer->frame_limit, target->timeout_ns);
     pthread_mutex_init(&self->lock, NULL);
-    pthread_cond_init(&self->helper_wake, NULL);
+    pthread_cond_init(&self->background_wake, NULL);
     *out = self;
     return DEVBUF_OK;
 }
 
-static void stop_helper(connection *self)
+static void stop_background(remote_connection *self)
 {
     pthread_mutex_lock(&self->lock);
     self->is_closing = true;
-    wake_driver(self);
-    pthread_cond_signal(&self->helper_wake);
+    wake_leader(self);
+    pthread_cond_signal(&self->background_wake);
     pthread_mutex_unlock(&self->lock);
-    if (self->has_helper)
-        pthread_join(self->helper, NULL);
+    if (self->has_background)
+        pthread_join(self->background, NULL);
 }
 
-void connection_close(connection *self)
+void remote_connection_close(remote_connection *self)
 {
-    stop_helper(self);
-    for (call *next; (next = call_list_pop(&self->held));)
-        pipeline_add(&self->pipeline, next);
-    pipeline_close(&self->pipeline);
-    publish(self);
-    while (self->spares)
-        free(take_spare(self));
+    stop_background(self);
+    remote_pipeline_add(&self->pipeline, &self->held);
+    remote_pipeline_close(&self->pipeline);
+    complete_finished_calls(self);
+    remote_connection_trim(self);
     close(self->wake_fd);
-    pthread_cond_destroy(&self->helper_wake);
+    pthread_cond_destroy(&self->background_wake);
     pthread_mutex_destroy(&self->lock);
     free(self);
 }

@@ -7,7 +7,7 @@ parts += {'remote': 'yes'}
 
 # What both ends of a connection use.
 remote_shared = static_library('remote-shared',
-  'address.c', 'base.c', 'channel.c', 'dial.c', 'key.c', 'socket.c', 'tls.c', 'tls_context.c', 'wire.c',
+  'address.c', 'dial.c', 'error.c', 'framer.c', 'input.c', 'key.c', 'socket.c', 'tls.c', 'tls_context.c', 'wire.c',
   include_directories: [public_include, core_include],
   gnu_symbol_visibility: 'hidden',
   pic: true,

@@ -1,41 +1,42 @@
 #include "pipeline.h"
 
 #include "dial.h"
+#include "support/clock.h"
 
 enum {
     PREFERRED_FRAME_SIZE = 4 << 20,
-    MOST_BYTES_AWAITED = 32 << 20, /* fills a fast, long link, and bounds how long another lane waits for its turn */
+    MAX_BYTES_AWAITED = 32 << 20, /* enough to fill a fast link with a long round trip */
     CLOSING_MS = 1000
 };
 
-void pipeline_start(pipeline *self, uint64_t frame_limit, uint64_t timeout_ns)
+void remote_pipeline_start(remote_pipeline *self, uint64_t frame_limit, uint64_t timeout_ns)
 {
-    self->frame_size = least(frame_limit, PREFERRED_FRAME_SIZE);
-    /* The timeout is by when callers know, so the verdict comes a little sooner. */
+    self->frame_size = dvb_min(frame_limit, PREFERRED_FRAME_SIZE);
+    /* Callers must know of a lost server within the timeout, so give up a little before it ends. */
     self->timeout_ns = timeout_ns - timeout_ns / 10;
 }
 
-static void line_up(pipeline *self, lane *ready)
+void remote_pipeline_add(remote_pipeline *self, dvb_list *calls)
 {
-    ready->next = NULL;
-    *(self->first_lane ? &self->last_lane->next : &self->first_lane) = ready;
-    self->last_lane = ready;
+    for (remote_call *call; (call = remote_call_pop(calls));) {
+        if (!call->channel->unsent.first)
+            dvb_list_append(&self->ready_channels, &call->channel->link);
+        dvb_list_append(&call->channel->unsent, &call->link);
+    }
 }
 
-void pipeline_add(pipeline *self, call *added)
+static remote_channel *pop_ready_channel(remote_pipeline *self)
 {
-    if (!added->lane->calls.first)
-        line_up(self, added->lane);
-    call_list_append(&added->lane->calls, added);
+    return DVB_ITEM(dvb_list_pop(&self->ready_channels), remote_channel, link);
 }
 
-/* Puts a transfer's next frame, and fills in what it awaits. */
-static void put_piece(pipeline *self, call *moving, flight *sent)
+/* Puts the request for a transfer's next piece into the framer, and notes in `sent` what its reply will bring. */
+static void put_piece(remote_pipeline *self, remote_call *call, remote_pending *sent)
 {
-    transfer *left = &moving->transfer;
-    wire_frame *request = &moving->request;
+    remote_transfer *left = &call->transfer;
+    remote_frame *request = &call->request;
     unsigned char *bytes = left->host + left->column;
-    uint32_t size = (uint32_t)least(left->width - left->column, self->frame_size);
+    uint32_t size = (uint32_t)dvb_min(left->width - left->column, self->frame_size);
     if (request->kind == WIRE_WRITE) {
         request->data_size = size;
     } else {
@@ -43,7 +44,7 @@ static void put_piece(pipeline *self, call *moving, flight *sent)
         sent->next_byte = bytes;
         self->bytes_awaited += size;
     }
-    channel_put(&self->line, request, bytes);
+    remote_framer_put(&self->framer, request, bytes);
 
     request->fields[RANGE_OFFSET] += size;
     left->column += size;
@@ -55,107 +56,106 @@ static void put_piece(pipeline *self, call *moving, flight *sent)
     }
 }
 
-static bool can_put(const pipeline *self)
+static bool can_put(const remote_pipeline *self)
 {
-    return self->first_lane && self->flight_count < MOST_FLIGHTS && self->bytes_awaited < MOST_BYTES_AWAITED &&
-           channel_has_room(&self->line);
+    return self->ready_channels.first && self->pending_count < REMOTE_MAX_PENDING &&
+           self->bytes_awaited < MAX_BYTES_AWAITED && remote_framer_has_room(&self->framer);
 }
 
-static void put_request(pipeline *self)
+static void put_request(remote_pipeline *self)
 {
-    lane *turn = self->first_lane;
-    call *next = turn->calls.first;
-    flight *sent = &self->flights[(self->oldest_flight + self->flight_count++) % MOST_FLIGHTS];
-    *sent = (flight){next, .ends_call = true};
+    remote_channel *channel = pop_ready_channel(self);
+    remote_call *next = DVB_CONTAINER(channel->unsent.first, remote_call, link);
+    remote_pending *sent = &self->pending[(self->oldest_pending + self->pending_count++) % REMOTE_MAX_PENDING];
+    *sent = (remote_pending){.call = next, .ends_call = true};
     if (next->transfer.host)
         put_piece(self, next, sent);
     else
-        channel_put(&self->line, &next->request, next->pattern);
+        remote_framer_put(&self->framer, &next->request, next->pattern);
 
-    self->first_lane = turn->next;
     if (sent->ends_call)
-        call_list_pop(&turn->calls);
-    if (turn->calls.first)
-        line_up(self, turn);
+        dvb_list_pop(&channel->unsent);
+    if (channel->unsent.first)
+        dvb_list_append(&self->ready_channels, &channel->link);
 }
 
-static void fail_call(call *failed, const remote_error *why)
+static void fail_call(remote_call *failed, const remote_error *why)
 {
     failed->failed = true;
-    if (failed->tally->error.status == DEVBUF_OK)
-        failed->tally->error = *why;
+    if (failed->counter->error.status == DEVBUF_OK)
+        failed->counter->error = *why;
 }
 
-static void land_oldest(pipeline *self)
+static void retire_oldest(remote_pipeline *self)
 {
-    const flight *oldest = &self->flights[self->oldest_flight];
+    const remote_pending *oldest = &self->pending[self->oldest_pending];
     self->bytes_awaited -= oldest->bytes_left;
     if (oldest->ends_call)
-        call_list_append(&self->finished, oldest->call);
-    /* Starting over keeps a run of blocking calls on one cache line. */
-    self->oldest_flight = --self->flight_count ? (self->oldest_flight + 1) % MOST_FLIGHTS : 0;
+        dvb_list_append(&self->finished, &oldest->call->link);
+    /* An empty ring starts again at its first slot, so that blocking calls touch no new memory. */
+    self->oldest_pending = --self->pending_count ? (self->oldest_pending + 1) % REMOTE_MAX_PENDING : 0;
 }
 
-static void fail_everything(pipeline *self)
+static void fail_everything(remote_pipeline *self)
 {
-    while (self->flight_count > 0) {
-        fail_call(self->flights[self->oldest_flight].call, &self->lost);
-        land_oldest(self);
+    while (self->pending_count > 0) {
+        fail_call(self->pending[self->oldest_pending].call, &self->lost);
+        retire_oldest(self);
     }
-    for (; self->first_lane; self->first_lane = self->first_lane->next) {
-        for (call *unsent; (unsent = call_list_pop(&self->first_lane->calls));) {
+    for (remote_channel *channel; (channel = pop_ready_channel(self));) {
+        for (remote_call *unsent; (unsent = remote_call_pop(&channel->unsent));) {
             fail_call(unsent, &self->lost);
-            call_list_append(&self->finished, unsent);
+            dvb_list_append(&self->finished, &unsent->link);
         }
     }
 }
 
-static bool lose(pipeline *self, const char *why)
+static bool lose(remote_pipeline *self, const char *why)
 {
-    error_set(&self->lost, DEVBUF_ERR_DEVICE_LOST, "lost the server: %s", why);
-    /* A server that was only slow can then free this client's memory. */
-    self->line.stream->ops->end_output(self->line.stream);
+    remote_error_set(&self->lost, DEVBUF_ERR_DEVICE_LOST, "lost the server: %s", why);
+    /* If the server is only slow, the end of the stream tells it to free this client's memory. */
+    self->framer.stream->ops->end_output(self->framer.stream);
     return false;
 }
 
-static bool lose_stream(pipeline *self)
+static bool lose_stream(remote_pipeline *self)
 {
-    return lose(self, self->line.stream->error.text);
+    return lose(self, self->framer.stream->error.text);
 }
 
-/* A reply is believed only as far as the request allows, so that no server can reach the caller's other memory. */
-static bool fits_request(const pipeline *self, const wire_frame *reply)
+/* Checks a reply against the oldest request, so that no server can write outside the caller's memory. */
+static bool fits_request(const remote_pipeline *self, const remote_frame *reply)
 {
-    const flight *oldest = &self->flights[self->oldest_flight];
-    bool is_still_leaving = self->flight_count == 1 && self->line.tail_size > 0;
-    if (reply->kind == WIRE_BEAT)
+    const remote_pending *oldest = &self->pending[self->oldest_pending];
+    bool is_still_being_sent = self->pending_count == 1 && self->framer.tail_size > 0;
+    if (reply->kind == WIRE_HEARTBEAT)
         return reply->data_size == 0;
-    if (self->flight_count == 0 || is_still_leaving)
+    if (self->pending_count == 0 || is_still_being_sent)
         return false;
     if (reply->kind == WIRE_PART)
         return reply->status == DEVBUF_OK && reply->data_size <= oldest->bytes_left;
     if (reply->kind != WIRE_DONE)
         return false;
     if (reply->status != DEVBUF_OK)
-        return reply->data_size <= WIRE_LEAST_FRAME_LIMIT;
+        return reply->data_size <= WIRE_MIN_FRAME_LIMIT;
     return reply->data_size == oldest->bytes_left &&
            (oldest->call->request.kind != WIRE_ALLOC || reply->field_count >= ALLOCATED_FIELDS);
 }
 
-static void end_reply(pipeline *self)
+static void end_reply(remote_pipeline *self)
 {
     self->in_reply = false;
     if (self->reply.kind != WIRE_DONE)
         return;
     if (self->reply.field_count > 0)
-        self->flights[self->oldest_flight].call->tally->result = self->reply.fields[0];
-    land_oldest(self);
+        self->pending[self->oldest_pending].call->counter->result = self->reply.fields[0];
+    retire_oldest(self);
 }
 
-static bool receive_data(pipeline *self, bool block, size_t *received)
+static bool receive_data(remote_pipeline *self, size_t *received)
 {
-    flight *oldest = &self->flights[self->oldest_flight];
-    if (!channel_receive(&self->line, oldest->next_byte, self->reply.data_size, block, received))
+    remote_pending *oldest = &self->pending[self->oldest_pending];
+    if (!remote_framer_receive(&self->framer, oldest->next_byte, self->reply.data_size, false, received))
         return false;
     oldest->next_byte += *received;
     oldest->bytes_left -= (uint32_t)*received;
@@ -164,28 +164,28 @@ static bool receive_data(pipeline *self, bool block, size_t *received)
     return true;
 }
 
-static void take_refusal(pipeline *self)
+static void take_refusal(remote_pipeline *self)
 {
-    const unsigned char *text = channel_take(&self->line, self->reply.data_size);
+    const unsigned char *text = remote_framer_take(&self->framer, self->reply.data_size);
     if (!text)
         return;
     remote_error why;
-    dial_refusal(self->reply.status, text, self->reply.data_size, &why);
-    fail_call(self->flights[self->oldest_flight].call, &why);
+    remote_dial_refusal(self->reply.status, text, self->reply.data_size, &why);
+    fail_call(self->pending[self->oldest_pending].call, &why);
     self->reply.data_size = 0;
 }
 
-static bool awaits_data(const pipeline *self)
+static bool awaits_data(const remote_pipeline *self)
 {
     return self->in_reply && self->reply.status == DEVBUF_OK;
 }
 
-/* Goes as far as the buffer allows. */
-static bool take_replies(pipeline *self)
+/* Handles the replies that the framer has buffered. The last of them may be incomplete. */
+static bool take_replies(remote_pipeline *self)
 {
     for (size_t received;;) {
         if (!self->in_reply) {
-            if (!channel_take_head(&self->line, &self->reply))
+            if (!remote_framer_take_head(&self->framer, &self->reply))
                 return true;
             if (!fits_request(self, &self->reply))
                 return lose(self, "it sent a reply that fits no request");
@@ -193,61 +193,61 @@ static bool take_replies(pipeline *self)
         }
         if (self->reply.kind == WIRE_DONE && self->reply.status != DEVBUF_OK)
             take_refusal(self);
-        else if (self->reply.data_size > 0 && channel_buffered(&self->line) > 0)
-            receive_data(self, false, &received);
+        else if (self->reply.data_size > 0 && remote_framer_buffered(&self->framer) > 0)
+            receive_data(self, &received);
         if (self->reply.data_size > 0)
             return true;
         end_reply(self);
     }
 }
 
-/* Goes on while one frame's data keeps coming, and no further, so that sending has its turn. */
-static bool receive(pipeline *self, bool block, bool *heard)
+/* Keeps receiving only while the data of one frame keeps coming, so that sending is not starved. */
+static bool receive(remote_pipeline *self, bool *heard)
 {
     size_t received = 0;
     do {
-        if (!(awaits_data(self) ? receive_data(self, block, &received) : channel_fill(&self->line, block, &received)))
+        if (!(awaits_data(self) ? receive_data(self, &received) : remote_framer_fill(&self->framer, false, &received)))
             return lose_stream(self);
         *heard |= received > 0;
-        block = false;
     } while (received > 0 && awaits_data(self) && self->reply.data_size > 0);
     return take_replies(self);
 }
 
-/* Silence counts only while a reply is awaited and this process runs: after a stop, it owes the server its turn. */
-static uint64_t time_to_sleep(pipeline *self, bool was_idle, uint64_t deadline)
+/* Limits a sleep by the timeout. The server's silence counts only while it owes a reply and this process is running.
+ * No sleep is longer than a quarter of the timeout, so a longer gap between steps means that this process was stopped.
+ * The server may have been stopped with it, and gets the whole timeout again. */
+static uint64_t time_to_sleep(remote_pipeline *self, bool was_idle, uint64_t deadline)
 {
-    uint64_t now = clock_now();
+    uint64_t now = dvb_now();
     if (was_idle || now - self->stepped_at > self->timeout_ns / 2)
         self->heard_at = now;
     self->stepped_at = now;
-    deadline = least(deadline, least(self->heard_at + self->timeout_ns, now + self->timeout_ns / 4));
-    return deadline - least(deadline, now);
+    deadline = dvb_min(deadline, dvb_min(self->heard_at + self->timeout_ns, now + self->timeout_ns / 4));
+    return deadline - dvb_min(deadline, now);
 }
 
-static bool move_bytes(pipeline *self, int wake_fd, uint64_t deadline, unsigned *events)
+static bool move_bytes(remote_pipeline *self, int wake_fd, uint64_t deadline, unsigned *events)
 {
-    stream *over = self->line.stream;
-    bool was_idle = self->flight_count == 0, heard = false;
+    remote_stream *stream = self->framer.stream;
+    bool was_idle = self->pending_count == 0, heard = false;
     while (can_put(self))
         put_request(self);
-    if (!channel_send(&self->line, false))
+    if (!remote_framer_send(&self->framer, false))
         return lose_stream(self);
 
-    bool to_send = channel_has_output(&self->line) || can_put(self);
-    bool sleeps_in_receive = wake_fd < 0 && !to_send;
-    uint64_t patience = time_to_sleep(self, was_idle, deadline);
-    *events = sleeps_in_receive ? STREAM_READABLE : over->ops->wait(over, to_send, wake_fd, patience);
-    if ((*events & STREAM_READABLE) && !receive(self, sleeps_in_receive, &heard))
+    bool to_send = remote_framer_has_output(&self->framer) || can_put(self);
+    uint64_t sleep_ns = time_to_sleep(self, was_idle, deadline);
+    *events = stream->ops->wait(stream, to_send, wake_fd, sleep_ns);
+    if ((*events & STREAM_READABLE) && !receive(self, &heard))
         return false;
-    if (heard && self->flight_count > 0)
-        self->heard_at = clock_now();
+    if (heard && self->pending_count > 0)
+        self->heard_at = dvb_now();
     if (!heard && self->stepped_at >= self->heard_at + self->timeout_ns)
         return lose(self, "it stayed silent past the timeout, so it is frozen or out of reach");
     return true;
 }
 
-bool pipeline_step(pipeline *self, int wake_fd, uint64_t deadline)
+bool remote_pipeline_step(remote_pipeline *self, int wake_fd, uint64_t deadline)
 {
     unsigned events = 0;
     if (self->lost.status != DEVBUF_OK || !move_bytes(self, wake_fd, deadline, &events))
@@ -255,18 +255,18 @@ bool pipeline_step(pipeline *self, int wake_fd, uint64_t deadline)
     return events & STREAM_WOKEN;
 }
 
-void pipeline_close(pipeline *self)
+void remote_pipeline_close(remote_pipeline *self)
 {
-    stream *over = self->line.stream;
-    uint64_t deadline = clock_now() + least(self->timeout_ns, CLOSING_MS * NS_PER_MS);
-    over->ops->end_output(over);
-    /* The server hangs up once the memory is free. */
-    for (bool is_open = self->lost.status == DEVBUF_OK; is_open && clock_until(deadline);) {
+    remote_stream *stream = self->framer.stream;
+    uint64_t deadline = dvb_now() + dvb_min(self->timeout_ns, CLOSING_MS * DVB_MILLISECOND);
+    stream->ops->end_output(stream);
+    /* The server closes its end once it has freed this client's memory. */
+    for (bool is_open = self->lost.status == DEVBUF_OK; is_open && dvb_time_left(deadline);) {
         size_t dropped = 0;
-        over->ops->wait(over, false, -1, clock_until(deadline));
-        is_open = channel_receive(&self->line, NULL, SIZE_MAX, false, &dropped);
+        stream->ops->wait(stream, false, -1, dvb_time_left(deadline));
+        is_open = remote_framer_receive(&self->framer, NULL, SIZE_MAX, false, &dropped);
     }
-    over->ops->destroy(over);
-    error_set(&self->lost, DEVBUF_ERR_CANCELLED, "the device was closed");
+    stream->ops->destroy(stream);
+    remote_error_set(&self->lost, DEVBUF_ERR_CANCELLED, "the device was closed");
     fail_everything(self);
 }

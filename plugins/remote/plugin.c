@@ -1,20 +1,22 @@
 /* The backend "remote": each callback becomes a call on the device's connection. */
 #include "connection.h"
+#include "input.h"
+#include "support/clock.h"
 
 #include <devbuf/backend.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#define DEFAULT_TIMEOUT_NS (10 * NS_PER_SECOND)
-#define LEAST_TIMEOUT_MS 100
+#define DEFAULT_TIMEOUT_NS (10 * DVB_SECOND)
+#define MIN_TIMEOUT_MS 100
 
 typedef struct remote_device {
     const devbuf_device *device;
-    connection *connection;
-    wire_id server, token;
-    lane memory; /* keeps an allocation behind the frees that make room for it */
-    tally frees;
+    remote_connection *connection;
+    remote_id server, token;
+    remote_channel memory; /* allocations and frees share it, so that a free makes room for the next allocation */
+    remote_counter frees;
 } remote_device;
 
 typedef struct remote_object {
@@ -25,8 +27,8 @@ typedef struct remote_object {
 
 typedef struct remote_queue {
     remote_device *owner;
-    lane lane;
-    tally tally;
+    remote_channel channel;
+    remote_counter counter;
 } remote_queue;
 
 typedef struct remote_event {
@@ -39,66 +41,91 @@ static devbuf_status report(const devbuf_device *device, const remote_error *err
     return devbuf_backend_fail(device, error->status, "%s", error->text);
 }
 
-static devbuf_status run_call(remote_device *self, lane *in, call blocking, uint64_t *result)
+static devbuf_status run_call(remote_device *self, remote_channel *channel, remote_call call, uint64_t *result)
 {
-    tally outcome = {0};
-    blocking.lane = in;
-    blocking.tally = &outcome;
-    if (connection_run(self->connection, &blocking) != DEVBUF_OK)
+    remote_counter outcome = {0};
+    call.channel = channel;
+    call.counter = &outcome;
+    if (remote_connection_run(self->connection, &call) != DEVBUF_OK)
         return report(self->device, &outcome.error);
     if (result)
         *result = outcome.result;
     return DEVBUF_OK;
 }
 
-static call transfer_call(enum wire_kind kind, const remote_object *object, uint64_t offset, transfer bytes)
+static remote_call transfer_call(enum remote_frame_kind kind, const remote_object *object, uint64_t offset,
+                                 remote_transfer bytes)
 {
     uint8_t field_count = kind == WIRE_WRITE ? WRITE_FIELDS : READ_FIELDS;
-    return (call){.transfer = bytes, .request = {0, kind, field_count, .fields = {object->handle, offset}}};
+    return (remote_call){.transfer = bytes,
+                         .request = {.kind = kind,
+                                     .field_count = field_count,
+                                     .fields = {[RANGE_HANDLE] = object->handle, [RANGE_OFFSET] = offset}}};
 }
 
-static call fill_call(const devbuf_op *op)
+static remote_call fill_call(const devbuf_op *op)
 {
     const remote_object *dst = op->dst;
-    call made = {
-        .request = {op->pattern_size, WIRE_FILL, FILL_FIELDS, .fields = {dst->handle, op->dst_offset, op->size}}};
-    memcpy(made.pattern, op->pattern, sizeof made.pattern);
-    return made;
+    remote_call call = {
+        .request = {
+            .kind = WIRE_FILL,
+            .data_size = op->pattern_size,
+            .field_count = FILL_FIELDS,
+            .fields = {[RANGE_HANDLE] = dst->handle, [RANGE_OFFSET] = op->dst_offset, [RANGE_SIZE] = op->size}}};
+    memcpy(call.pattern, op->pattern, sizeof call.pattern);
+    return call;
 }
 
-/* Between two devices, the request names the other one by its token, which only its own server knows. */
-static bool copy_call(const remote_device *self, const devbuf_op *op, devbuf_rows rows, call *out)
+/* A copy between two devices names the other device by its token. False if that device is on another server. */
+static bool copy_call(const remote_device *self, const devbuf_op *op, devbuf_rows rows, remote_call *out)
 {
     const remote_object *dst = op->dst, *src = op->src;
-    *out = (call){.request = {0, WIRE_COPY, COPY_FIELDS,
-                              .fields = {dst->handle, op->dst_offset, src->handle, op->src_offset, rows.width,
-                                         rows.count, rows.dst_pitch, rows.src_pitch}}};
+    *out = (remote_call){.request = {.kind = WIRE_COPY,
+                                     .field_count = COPY_FIELDS,
+                                     .fields = {[COPY_DST] = dst->handle,
+                                                [COPY_DST_OFFSET] = op->dst_offset,
+                                                [COPY_SRC] = src->handle,
+                                                [COPY_SRC_OFFSET] = op->src_offset,
+                                                [COPY_WIDTH] = rows.width,
+                                                [COPY_ROWS] = rows.count,
+                                                [COPY_DST_PITCH] = rows.dst_pitch,
+                                                [COPY_SRC_PITCH] = rows.src_pitch}}};
     if (dst->owner == self && src->owner == self)
         return true;
     const remote_device *peer = dst->owner == self ? src->owner : dst->owner;
     out->request.kind = dst->owner == self ? WIRE_COPY_FROM_PEER : WIRE_COPY_TO_PEER;
     out->request.field_count = COPY_PEER_FIELDS;
-    wire_set_id(&out->request, COPY_PEER_TOKEN, peer->token);
-    return (dst->owner == self || src->owner == self) && wire_id_equals(peer->server, self->server);
+    remote_frame_set_id(&out->request, COPY_PEER_TOKEN, peer->token);
+    return (dst->owner == self || src->owner == self) && remote_id_equals(peer->server, self->server);
 }
 
-/* False for what the server cannot do. */
-static bool call_of_op(const remote_device *self, const devbuf_op *op, call *out)
+/* False if the server cannot do the operation. */
+static bool call_of_op(const remote_device *self, const devbuf_op *op, remote_call *out)
 {
     bool has_rows =
         op->kind == DEVBUF_OP_WRITE_ROWS || op->kind == DEVBUF_OP_READ_ROWS || op->kind == DEVBUF_OP_COPY_ROWS;
-    devbuf_rows rows = has_rows ? (devbuf_rows){op->size, op->rows, op->dst_pitch, op->src_pitch}
-                                : (devbuf_rows){op->size, 1, op->size, op->size};
+    devbuf_rows rows = {.width = op->size,
+                        .count = has_rows ? op->rows : 1,
+                        .dst_pitch = has_rows ? op->dst_pitch : op->size,
+                        .src_pitch = has_rows ? op->src_pitch : op->size};
     switch (op->kind) {
     case DEVBUF_OP_WRITE:
     case DEVBUF_OP_WRITE_ROWS:
         *out = transfer_call(WIRE_WRITE, op->dst, op->dst_offset,
-                             (transfer){op->host, rows.width, rows.count, rows.src_pitch, rows.dst_pitch});
+                             (remote_transfer){.host = op->host,
+                                               .width = rows.width,
+                                               .rows = rows.count,
+                                               .host_pitch = rows.src_pitch,
+                                               .device_pitch = rows.dst_pitch});
         return true;
     case DEVBUF_OP_READ:
     case DEVBUF_OP_READ_ROWS:
         *out = transfer_call(WIRE_READ, op->src, op->src_offset,
-                             (transfer){op->host, rows.width, rows.count, rows.dst_pitch, rows.src_pitch});
+                             (remote_transfer){.host = op->host,
+                                               .width = rows.width,
+                                               .rows = rows.count,
+                                               .host_pitch = rows.dst_pitch,
+                                               .device_pitch = rows.src_pitch});
         return true;
     case DEVBUF_OP_FILL:
         *out = fill_call(op);
@@ -115,15 +142,15 @@ static bool call_of_op(const remote_device *self, const devbuf_op *op, call *out
 static devbuf_status run(const devbuf_device *device, const devbuf_op *op)
 {
     remote_device *self = devbuf_backend_state(device);
-    call made;
-    return call_of_op(self, op, &made) ? run_call(self, &(lane){0}, made, NULL) : DEVBUF_ERR_UNSUPPORTED;
+    remote_call call;
+    return call_of_op(self, op, &call) ? run_call(self, &(remote_channel){0}, call, NULL) : DEVBUF_ERR_UNSUPPORTED;
 }
 
 static void *create_object(devbuf_env *env)
 {
     remote_object *object = malloc(sizeof *object);
     if (object)
-        *object = (remote_object){env};
+        *object = (remote_object){.env = env};
     return object;
 }
 
@@ -133,8 +160,8 @@ static devbuf_status allocate(void *obj, const devbuf_device *device, uint64_t s
     if (!device || object->owner)
         return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID, "malloc needs a device and an empty object");
     remote_device *self = devbuf_backend_state(device);
-    call made = {.request = {0, WIRE_ALLOC, ALLOC_FIELDS, .fields = {size}}};
-    devbuf_status status = run_call(self, &self->memory, made, &object->handle);
+    remote_call call = {.request = {.kind = WIRE_ALLOC, .field_count = ALLOC_FIELDS, .fields = {[ALLOC_SIZE] = size}}};
+    devbuf_status status = run_call(self, &self->memory, call, &object->handle);
     if (status == DEVBUF_OK) {
         object->owner = self;
         object->size = size;
@@ -142,18 +169,19 @@ static devbuf_status allocate(void *obj, const devbuf_device *device, uint64_t s
     return status;
 }
 
-/* Waits for nothing and cannot fail: a server that never hears of it frees the memory with the connection. */
+/* Does not wait and cannot fail: if the request is lost, the server frees the memory when the connection ends. */
 static devbuf_status free_memory(void *obj)
 {
     remote_object *object = obj;
     remote_device *self = object->owner;
     if (!self)
         return DEVBUF_OK;
-    call made = {.lane = &self->memory, .tally = &self->frees};
-    made.request = (wire_frame){0, WIRE_FREE, FREE_FIELDS, .fields = {object->handle}};
-    if (!connection_post(self->connection, &made))
-        run_call(self, &self->memory, made, NULL);
-    *object = (remote_object){object->env};
+    remote_call call = {.channel = &self->memory, .counter = &self->frees};
+    call.request =
+        (remote_frame){.kind = WIRE_FREE, .field_count = FREE_FIELDS, .fields = {[FREE_HANDLE] = object->handle}};
+    if (!remote_connection_post(self->connection, &call))
+        run_call(self, &self->memory, call, NULL);
+    *object = (remote_object){.env = object->env};
     return DEVBUF_OK;
 }
 
@@ -166,7 +194,8 @@ static devbuf_status destroy_object(devbuf_env *env, void *obj)
     return DEVBUF_OK;
 }
 
-static devbuf_status move(enum wire_kind kind, const remote_object *object, void *host, uint64_t offset, uint64_t size)
+static devbuf_status move(enum remote_frame_kind kind, const remote_object *object, void *host, uint64_t offset,
+                          uint64_t size)
 {
     if (!devbuf_range_fits(offset, size, object->size))
         return devbuf_backend_fail(object->env, DEVBUF_ERR_RANGE, "the bytes are outside the object");
@@ -174,8 +203,8 @@ static devbuf_status move(enum wire_kind kind, const remote_object *object, void
         return DEVBUF_OK;
     if (!host)
         return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID, "the host pointer is NULL");
-    call made = transfer_call(kind, object, offset, (transfer){host, size, 1});
-    return run_call(object->owner, &(lane){0}, made, NULL);
+    remote_call call = transfer_call(kind, object, offset, (remote_transfer){.host = host, .width = size, .rows = 1});
+    return run_call(object->owner, &(remote_channel){0}, call, NULL);
 }
 
 static devbuf_status upload(void *obj, const void *src, uint64_t offset, uint64_t size)
@@ -201,13 +230,15 @@ static devbuf_status create_queue(const devbuf_device *device, int32_t priority,
 
 static void finish_queue(remote_queue *queue)
 {
-    connection *shared = queue->owner->connection;
-    connection_wait(shared, &queue->tally, connection_flush(shared, &queue->tally), DEVBUF_FOREVER);
+    remote_connection *shared = queue->owner->connection;
+    remote_connection_wait(shared, &queue->counter, remote_connection_flush(shared, &queue->counter), DEVBUF_FOREVER);
 }
 
-static void destroy_queue(void *queue)
+static void destroy_queue(void *handle)
 {
+    remote_queue *queue = handle;
     finish_queue(queue);
+    remote_connection_trim(queue->owner->connection);
     free(queue);
 }
 
@@ -215,12 +246,12 @@ static devbuf_status submit(void *handle, const devbuf_op *op, bool may_block)
 {
     (void)may_block;
     remote_queue *queue = handle;
-    call made;
-    if (!call_of_op(queue->owner, op, &made))
+    remote_call call;
+    if (!call_of_op(queue->owner, op, &call))
         return DEVBUF_ERR_UNSUPPORTED;
-    made.lane = &queue->lane;
-    made.tally = &queue->tally;
-    if (!connection_post(queue->owner->connection, &made))
+    call.channel = &queue->channel;
+    call.counter = &queue->counter;
+    if (!remote_connection_post(queue->owner->connection, &call))
         return devbuf_backend_fail(queue->owner->device, DEVBUF_ERR_NO_MEMORY, "no memory or thread for queued work");
     return DEVBUF_OK;
 }
@@ -233,7 +264,8 @@ static devbuf_status record(void *handle, void **out)
         finish_queue(queue);
         return devbuf_backend_fail(queue->owner->device, DEVBUF_ERR_NO_MEMORY, "no memory for an event");
     }
-    *event = (remote_event){queue, connection_flush(queue->owner->connection, &queue->tally)};
+    *event =
+        (remote_event){.queue = queue, .count = remote_connection_flush(queue->owner->connection, &queue->counter)};
     *out = event;
     return DEVBUF_OK;
 }
@@ -241,11 +273,11 @@ static devbuf_status record(void *handle, void **out)
 static devbuf_status poll_event(void *handle, uint64_t patience_ns)
 {
     const remote_event *event = handle;
-    const remote_queue *queue = event->queue;
-    devbuf_status status = connection_wait(queue->owner->connection, &queue->tally, event->count, patience_ns);
+    remote_queue *queue = event->queue;
+    devbuf_status status = remote_connection_wait(queue->owner->connection, &queue->counter, event->count, patience_ns);
     if (status == DEVBUF_OK || status == DEVBUF_ERR_TIMEOUT)
         return status;
-    return report(queue->owner->device, &queue->tally.error);
+    return report(queue->owner->device, &queue->counter.error);
 }
 
 /* Devices are named by address, so there are none to list. */
@@ -265,14 +297,14 @@ static devbuf_status describe_device(devbuf_env *env, void *user, uint32_t index
 static devbuf_status read_timeout(const char *text, uint64_t *out, remote_error *error)
 {
     *out = DEFAULT_TIMEOUT_NS;
-    if (text && duration_parse(text, out, error))
-        return error_set(error, error->status, "timeout: %s", error->text);
-    if (*out < LEAST_TIMEOUT_MS * NS_PER_MS)
-        return error_set(error, DEVBUF_ERR_INVALID, "the timeout is at least %dms", LEAST_TIMEOUT_MS);
+    if (text && remote_timeout_parse(text, out, error))
+        return remote_error_set(error, error->status, "timeout: %s", error->text);
+    if (*out < MIN_TIMEOUT_MS * DVB_MILLISECOND)
+        return remote_error_set(error, DEVBUF_ERR_INVALID, "the timeout is at least %dms", MIN_TIMEOUT_MS);
     return DEVBUF_OK;
 }
 
-static devbuf_status read_spec(const devbuf_device *device, dial_target *out, remote_error *error)
+static devbuf_status read_spec(const devbuf_device *device, remote_dial_target *out, remote_error *error)
 {
     const devbuf_services *core = devbuf_services_of(device);
     const char *address = core->address(device), *path = core->option(device, "socket");
@@ -281,24 +313,26 @@ static devbuf_status read_spec(const devbuf_device *device, dial_target *out, re
     out->device = address + length + (address[length] == '/');
     out->key_file = core->option(device, "key_file");
     if (length == 0 || is_unix != (path != NULL) || strncasecmp(address, "unix:", strlen("unix:")) == 0)
-        return error_set(error, DEVBUF_ERR_INVALID,
-                         "write the spec as remote:HOST:PORT/DEVICE?key_file=FILE or remote:unix/DEVICE?socket=PATH");
-    if (is_unix ? address_of_path(path, &out->address, error) : address_parse(address, length, &out->address, error))
+        return remote_error_set(
+            error, DEVBUF_ERR_INVALID,
+            "write the spec as remote:HOST:PORT/DEVICE?key_file=FILE or remote:unix/DEVICE?socket=PATH");
+    if (is_unix ? remote_address_of_path(path, &out->address, error)
+                : remote_address_parse(address, length, &out->address, error))
         return error->status;
     if (!is_unix && !out->key_file)
-        return error_set(error, DEVBUF_ERR_INVALID, "TCP needs the server's key: add ?key_file=FILE");
+        return remote_error_set(error, DEVBUF_ERR_INVALID, "TCP needs the server's key: add ?key_file=FILE");
     return read_timeout(core->option(device, "timeout"), &out->timeout_ns, error);
 }
 
 static devbuf_status open_device(const devbuf_device *device, devbuf_device_info *info, void **state)
 {
-    dial_target target;
-    dial_answer answer;
+    remote_dial_target target;
+    remote_dial_answer answer;
     remote_error error;
     remote_device *self = calloc(1, sizeof *self);
     if (!self)
         return devbuf_backend_fail(device, DEVBUF_ERR_NO_MEMORY, "no memory for a device");
-    if (read_spec(device, &target, &error) || connection_open(&target, &self->connection, &answer, &error)) {
+    if (read_spec(device, &target, &error) || remote_connection_open(&target, &self->connection, &answer, &error)) {
         free(self);
         return report(device, &error);
     }
@@ -316,17 +350,30 @@ static devbuf_status open_device(const devbuf_device *device, devbuf_device_info
 static void close_device(const devbuf_device *device)
 {
     remote_device *self = devbuf_backend_state(device);
-    connection_close(self->connection);
+    remote_connection_close(self->connection);
     free(self);
 }
 
 DEVBUF_PLUGIN(env)
 {
     static const char *const options[] = {"key_file", "socket", "timeout", NULL};
-    static const devbuf_device_ops devices = {sizeof devices,  options,     count_devices,
-                                              describe_device, open_device, close_device};
-    static const devbuf_stream_ops streams = {sizeof streams, create_queue, destroy_queue, submit,
-                                              record,         poll_event,   free};
+    static const devbuf_device_ops devices = {
+        .struct_size = sizeof devices,
+        .options = options,
+        .count = count_devices,
+        .describe = describe_device,
+        .open = open_device,
+        .close = close_device,
+    };
+    static const devbuf_stream_ops streams = {
+        .struct_size = sizeof streams,
+        .create = create_queue,
+        .destroy = destroy_queue,
+        .submit = submit,
+        .record = record,
+        .poll = poll_event,
+        .release_event = free,
+    };
     static const devbuf_callbacks callbacks = {
         .struct_size = sizeof callbacks,
         .create = create_object,

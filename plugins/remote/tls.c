@@ -2,6 +2,8 @@
  * share a system call, and a read that makes it write (an alert, a KeyUpdate) needs no special case. */
 #include "tls.h"
 
+#include "support/clock.h"
+
 #include <openssl/err.h>
 #include <stdlib.h>
 
@@ -13,8 +15,8 @@ enum {
 };
 
 typedef struct tls {
-    stream base;
-    stream *below;
+    remote_stream base;
+    remote_stream *below;
     SSL *ssl;
     BIO *network; /* our end of the pair; `ssl` has the other */
     uint64_t records, records_per_key;
@@ -28,7 +30,7 @@ static bool fail_as_below(tls *self)
 
 static bool fail_as_openssl(tls *self)
 {
-    error_set(&self->base.error, DEVBUF_ERR_UNAVAILABLE, "TLS failed: %s", tls_take_reason());
+    remote_error_set(&self->base.error, DEVBUF_ERR_UNAVAILABLE, "TLS failed: %s", remote_tls_take_reason());
     return false;
 }
 
@@ -49,7 +51,7 @@ static bool push(tls *self, bool block)
     return true;
 }
 
-/* Receives records for OpenSSL, which has used up those before. */
+/* Receives more records for OpenSSL. Call it only once OpenSSL has read the earlier ones. */
 static bool pull(tls *self, bool block, size_t *received)
 {
     char *room = NULL;
@@ -70,7 +72,7 @@ static bool seal(tls *self, const void *bytes, size_t size)
     return SSL_write(self->ssl, bytes, (int)size) == (int)size || fail_as_openssl(self);
 }
 
-static bool send_parts(stream *base, const struct iovec *parts, size_t count, bool block, size_t *taken)
+static bool send_parts(remote_stream *base, const struct iovec *parts, size_t count, bool block, size_t *taken)
 {
     tls *self = (tls *)base;
     *taken = 0;
@@ -82,7 +84,7 @@ static bool send_parts(stream *base, const struct iovec *parts, size_t count, bo
     size_t room = BIO_ctrl_get_write_guarantee(SSL_get_wbio(self->ssl));
     for (size_t i = 0; i < count; i++) {
         for (size_t done = 0; done < parts[i].iov_len && room >= RECORD_ROOM; room -= RECORD_ROOM) {
-            size_t size = least(parts[i].iov_len - done, RECORD_SIZE);
+            size_t size = dvb_min(parts[i].iov_len - done, RECORD_SIZE);
             if (!seal(self, (const char *)parts[i].iov_base + done, size))
                 return false;
             done += size;
@@ -92,7 +94,8 @@ static bool send_parts(stream *base, const struct iovec *parts, size_t count, bo
     return push(self, block);
 }
 
-/* After a call that failed. SSL_get_error would be misled by errors that the program left in this thread's queue. */
+/* Whether the last call failed only because it needs more input. SSL_get_error is not used, because it is misled by
+ * errors that the program left in this thread's queue. */
 static bool only_lacks_input(const tls *self)
 {
     return SSL_want_read(self->ssl) && BIO_should_read(SSL_get_rbio(self->ssl));
@@ -103,7 +106,7 @@ static bool holds_input(const tls *self)
     return SSL_pending(self->ssl) > 0 || BIO_ctrl_wpending(self->network) > 0;
 }
 
-static bool receive(stream *base, void *out, size_t size, bool block, size_t *received)
+static bool receive(remote_stream *base, void *out, size_t size, bool block, size_t *received)
 {
     tls *self = (tls *)base;
     for (*received = 0; *received < size;) {
@@ -124,20 +127,20 @@ static bool receive(stream *base, void *out, size_t size, bool block, size_t *re
     return true;
 }
 
-static unsigned wait_until_ready(stream *base, bool to_send, int wake_fd, uint64_t timeout_ns)
+static unsigned wait_until_ready(remote_stream *base, bool to_send, int wake_fd, uint64_t timeout_ns)
 {
     tls *self = (tls *)base;
     return holds_input(self) ? STREAM_READABLE : self->below->ops->wait(self->below, to_send, wake_fd, timeout_ns);
 }
 
-/* Frames say where they end, so a cut is noticed without TLS's own closing alert. */
-static void end_output(stream *base)
+/* Frames say where they end, so truncation is noticed without TLS's own closing alert. */
+static void end_output(remote_stream *base)
 {
-    stream *below = ((tls *)base)->below;
+    remote_stream *below = ((tls *)base)->below;
     below->ops->end_output(below);
 }
 
-static void destroy(stream *base)
+static void destroy(remote_stream *base)
 {
     tls *self = (tls *)base;
     SSL_free(self->ssl);
@@ -146,9 +149,10 @@ static void destroy(stream *base)
     free(self);
 }
 
-stream *tls_stream(stream *below, const tls_context *context)
+remote_stream *remote_tls_stream(remote_stream *below, const remote_tls_context *context)
 {
-    static const stream_ops ops = {send_parts, receive, wait_until_ready, end_output, destroy};
+    static const remote_stream_ops ops = {
+        .send = send_parts, .receive = receive, .wait = wait_until_ready, .end_output = end_output, .destroy = destroy};
     if (!below)
         return NULL;
     tls *self = malloc(sizeof *self);
@@ -156,7 +160,10 @@ stream *tls_stream(stream *below, const tls_context *context)
         below->ops->destroy(below);
         return NULL;
     }
-    *self = (tls){{&ops}, below, tls_context_new_ssl(context), .records_per_key = context->records_per_key};
+    *self = (tls){.base.ops = &ops,
+                  .below = below,
+                  .ssl = remote_tls_context_new_ssl(context),
+                  .records_per_key = context->records_per_key};
     BIO *inner = NULL;
     if (!self->ssl || !BIO_new_bio_pair(&inner, OUTPUT_SIZE, &self->network, INPUT_SIZE)) {
         ERR_clear_error();
@@ -170,19 +177,20 @@ stream *tls_stream(stream *below, const tls_context *context)
 static bool fail_handshake(tls *self)
 {
     int code = ERR_GET_REASON(ERR_peek_last_error());
-    const char *reason = tls_take_reason();
+    const char *reason = remote_tls_take_reason();
     /* A server answers a wrong key with the first of these alerts before OpenSSL 3.2, and the second since. */
     bool wrong_key = code == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER || code == SSL_R_TLSV1_ALERT_DECRYPT_ERROR ||
                      code == SSL_R_BINDER_DOES_NOT_VERIFY || code == SSL_R_CERTIFICATE_VERIFY_FAILED;
     push(self, false);
     if (wrong_key)
-        error_set(&self->base.error, DEVBUF_ERR_DENIED, "the two ends do not have the same key (%s)", reason);
+        remote_error_set(&self->base.error, DEVBUF_ERR_DENIED, "the two ends do not have the same key (%s)", reason);
     else
-        error_set(&self->base.error, DEVBUF_ERR_FORMAT, "the other end does not speak devbuf's TLS 1.3 (%s)", reason);
+        remote_error_set(&self->base.error, DEVBUF_ERR_FORMAT, "the other end does not speak devbuf's TLS 1.3 (%s)",
+                         reason);
     return false;
 }
 
-bool tls_handshake(stream *base, uint64_t deadline)
+bool remote_tls_handshake(remote_stream *base, uint64_t deadline)
 {
     tls *self = (tls *)base;
     for (;;) {
@@ -191,18 +199,18 @@ bool tls_handshake(stream *base, uint64_t deadline)
         if (!is_done && !only_lacks_input(self))
             return fail_handshake(self);
         if (is_done && !SSL_session_reused(self->ssl)) {
-            error_set(&base->error, DEVBUF_ERR_DENIED, "the other end did not use the key");
+            remote_error_set(&base->error, DEVBUF_ERR_DENIED, "the other end did not use the key");
             return false;
         }
         if (!push(self, false))
             return false;
         if (is_done)
             return true;
-        if (!clock_until(deadline)) {
-            error_set(&base->error, DEVBUF_ERR_UNAVAILABLE, "the TLS handshake got no answer in time");
+        if (!dvb_time_left(deadline)) {
+            remote_error_set(&base->error, DEVBUF_ERR_UNAVAILABLE, "the TLS handshake got no answer in time");
             return false;
         }
-        self->below->ops->wait(self->below, base->holds_output, -1, clock_until(deadline));
+        self->below->ops->wait(self->below, base->holds_output, -1, dvb_time_left(deadline));
         if (!pull(self, false, &received))
             return false;
     }

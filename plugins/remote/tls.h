@@ -6,10 +6,10 @@
 #include "tls_context.h"
 
 /* Takes over `below`, which may be NULL. If memory runs out, destroys it and gives NULL. */
-stream *tls_stream(stream *below, const tls_context *context);
+remote_stream *remote_tls_stream(remote_stream *below, const remote_tls_context *context);
 
 /* False, with the reason in the stream's error: DENIED for another key, FORMAT for a peer that speaks no TLS 1.3,
  * UNAVAILABLE for one that leaves or is late. */
-bool tls_handshake(stream *tls, uint64_t deadline);
+bool remote_tls_handshake(remote_stream *tls, uint64_t deadline);
 
 #endif

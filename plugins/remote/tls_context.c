@@ -6,7 +6,7 @@
 
 static const unsigned char identity[] = {'d', 'e', 'v', 'b', 'u', 'f'};
 
-/* A key belongs to one hash. Both suites have SHA-256. */
+/* TLS 1.3 ties a pre-shared key to one hash function, so both suites use SHA-256. */
 #define SUITES "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256"
 static const unsigned char aes_128_gcm_sha256[] = {0x13, 0x01};
 
@@ -15,7 +15,7 @@ enum { RECORDS_PER_KEY = 1 << 22 };
 
 static SSL_SESSION *session_of_key(SSL *ssl)
 {
-    const tls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
+    const remote_tls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
     const SSL_CIPHER *cipher = SSL_CIPHER_find(ssl, aes_128_gcm_sha256);
     SSL_SESSION *session = SSL_SESSION_new();
     if (session && cipher && SSL_SESSION_set1_master_key(session, context->key.bytes, sizeof context->key.bytes) &&
@@ -41,12 +41,12 @@ static int find_key(SSL *ssl, const unsigned char *id, size_t id_size, SSL_SESSI
     return !is_ours || *session;
 }
 
-static bool configure(tls_context *context)
+static bool configure(remote_tls_context *context)
 {
     SSL_CTX *ssl = context->ssl;
     SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
     SSL_CTX_clear_options(ssl, SSL_OP_ALLOW_NO_DHE_KEX);
-    if (context->role == TLS_SERVER) {
+    if (context->role == REMOTE_TLS_SERVER) {
         SSL_CTX_set_psk_find_session_callback(ssl, find_key);
     } else {
         SSL_CTX_set_psk_use_session_callback(ssl, offer_key);
@@ -57,32 +57,34 @@ static bool configure(tls_context *context)
            SSL_CTX_set_ciphersuites(ssl, SUITES) && SSL_CTX_set_num_tickets(ssl, 0);
 }
 
-static devbuf_status start_openssl(tls_context *context, remote_error *error)
+static devbuf_status start_openssl(remote_tls_context *context, remote_error *error)
 {
     /* OpenSSL's atexit handler would free its state under threads that still use it. */
     if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
         context->ssl = SSL_CTX_new(TLS_method());
     if (!context->ssl || !configure(context))
-        return error_set(error, DEVBUF_ERR_UNAVAILABLE, "OpenSSL cannot set up TLS 1.3: %s", tls_take_reason());
+        return remote_error_set(error, DEVBUF_ERR_UNAVAILABLE, "OpenSSL cannot set up TLS 1.3: %s",
+                                remote_tls_take_reason());
     return DEVBUF_OK;
 }
 
-devbuf_status tls_context_create(const char *key_file, tls_role role, tls_context **out, remote_error *error)
+devbuf_status remote_tls_context_create(const char *key_file, remote_tls_role role, remote_tls_context **out,
+                                        remote_error *error)
 {
-    tls_context *context = malloc(sizeof *context);
+    remote_tls_context *context = malloc(sizeof *context);
     *out = NULL;
     if (!context)
-        return error_set(error, DEVBUF_ERR_NO_MEMORY, "no memory for TLS");
-    *context = (tls_context){.role = role, .records_per_key = RECORDS_PER_KEY};
-    if (key_read(key_file, &context->key, error) || start_openssl(context, error)) {
-        tls_context_destroy(context);
+        return remote_error_set(error, DEVBUF_ERR_NO_MEMORY, "no memory for TLS");
+    *context = (remote_tls_context){.role = role, .records_per_key = RECORDS_PER_KEY};
+    if (remote_key_read(key_file, &context->key, error) || start_openssl(context, error)) {
+        remote_tls_context_destroy(context);
         return error->status;
     }
     *out = context;
     return DEVBUF_OK;
 }
 
-void tls_context_destroy(tls_context *context)
+void remote_tls_context_destroy(remote_tls_context *context)
 {
     if (!context)
         return;
@@ -91,17 +93,17 @@ void tls_context_destroy(tls_context *context)
     free(context);
 }
 
-SSL *tls_context_new_ssl(const tls_context *context)
+SSL *remote_tls_context_new_ssl(const remote_tls_context *context)
 {
     SSL *ssl = SSL_new(context->ssl);
-    if (ssl && context->role == TLS_SERVER)
+    if (ssl && context->role == REMOTE_TLS_SERVER)
         SSL_set_accept_state(ssl);
     else if (ssl)
         SSL_set_connect_state(ssl);
     return ssl;
 }
 
-const char *tls_take_reason(void)
+const char *remote_tls_take_reason(void)
 {
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();

@@ -6,23 +6,24 @@
 
 #include <openssl/ssl.h>
 
-typedef enum tls_role { TLS_CLIENT, TLS_SERVER } tls_role;
+typedef enum remote_tls_role { REMOTE_TLS_CLIENT, REMOTE_TLS_SERVER } remote_tls_role;
 
-typedef struct tls_context {
+typedef struct remote_tls_context {
     SSL_CTX *ssl;
-    tls_role role;
+    remote_tls_role role;
     remote_key key;
     uint64_t records_per_key; /* a stream updates its traffic keys after sending this many */
-} tls_context;
+} remote_tls_context;
 
 /* The context must outlive the handshakes of what is made from it. */
-devbuf_status tls_context_create(const char *key_file, tls_role role, tls_context **out, remote_error *error);
-void tls_context_destroy(tls_context *context);
+devbuf_status remote_tls_context_create(const char *key_file, remote_tls_role role, remote_tls_context **out,
+                                        remote_error *error);
+void remote_tls_context_destroy(remote_tls_context *context);
 
 /* One end of a connection, in the context's role and with no BIO yet; NULL if memory runs out. */
-SSL *tls_context_new_ssl(const tls_context *context);
+SSL *remote_tls_context_new_ssl(const remote_tls_context *context);
 
-/* The words for the thread's last OpenSSL error. Empties its queue, which the program may be using too. */
-const char *tls_take_reason(void);
+/* Describes the thread's last OpenSSL error. Empties the error queue, so that the program does not find ours there. */
+const char *remote_tls_take_reason(void);
 
 #endif

@@ -2,19 +2,19 @@
 #ifndef REMOTE_WIRE_H
 #define REMOTE_WIRE_H
 
-#include "base.h"
+#include "error.h"
 
 enum {
     WIRE_VERSION = 1,
     WIRE_PREFACE_SIZE = 12,
     WIRE_HEADER_SIZE = 8,
-    WIRE_MOST_FIELDS = 10, /* of any frame of this version; more may arrive, and are passed over */
-    WIRE_MOST_HEAD_SIZE = WIRE_HEADER_SIZE + 8 * WIRE_MOST_FIELDS,
-    WIRE_MOST_NAME_SIZE = 255,
-    WIRE_LEAST_FRAME_LIMIT = 4096
+    WIRE_MAX_FIELDS = 10, /* of any frame of this version; more may arrive, and are passed over */
+    WIRE_MAX_HEAD_SIZE = WIRE_HEADER_SIZE + 8 * WIRE_MAX_FIELDS,
+    WIRE_MAX_NAME_SIZE = 255,
+    WIRE_MIN_FRAME_LIMIT = 4096
 };
 
-enum wire_kind {
+enum remote_frame_kind {
     WIRE_OPEN = 1,
     WIRE_ALLOC = 2,
     WIRE_FREE = 3,
@@ -25,13 +25,13 @@ enum wire_kind {
     WIRE_COPY_FROM_PEER = 8,
     WIRE_COPY_TO_PEER = 9,
 
-    WIRE_DONE = 128, /* ends the reply to the oldest unanswered request */
-    WIRE_PART = 129, /* data of that reply, with more to come */
-    WIRE_BEAT = 130  /* the server is alive and at work */
+    WIRE_DONE = 128,     /* ends the reply to the oldest unanswered request */
+    WIRE_PART = 129,     /* data of that reply, with more to come */
+    WIRE_HEARTBEAT = 130 /* the server is alive, and busy with a request */
 };
 
-/* The places of fields. */
-enum { OPEN_BEAT_MS, OPEN_FIELDS };
+/* For each kind of frame, the index of each field and then the number of fields. OPENED and ALLOCATED are replies. */
+enum { OPEN_HEARTBEAT_MS, OPEN_FIELDS };
 enum {
     OPENED_FEATURES,
     OPENED_FRAME_LIMIT,
@@ -61,43 +61,43 @@ enum {
 };
 
 /* A frame's head: its header and fields. `data_size` bytes follow it. */
-typedef struct wire_frame {
+typedef struct remote_frame {
     uint32_t data_size;
     uint8_t kind;
     uint8_t field_count;
     uint16_t status;
-    uint64_t fields[WIRE_MOST_FIELDS];
-} wire_frame;
+    uint64_t fields[WIRE_MAX_FIELDS];
+} remote_frame;
 
 /* 128 random bits, which name a server or a client. */
-typedef struct wire_id {
+typedef struct remote_id {
     uint64_t low, high;
-} wire_id;
+} remote_id;
 
-static inline wire_id wire_id_at(const wire_frame *frame, size_t place)
+static inline remote_id remote_frame_id(const remote_frame *frame, size_t place)
 {
-    return (wire_id){frame->fields[place], frame->fields[place + 1]};
+    return (remote_id){.low = frame->fields[place], .high = frame->fields[place + 1]};
 }
 
-static inline void wire_set_id(wire_frame *frame, size_t place, wire_id id)
+static inline void remote_frame_set_id(remote_frame *frame, size_t place, remote_id id)
 {
     frame->fields[place] = id.low;
     frame->fields[place + 1] = id.high;
 }
 
-/* Takes the same time wherever they differ, since a client's id is a secret. */
-static inline bool wire_id_equals(wire_id a, wire_id b)
+/* Compares in constant time, since a client's id is a secret. */
+static inline bool remote_id_equals(remote_id a, remote_id b)
 {
     return ((a.low ^ b.low) | (a.high ^ b.high)) == 0;
 }
 
-void wire_encode_preface(unsigned char out[WIRE_PREFACE_SIZE], uint32_t version);
+void remote_preface_encode(unsigned char out[WIRE_PREFACE_SIZE], uint32_t version);
 
 /* False if the bytes are no preface of any version. */
-bool wire_decode_preface(const unsigned char bytes[WIRE_PREFACE_SIZE], uint32_t *version);
+bool remote_preface_decode(const unsigned char bytes[WIRE_PREFACE_SIZE], uint32_t *version);
 
 /* Both return the head's size. Decoding gives 0 if `size` bytes do not hold all of it. */
-size_t wire_encode(unsigned char *out, const wire_frame *frame);
-size_t wire_decode(const unsigned char *bytes, size_t size, wire_frame *out);
+size_t remote_frame_encode(unsigned char *out, const remote_frame *frame);
+size_t remote_frame_decode(const unsigned char *bytes, size_t size, remote_frame *out);
 
 #endif

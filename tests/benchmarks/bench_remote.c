@@ -88,7 +88,7 @@ static void change_source(void *context)
         self->bytes[at]++;
 }
 
-static void spoil_destination(void *context)
+static void clear_destination(void *context)
 {
     bench *self = context;
     memset(self->got, 0, self->size);
@@ -139,8 +139,14 @@ static void compare_with_crowd(bench *self, devbuf_env *env, transport over)
     }
 
     compare(self, SMALL,
-            (bench_case){"round trip, 100 stalled clients / none", ping_crowded, ping_ours, spoil_destination,
-                         verify_read, NULL, ROUND_TRIPS, TIMES_AS_LONG, 2});
+            (bench_case){.name = "round trip, 100 stalled clients / none",
+                         .ours = ping_crowded,
+                         .baseline = ping_ours,
+                         .before = clear_destination,
+                         .after = verify_read,
+                         .operations = ROUND_TRIPS,
+                         .goal = TIMES_AS_LONG,
+                         .target = 2});
     devbuf_buffer_release(self->crowded_buffer);
     devbuf_device_release(device);
     require(served_end(&server, SIGTERM) == 0);
@@ -155,7 +161,7 @@ int main(int argc, char **argv)
     if (argc == 3)
         return raw_serve(argv[2], LARGE);
     transport over = argc > 1 && strcmp(argv[1], "unix") == 0 ? OVER_UNIX : OVER_TLS;
-    bench self = {over == OVER_UNIX ? "Unix" : "TLS", raw_start(over)};
+    bench self = {.label = over == OVER_UNIX ? "Unix" : "TLS", .raw = raw_start(over)};
     served server = served_start(over, ARGUMENTS("--device", "cpu"));
     devbuf_env *env = bench_env();
     devbuf_device *device = bench_open(env, spec_of(server.at, "cpu", "").chars);
@@ -165,17 +171,44 @@ int main(int argc, char **argv)
     self.got = bench_bytes(LARGE, 2);
 
     compare(&self, LARGE,
-            (bench_case){"64 MiB write / raw stream", write_ours, write_raw, change_source, verify_written, NULL, 1,
-                         TIMES_AS_FAST, 0.9, 21});
+            (bench_case){.name = "64 MiB write / raw stream",
+                         .ours = write_ours,
+                         .baseline = write_raw,
+                         .before = change_source,
+                         .after = verify_written,
+                         .operations = 1,
+                         .goal = TIMES_AS_FAST,
+                         .target = 0.9,
+                         .rounds = 21});
     compare(&self, LARGE,
-            (bench_case){"64 MiB read / raw stream", read_ours, read_raw, spoil_destination, verify_read, NULL, 1,
-                         TIMES_AS_FAST, 0.9, 21});
+            (bench_case){.name = "64 MiB read / raw stream",
+                         .ours = read_ours,
+                         .baseline = read_raw,
+                         .before = clear_destination,
+                         .after = verify_read,
+                         .operations = 1,
+                         .goal = TIMES_AS_FAST,
+                         .target = 0.9,
+                         .rounds = 21});
     compare(&self, SMALL,
-            (bench_case){"64-byte read / raw ping-pong", ping_ours, ping_raw, spoil_destination, verify_read, NULL,
-                         ROUND_TRIPS, TIMES_AS_LONG, 1.2, 31});
+            (bench_case){.name = "64-byte read / raw ping-pong",
+                         .ours = ping_ours,
+                         .baseline = ping_raw,
+                         .before = clear_destination,
+                         .after = verify_read,
+                         .operations = ROUND_TRIPS,
+                         .goal = TIMES_AS_LONG,
+                         .target = 1.2,
+                         .rounds = 31});
     compare(&self, SMALL * SMALL_WRITES,
-            (bench_case){"10,000 64-byte writes, queued / blocking", write_small_queued, write_small_blocking,
-                         change_source, verify_written, NULL, SMALL_WRITES, TIMES_AS_FAST, 20});
+            (bench_case){.name = "10,000 64-byte writes, queued / blocking",
+                         .ours = write_small_queued,
+                         .baseline = write_small_blocking,
+                         .before = change_source,
+                         .after = verify_written,
+                         .operations = SMALL_WRITES,
+                         .goal = TIMES_AS_FAST,
+                         .target = 20});
     compare_with_crowd(&self, env, over);
 
     free(self.bytes);

@@ -5,14 +5,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static raw_end open_end(int fd, const char *key_file, tls_role role)
+static raw_end open_end(int fd, const char *key_file, remote_tls_role role)
 {
     raw_end end = {.fd = fd};
     remote_error error;
-    socket_tune(fd, !*key_file);
+    remote_socket_tune(fd, !*key_file);
     if (*key_file) {
-        insist(tls_context_create(key_file, role, &end.context, &error) == DEVBUF_OK);
-        end.ssl = tls_context_new_ssl(end.context);
+        insist(remote_tls_context_create(key_file, role, &end.context, &error) == DEVBUF_OK);
+        end.ssl = remote_tls_context_new_ssl(end.context);
         insist(end.ssl && SSL_set_fd(end.ssl, fd));
         SSL_set_read_ahead(end.ssl, 1);
         insist(SSL_do_handshake(end.ssl) == 1);
@@ -23,7 +23,7 @@ static raw_end open_end(int fd, const char *key_file, tls_role role)
 static void close_end(const raw_end *self)
 {
     SSL_free(self->ssl);
-    tls_context_destroy(self->context);
+    remote_tls_context_destroy(self->context);
     close(self->fd);
 }
 
@@ -42,7 +42,7 @@ static bool receive_all(const raw_end *self, void *bytes, size_t size)
 
 int raw_serve(const char *key_file, size_t capacity)
 {
-    raw_end self = open_end(accept(STDIN_FILENO, NULL, NULL), key_file, TLS_SERVER);
+    raw_end self = open_end(accept(STDIN_FILENO, NULL, NULL), key_file, REMOTE_TLS_SERVER);
     unsigned char *memory = malloc(capacity);
     insist(memory != NULL);
     for (int64_t request; receive_all(&self, &request, sizeof request);) {
@@ -60,17 +60,17 @@ int raw_serve(const char *key_file, size_t capacity)
 raw_end raw_start(transport over)
 {
     endpoint at;
-    int door = listen_as_endpoint(over, &at);
+    int listener = listen_as_endpoint(over, &at);
     const char *key_file = over == OVER_TLS ? shared_key_file() : "";
     pid_t peer = fork();
     insist(peer >= 0);
     if (peer == 0) {
-        dup2(door, STDIN_FILENO);
+        dup2(listener, STDIN_FILENO);
         execl("/proc/self/exe", "raw-peer", "peer", key_file, NULL);
         _exit(127);
     }
-    close(door);
-    raw_end self = open_end(connect_to_endpoint(at), key_file, TLS_CLIENT);
+    close(listener);
+    raw_end self = open_end(connect_to_endpoint(at), key_file, REMOTE_TLS_CLIENT);
     self.peer = peer;
     return self;
 }

@@ -9,7 +9,7 @@
 typedef struct raw_end {
     pid_t peer;
     int fd;
-    tls_context *context;
+    remote_tls_context *context;
     SSL *ssl;
 } raw_end;
 

@@ -5,12 +5,14 @@
 int cli_keygen(int argc, char **argv)
 {
     const char *path = NULL;
-    cli_syntax syntax = {"Writes a new key for `devbuf serve` and its clients to FILE, which must not exist yet.",
-                         "FILE", &path};
+    cli_syntax syntax = {.about =
+                             "Writes a new key for `devbuf serve` and its clients to FILE, which must not exist yet.",
+                         .operand_name = "FILE",
+                         .operand = &path};
     cli_common common = cli_parse(argc, argv, &syntax);
 
     remote_error error;
-    if (key_generate(path, &error) != DEVBUF_OK)
+    if (remote_key_generate(path, &error) != DEVBUF_OK)
         return cli_fail("%s", error.text);
     if (common.json)
         return cli_print_json(json_pack("{s:o}", "file", cli_json_text(path)));

@@ -1,5 +1,6 @@
 /* `devbuf serve`: lends devices to other processes and machines. */
 #include "cli.h"
+#include "remote/input.h"
 #include "server/server.h"
 
 #include <errno.h>
@@ -10,33 +11,54 @@
 #include <unistd.h>
 
 #define UNIX_PREFIX "unix:"
-#define MOST_FRAME_SIZE (UINT64_C(1) << 30)
+#define MAX_FRAME_SIZE (UINT64_C(1) << 30)
 
 typedef struct settings {
     cli_common common;
     const char *listen, *key_file, *handshake;
     cli_values devices;
-    service_limits limits;
+    server_limits limits;
     remote_address address;
     uint64_t handshake_ns;
 } settings;
 
 static void parse_options(int argc, char **argv, settings *out)
 {
-    service_limits *limits = &out->limits;
+    server_limits *limits = &out->limits;
     const cli_option options[] = {
-        {"device", "SPEC", "a device to serve; may be repeated", .values = &out->devices, .required = true},
-        {"listen", "ADDRESS", "HOST:PORT, [IPV6]:PORT or unix:PATH (127.0.0.1:7070); port 0 picks a free one",
+        {.name = "device",
+         .value_name = "SPEC",
+         .help = "a device to serve; may be repeated",
+         .values = &out->devices,
+         .required = true},
+        {.name = "listen",
+         .value_name = "ADDRESS",
+         .help = "HOST:PORT, [IPV6]:PORT or unix:PATH (127.0.0.1:7070); port 0 picks a free one",
          .text = &out->listen},
-        {"key-file", "FILE", "the key from `devbuf keygen`, which TCP needs", .text = &out->key_file},
-        {"max-clients", "N", "clients at once (256)", .number = &limits->clients},
-        {"quota", "SIZE", "device memory for each client (all of it)", .size = &limits->quota},
-        {"max-buffers", "N", "buffers for each client (1000000)", .number = &limits->buffers},
-        {"max-frame", "SIZE", "data in one frame, from 4KiB to 1GiB (16MiB)", .size = &limits->frame_size},
-        {"handshake-timeout", "TIME", "time for a new connection to open a device (5s)", .text = &out->handshake},
+        {.name = "key-file",
+         .value_name = "FILE",
+         .help = "the key from `devbuf keygen`, which TCP needs",
+         .text = &out->key_file},
+        {.name = "max-clients", .value_name = "N", .help = "clients at once (256)", .number = &limits->clients},
+        {.name = "quota",
+         .value_name = "SIZE",
+         .help = "device memory for each client (all of it)",
+         .size = &limits->quota},
+        {.name = "max-buffers",
+         .value_name = "N",
+         .help = "buffers for each client (1000000)",
+         .number = &limits->buffers},
+        {.name = "max-frame",
+         .value_name = "SIZE",
+         .help = "data in one frame, from 4KiB to 1GiB (16MiB)",
+         .size = &limits->frame_size},
+        {.name = "handshake-timeout",
+         .value_name = "TIME",
+         .help = "time for a new connection to open a device (5s)",
+         .text = &out->handshake},
         {0}};
-    cli_syntax syntax = {"Serves devices until SIGTERM or SIGINT. Clients open them as\n"
-                         "remote:HOST:PORT/DEVICE?key_file=FILE or remote:unix/DEVICE?socket=PATH.",
+    cli_syntax syntax = {.about = "Serves devices until SIGTERM or SIGINT. Clients open them as\n"
+                                  "remote:HOST:PORT/DEVICE?key_file=FILE or remote:unix/DEVICE?socket=PATH.",
                          .options = options};
     out->common = cli_parse(argc, argv, &syntax);
 }
@@ -44,8 +66,9 @@ static void parse_options(int argc, char **argv, settings *out)
 static devbuf_status parse_address(const char *text, remote_address *out, remote_error *error)
 {
     if (strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
-        return address_of_path(text + strlen(UNIX_PREFIX), out, error);
-    return strchr(text, '/') ? address_of_path(text, out, error) : address_parse(text, strlen(text), out, error);
+        return remote_address_of_path(text + strlen(UNIX_PREFIX), out, error);
+    return strchr(text, '/') ? remote_address_of_path(text, out, error)
+                             : remote_address_parse(text, strlen(text), out, error);
 }
 
 static int read_settings(int argc, char **argv, settings *out)
@@ -53,16 +76,16 @@ static int read_settings(int argc, char **argv, settings *out)
     remote_error error;
     *out = (settings){.listen = "", .limits = SERVICE_DEFAULT_LIMITS, .handshake_ns = SERVER_DEFAULT_HANDSHAKE_NS};
     parse_options(argc, argv, out);
-    const service_limits *limits = &out->limits;
+    const server_limits *limits = &out->limits;
     if (parse_address(out->listen, &out->address, &error))
         return cli_usage_error(argv[0], "--listen: %s", error.text);
-    if (out->handshake && duration_parse(out->handshake, &out->handshake_ns, &error))
+    if (out->handshake && remote_timeout_parse(out->handshake, &out->handshake_ns, &error))
         return cli_usage_error(argv[0], "--handshake-timeout: %s", error.text);
     if (!out->address.is_unix && !out->key_file)
         return cli_usage_error(argv[0], "TCP needs --key-file; make a key with `devbuf keygen FILE`");
     if (limits->clients == 0 || limits->buffers == 0 || limits->quota == 0)
         return cli_usage_error(argv[0], "--max-clients, --max-buffers and --quota must be more than 0");
-    if (limits->frame_size < WIRE_LEAST_FRAME_LIMIT || limits->frame_size > MOST_FRAME_SIZE)
+    if (limits->frame_size < WIRE_MIN_FRAME_LIMIT || limits->frame_size > MAX_FRAME_SIZE)
         return cli_usage_error(argv[0], "--max-frame must be from 4KiB to 1GiB");
     return CLI_OK;
 }
@@ -96,25 +119,25 @@ static void warn_if_others_can_read(const char *key_file)
         cli_fail("warning: every user can read the key file %s; run chmod 600 on it", key_file);
 }
 
-static void report_dismissal(const char *peer, const char *why)
+static void report_rejection(const char *peer, const char *why)
 {
     cli_fail("turned away %s: %s", peer, why);
 }
 
 static int announce(const server_setup *setup, bool as_json)
 {
-    const service *offered = setup->service;
+    const server_service *service = setup->service;
     const char *address = setup->listener->address.text;
     if (as_json) {
         json_t *devices = json_array();
-        for (size_t i = 0; i < offered->device_count; i++)
-            json_array_append_new(devices, cli_json_text(offered->devices[i].info.spec));
+        for (size_t i = 0; i < service->device_count; i++)
+            json_array_append_new(devices, cli_json_text(service->devices[i].info.spec));
         return cli_print_json(json_pack("{s:o, s:o}", "address", cli_json_text(address), "devices", devices));
     }
     printf("serving ");
-    for (size_t i = 0; i < offered->device_count; i++) {
-        cli_print_text(stdout, offered->devices[i].info.spec, 0);
-        fputs(i + 1 < offered->device_count ? ", " : " on ", stdout);
+    for (size_t i = 0; i < service->device_count; i++) {
+        cli_print_text(stdout, service->devices[i].info.spec, 0);
+        fputs(i + 1 < service->device_count ? ", " : " on ", stdout);
     }
     cli_print_text(stdout, address, 0);
     putchar('\n');
@@ -123,15 +146,15 @@ static int announce(const server_setup *setup, bool as_json)
 
 static int listen_and_serve(const settings *wanted, server_setup setup)
 {
-    listener door;
+    server_listener listener;
     remote_error error;
-    if (listener_open(&wanted->address, &door, &error))
+    if (server_listener_open(&wanted->address, &listener, &error))
         return cli_fail("%s", error.text);
-    setup.listener = &door;
+    setup.listener = &listener;
     int result = announce(&setup, wanted->common.json);
     if (result == CLI_OK && server_run(&setup, &error))
         result = cli_fail("%s", error.text);
-    listener_close(&door);
+    server_listener_close(&listener);
     return result;
 }
 
@@ -140,14 +163,14 @@ static int serve_devices(const settings *wanted, server_setup setup)
     devbuf_env *env = cli_env(&wanted->common);
     if (!env)
         return CLI_FAILED;
-    service offered;
+    server_service service;
     remote_error error;
-    devbuf_status status = service_init(&offered, wanted->limits, server_random, &error);
+    devbuf_status status = server_service_init(&service, wanted->limits, server_random, &error);
     for (size_t i = 0; i < wanted->devices.count && status == DEVBUF_OK; i++)
-        status = service_add_device(&offered, env, wanted->devices.items[i], &error);
-    setup.service = &offered;
+        status = server_service_add_device(&service, env, wanted->devices.items[i], &error);
+    setup.service = &service;
     int result = status == DEVBUF_OK ? listen_and_serve(wanted, setup) : cli_fail("%s", error.text);
-    service_destroy(&offered);
+    server_service_deinit(&service);
     devbuf_env_release(env);
     return result;
 }
@@ -159,15 +182,15 @@ int cli_serve(int argc, char **argv)
     if (result != CLI_OK)
         return result;
 
-    tls_context *tls = NULL;
+    remote_tls_context *tls = NULL;
     remote_error error;
     if (!wanted.address.is_unix) {
-        if (tls_context_create(wanted.key_file, TLS_SERVER, &tls, &error))
+        if (remote_tls_context_create(wanted.key_file, REMOTE_TLS_SERVER, &tls, &error))
             return cli_fail("%s", error.text);
         warn_if_others_can_read(wanted.key_file);
     }
     allow_many_sockets();
-    server_setup setup = {.tls = tls, .handshake_ns = wanted.handshake_ns, .on_dismissed = report_dismissal};
+    server_setup setup = {.tls = tls, .handshake_ns = wanted.handshake_ns, .on_rejected = report_rejection};
     setup.stop_fd = catch_stop_signals();
     if (setup.stop_fd < 0) {
         result = cli_fail("cannot watch for signals: %s", strerror(errno));
@@ -175,6 +198,6 @@ int cli_serve(int argc, char **argv)
         result = serve_devices(&wanted, setup);
         close(setup.stop_fd);
     }
-    tls_context_destroy(tls);
+    remote_tls_context_destroy(tls);
     return result;
 }

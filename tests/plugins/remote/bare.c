@@ -6,41 +6,44 @@
 bare *bare_open(endpoint at, const char *device)
 {
     bare *self = calloc(1, sizeof *self);
-    dial_target target = {address_of_endpoint(at), shared_key_file(), device, 300 * NS_PER_SECOND};
+    remote_dial_target target = {.address = address_of_endpoint(at),
+                                 .key_file = shared_key_file(),
+                                 .device = device,
+                                 .timeout_ns = 300 * DVB_SECOND};
     remote_error error = {0};
-    if (!self || dial(&target, &self->line, &self->opened, &error) != DEVBUF_OK)
+    if (!self || remote_dial(&target, &self->framer, &self->opened, &error) != DEVBUF_OK)
         give_up(error.text);
     return self;
 }
 
 void bare_drop(bare *self)
 {
-    self->line.stream->ops->destroy(self->line.stream);
+    self->framer.stream->ops->destroy(self->framer.stream);
     free(self);
 }
 
-void bare_send(bare *self, wire_frame request, const void *data)
+void bare_send(bare *self, remote_frame request, const void *data)
 {
     if (data)
-        channel_put(&self->line, &request, data);
+        remote_framer_put(&self->framer, &request, data);
     else
-        self->line.out.end = wire_encode(self->line.out.bytes, &request);
-    insist(channel_send(&self->line, true));
+        self->framer.out.end = remote_frame_encode(self->framer.out.bytes, &request);
+    insist(remote_framer_send(&self->framer, true));
 }
 
 static void receive_frame(bare *self)
 {
     size_t received = 0;
-    while (!channel_take_head(&self->line, &self->reply))
-        insist(channel_fill(&self->line, true, &received));
+    while (!remote_framer_take_head(&self->framer, &self->reply))
+        insist(remote_framer_fill(&self->framer, true, &received));
     self->data = (text){0};
-    size_t size = self->reply.data_size, kept = least(size, sizeof self->data.chars - 1);
+    size_t size = self->reply.data_size, kept = dvb_min(size, sizeof self->data.chars - 1);
     for (size_t done = 0; done < size; done += received)
-        insist(channel_receive(&self->line, done < kept ? self->data.chars + done : NULL,
-                               (done < kept ? kept : size) - done, true, &received));
+        insist(remote_framer_receive(&self->framer, done < kept ? self->data.chars + done : NULL,
+                                     (done < kept ? kept : size) - done, true, &received));
 }
 
-devbuf_status bare_call(bare *self, wire_frame request, const void *data)
+devbuf_status bare_call(bare *self, remote_frame request, const void *data)
 {
     bare_send(self, request, data);
     do

@@ -8,13 +8,14 @@ remote_served = declare_dependency(
     include_directories: tests_include,
     dependencies: remote_server),
   dependencies: remote_server)
-remote_rig = static_library('remote-rig', 'rig.c', dependencies: [test_support, remote_served])
+remote_fixture = static_library('remote-fixture', 'fixture.c', dependencies: [test_support, remote_served])
 
-foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'release', 'large']
+foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'release', 'guest',
+                'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
       c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
-      link_with: remote_rig,
+      link_with: remote_fixture,
       dependencies: [test_support, remote_served]),
     suite: name == 'large' ? ['remote', 'slow'] : 'remote',
     env: test_env,
@@ -26,7 +27,7 @@ test('remote-scarcity',
   executable('test-remote-scarcity', 'test_scarcity.c', '../../core/harness/scarcity.c',
     objects: plugins['remote'].extract_all_objects(recursive: false),
     link_whole: libdevbuf.get_static_lib(),
-    link_with: remote_rig,
+    link_with: remote_fixture,
     link_args: wrapped,
     dependencies: [test_support, remote_served, dl]),
   suite: 'remote',

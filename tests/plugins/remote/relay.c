@@ -3,6 +3,7 @@
 
 #include "remote/socket.h"
 #include "remote/tls_context.h"
+#include "support/math.h"
 #include "support/random.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@
 
 typedef struct side {
     int fd;
-    tls_context *context;
+    remote_tls_context *context;
     SSL *ssl;
     uint64_t key_updates, bytes_since_update;
     size_t start, end; /* of what waits to be sent to this side */
@@ -25,7 +26,7 @@ typedef struct side {
 struct relay {
     endpoint server;
     relay_options options;
-    int door;
+    int listener;
     pthread_t thread;
     uint64_t seed;
     atomic_uint_fast64_t bytes;
@@ -39,15 +40,15 @@ static void count_key_update(int is_sent, int version, int type, const void *mes
         ((side *)user)->key_updates++;
 }
 
-static void open_side(const relay *self, side *end, int fd, tls_role role)
+static void open_side(const relay *self, side *end, int fd, remote_tls_role role)
 {
     remote_error error;
     insist(fd >= 0);
     end->fd = fd;
-    socket_tune(fd, self->server.over == OVER_UNIX);
+    remote_socket_tune(fd, self->server.over == OVER_UNIX);
     if (self->options.key_update_bytes) {
-        insist(tls_context_create(shared_key_file(), role, &end->context, &error) == DEVBUF_OK);
-        end->ssl = tls_context_new_ssl(end->context);
+        insist(remote_tls_context_create(shared_key_file(), role, &end->context, &error) == DEVBUF_OK);
+        end->ssl = remote_tls_context_new_ssl(end->context);
         insist(end->ssl && SSL_set_fd(end->ssl, fd) && SSL_do_handshake(end->ssl) == 1);
         SSL_set_msg_callback(end->ssl, count_key_update);
         SSL_set_msg_callback_arg(end->ssl, end);
@@ -58,7 +59,7 @@ static void open_side(const relay *self, side *end, int fd, tls_role role)
 static void close_side(side *end)
 {
     SSL_free(end->ssl);
-    tls_context_destroy(end->context);
+    remote_tls_context_destroy(end->context);
     close(end->fd);
 }
 
@@ -73,8 +74,9 @@ static ssize_t outcome(const side *end, ssize_t result)
 
 static ssize_t take(relay *self, side *from, side *to)
 {
-    size_t most = self->options.most_piece;
-    size_t size = most ? least(1 + random_below(&self->seed, most), sizeof to->waiting) : sizeof to->waiting;
+    size_t max_piece = self->options.max_piece;
+    size_t size =
+        max_piece ? dvb_min(1 + random_below(&self->seed, max_piece), sizeof to->waiting) : sizeof to->waiting;
     errno = EAGAIN;
     ssize_t got =
         outcome(from, from->ssl ? SSL_read(from->ssl, to->waiting, (int)size) : read(from->fd, to->waiting, size));
@@ -106,8 +108,9 @@ static ssize_t pass_on(relay *self, side *from, side *to)
 
 static struct pollfd interest(const side *end, const side *other)
 {
-    return (struct pollfd){end->fd,
-                           (short)((end->start < end->end ? POLLOUT : 0) | (other->start < other->end ? 0 : POLLIN))};
+    return (struct pollfd){
+        .fd = end->fd,
+        .events = (short)((end->start < end->end ? POLLOUT : 0) | (other->start < other->end ? 0 : POLLIN))};
 }
 
 static void *run(void *argument)
@@ -120,8 +123,8 @@ static void *run(void *argument)
     sigaddset(&broken_pipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
 
-    open_side(self, client, accept4(self->door, NULL, NULL, SOCK_CLOEXEC), TLS_SERVER);
-    open_side(self, server, connect_to_endpoint(self->server), TLS_CLIENT);
+    open_side(self, client, accept4(self->listener, NULL, NULL, SOCK_CLOEXEC), REMOTE_TLS_SERVER);
+    open_side(self, server, connect_to_endpoint(self->server), REMOTE_TLS_CLIENT);
     for (ssize_t up = 0, down = 0; up >= 0 && down >= 0;) {
         up = pass_on(self, client, server);
         down = pass_on(self, server, client);
@@ -140,7 +143,7 @@ relay *relay_start(endpoint server, relay_options options, endpoint *out)
     insist(self != NULL);
     self->server = server;
     self->options = options;
-    self->door = listen_as_endpoint(server.over, out);
+    self->listener = listen_as_endpoint(server.over, out);
     insist(pthread_create(&self->thread, NULL, run, self) == 0);
     return self;
 }
@@ -153,8 +156,10 @@ uint64_t relay_bytes(relay *self)
 relay_counts relay_finish(relay *self)
 {
     pthread_join(self->thread, NULL);
-    relay_counts counts = {relay_bytes(self), self->to_client.key_updates, self->to_server.key_updates};
-    close(self->door);
+    relay_counts counts = {.bytes = relay_bytes(self),
+                           .key_updates_of_client = self->to_client.key_updates,
+                           .key_updates_of_server = self->to_server.key_updates};
+    close(self->listener);
     free(self);
     return counts;
 }

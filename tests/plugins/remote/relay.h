@@ -1,11 +1,11 @@
-/* Stands between one client and a server, on a thread of its own, to count the bytes or to be awkward with them. */
+/* Stands between one client and a server, on a thread of its own, to count the bytes or to delay and split them. */
 #ifndef TESTS_REMOTE_RELAY_H
 #define TESTS_REMOTE_RELAY_H
 
 #include "served.h"
 
 typedef struct relay_options {
-    size_t most_piece;         /* passes bytes on in random pieces of up to this size; 0 means any */
+    size_t max_piece;          /* passes bytes on in random pieces of up to this size; 0 means any */
     uint64_t pause_us;         /* after each piece to the server, as on a slow link */
     uint64_t key_update_bytes; /* if not 0, ends TLS on each side, and demands a KeyUpdate after so many bytes */
 } relay_options;

@@ -4,6 +4,7 @@
 #include "remote/socket.h"
 #include "server/listener.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -70,7 +71,7 @@ const char *shared_key_file(void)
     remote_error error;
     if (!*path.chars) {
         path = scratch_path("key");
-        insist(key_generate(path.chars, &error) == DEVBUF_OK);
+        insist(remote_key_generate(path.chars, &error) == DEVBUF_OK);
     }
     return path.chars;
 }
@@ -158,8 +159,8 @@ remote_address address_of_endpoint(endpoint at)
     remote_address address;
     remote_error error;
     const char *where = at.where.chars;
-    insist((at.over == OVER_UNIX ? address_of_path(where, &address, &error)
-                                 : address_parse(where, strlen(where), &address, &error)) == DEVBUF_OK);
+    insist((at.over == OVER_UNIX ? remote_address_of_path(where, &address, &error)
+                                 : remote_address_parse(where, strlen(where), &address, &error)) == DEVBUF_OK);
     return address;
 }
 
@@ -168,31 +169,49 @@ int connect_to_endpoint(endpoint at)
     remote_address address = address_of_endpoint(at);
     remote_error error;
     int fd = -1;
-    insist(socket_connect(&address, clock_now() + 30 * NS_PER_SECOND, &fd, &error) == DEVBUF_OK);
+    insist(remote_socket_connect(&address, dvb_now() + 30 * DVB_SECOND, &fd, &error) == DEVBUF_OK);
     return fd;
 }
 
 int listen_as_endpoint(transport over, endpoint *out)
 {
-    *out = (endpoint){over, over == OVER_UNIX ? scratch_new_path() : text_of("127.0.0.1:0")};
+    *out = (endpoint){.over = over, .where = over == OVER_UNIX ? scratch_new_path() : text_of("127.0.0.1:0")};
     remote_address address = address_of_endpoint(*out);
     remote_error error;
-    listener door;
-    insist(listener_open(&address, &door, &error) == DEVBUF_OK && fcntl(door.fd, F_SETFL, 0) == 0);
+    server_listener listener;
+    insist(server_listener_open(&address, &listener, &error) == DEVBUF_OK && fcntl(listener.fd, F_SETFL, 0) == 0);
     if (over == OVER_TLS)
-        out->where = text_of("%s", door.address.text);
-    return door.fd;
+        out->where = text_of("%s", listener.address.text);
+    return listener.fd;
+}
+
+text status_line(const char *folder, const char *name)
+{
+    FILE *status = fopen(text_of("%s/status", folder).chars, "re");
+    text line, value = {.chars = ""};
+    if (!status)
+        return value;
+    while (fgets(line.chars, sizeof line.chars, status))
+        if (strncmp(line.chars, name, strlen(name)) == 0)
+            sscanf(line.chars + strlen(name), ": %500s", value.chars);
+    fclose(status);
+    return value;
 }
 
 uint64_t process_figure(pid_t pid, const char *name)
 {
-    FILE *status = fopen(text_of("/proc/%d/status", (int)pid).chars, "re");
-    insist(status != NULL);
-    text line;
-    bool is_found = false;
-    while (!is_found && fgets(line.chars, sizeof line.chars, status))
-        is_found = strncmp(line.chars, name, strlen(name)) == 0;
-    fclose(status);
-    insist(is_found);
-    return strtoull(line.chars + strlen(name) + 1, NULL, 10);
+    text value = status_line(text_of("/proc/%d", (int)pid).chars, name);
+    insist(*value.chars);
+    return strtoull(value.chars, NULL, 10);
+}
+
+size_t count_descriptors(pid_t pid)
+{
+    size_t count = 0;
+    DIR *folder = opendir(text_of("/proc/%d/fd", (int)pid).chars);
+    insist(folder != NULL);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
 }

@@ -3,6 +3,7 @@
 #define TESTS_REMOTE_SERVED_H
 
 #include "remote/address.h"
+#include "support/clock.h"
 
 #include <sys/types.h>
 
@@ -57,7 +58,11 @@ remote_address address_of_endpoint(endpoint at);
 int connect_to_endpoint(endpoint at);
 int listen_as_endpoint(transport over, endpoint *out);
 
+/* The first word of a line in the status file of a process's or thread's folder in /proc; "" if there is none. */
+text status_line(const char *folder, const char *name);
+
 /* A line of /proc/PID/status, such as "VmHWM", in its own unit. */
 uint64_t process_figure(pid_t pid, const char *name);
+size_t count_descriptors(pid_t pid);
 
 #endif

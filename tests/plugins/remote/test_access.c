@@ -1,8 +1,8 @@
 /* Who gets in, at which addresses, and what is said to those who do not. */
 #include "bare.h"
+#include "fixture.h"
 #include "remote/socket.h"
 #include "remote/tls_context.h"
-#include "rig.h"
 
 #include <fcntl.h>
 #include <openssl/err.h>
@@ -46,7 +46,8 @@ static void assert_hung_up(int fd)
 {
     char bytes[256];
     do
-        assert_int_equal(poll(&(struct pollfd){fd, POLLIN}, 1, (int)(PATIENCE_NS / NS_PER_MS)), 1);
+        assert_int_equal(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(PATIENCE_NS / DVB_MILLISECOND)),
+                         1);
     while (recv(fd, bytes, sizeof bytes, 0) > 0);
     close(fd);
 }
@@ -54,20 +55,20 @@ static void assert_hung_up(int fd)
 static void a_wrong_key_is_denied(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_TLS, CPU, "");
+    fixture remote = fixture_start(OVER_TLS, CPU, "");
     text other_key = scratch_new_path();
     assert_command_gives(ARGUMENTS("keygen", other_key.chars), 0, "wrote");
     assert_open_fails(remote.env, text_of("remote:%s/cpu?key_file=%s", remote.server.at.where.chars, other_key.chars),
                       DEVBUF_ERR_DENIED, "same key");
     assert_int_equal(ERR_peek_error(), 0);
     assert_works(remote.device);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void tcp_takes_neither_plain_text_nor_tls_without_the_key(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_TLS, ARGUMENTS("--device", "cpu", "--handshake-timeout", "1000s"), "");
+    fixture remote = fixture_start(OVER_TLS, ARGUMENTS("--device", "cpu", "--handshake-timeout", "1000s"), "");
     int plain = connect_to_endpoint(remote.server.at), keyless = connect_to_endpoint(remote.server.at);
     assert_int_equal(send(plain, "devbuf\r\n\1\0\0", WIRE_PREFACE_SIZE, 0), WIRE_PREFACE_SIZE);
     assert_hung_up(plain);
@@ -83,12 +84,13 @@ static void tcp_takes_neither_plain_text_nor_tls_without_the_key(void **state)
     ERR_clear_error();
     SSL_free(ssl);
     SSL_CTX_free(context);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void only_the_named_devices_are_reached(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu", "--device", "cpu:2?capacity=1MiB"), "");
+    fixture remote =
+        fixture_start(transport_of(state), ARGUMENTS("--device", "cpu", "--device", "cpu:2?capacity=1MiB"), "");
     endpoint at = remote.server.at;
     assert_opens(remote.env, spec_of(at, "cpu", ""));
     assert_opens(remote.env, spec_of(at, "CPU:0", ""));
@@ -98,17 +100,18 @@ static void only_the_named_devices_are_reached(void **state)
     static const char *const others[] = {"cpu:1", "cpu:20", "cpu:2:0", "cp", "opencl:0", "remote:unix/cpu"};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         assert_open_fails(remote.env, spec_of(at, others[i], ""), DEVBUF_ERR_NOT_FOUND, ", cpu:2");
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void host_names_and_a_bare_port_mean_loopback(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_TLS, ARGUMENTS("--listen", "0", "--device", "cpu"), "");
+    fixture remote = fixture_start(OVER_TLS, ARGUMENTS("--listen", "0", "--device", "cpu"), "");
     const char *where = remote.server.at.where.chars;
     assert_memory_equal(where, "127.0.0.1:", 10);
-    assert_opens(remote.env, spec_of((endpoint){OVER_TLS, text_of("localhost:%s", where + 10)}, "cpu:0", ""));
-    rig_stop(&remote);
+    assert_opens(remote.env,
+                 spec_of((endpoint){.over = OVER_TLS, .where = text_of("localhost:%s", where + 10)}, "cpu:0", ""));
+    fixture_stop(&remote);
 }
 
 static void ipv6_works(void **state)
@@ -120,10 +123,10 @@ static void ipv6_works(void **state)
     close(probe);
     if (!has_ipv6)
         skip();
-    rig remote = rig_start(OVER_TLS, ARGUMENTS("--listen", "[::1]:0", "--device", "cpu"), "");
+    fixture remote = fixture_start(OVER_TLS, ARGUMENTS("--listen", "[::1]:0", "--device", "cpu"), "");
     assert_memory_equal(remote.server.at.where.chars, "[::1]:", 6);
     assert_works(remote.device);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void addresses_have_defaults(void **state)
@@ -137,7 +140,7 @@ static void addresses_have_defaults(void **state)
     remote_address address;
     remote_error error;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        assert_ok(address_parse(cases[i][0], strlen(cases[i][0]), &address, &error));
+        assert_ok(remote_address_parse(cases[i][0], strlen(cases[i][0]), &address, &error));
         assert_string_equal(address.text, cases[i][1]);
     }
 }
@@ -189,9 +192,9 @@ static void a_unix_socket_replaces_only_one_that_is_stale(void **state)
     const char *path = first.at.where.chars;
     assert_command_gives(ARGUMENTS("serve", "--listen", path, "--device=cpu"), 1, "in use");
     served_end(&first, SIGKILL);
-    rig second = rig_start(OVER_UNIX, ARGUMENTS("--listen", path, "--device", "cpu"), "");
+    fixture second = fixture_start(OVER_UNIX, ARGUMENTS("--listen", path, "--device", "cpu"), "");
     assert_works(second.device);
-    rig_stop(&second);
+    fixture_stop(&second);
 
     assert_command_gives(ARGUMENTS("keygen", path), 0, "wrote");
     assert_command_gives(ARGUMENTS("serve", "--listen", path, "--device=cpu"), 1, "in use");
@@ -203,11 +206,11 @@ static void a_unix_socket_has_mode_0600_whatever_the_umask(void **state)
     (void)state;
     struct stat file;
     mode_t before = umask(0);
-    rig remote = rig_start(OVER_UNIX, CPU, "");
+    fixture remote = fixture_start(OVER_UNIX, CPU, "");
     umask(before);
     assert_int_equal(stat(remote.server.at.where.chars, &file), 0);
     assert_int_equal(file.st_mode & 0777, 0600);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 /* Root passes any file mode, so each end also asks the kernel whose the other is. */
@@ -218,9 +221,9 @@ static void a_unix_socket_of_another_user_is_denied(void **state)
     int ends[2];
     remote_error error;
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    assert_ok(socket_check_owner(ends[0], &error));
+    assert_ok(remote_socket_check_owner(ends[0], &error));
     bool is_other_user = geteuid() == 0 && seteuid(NOBODY) == 0;
-    devbuf_status status = socket_check_owner(ends[0], &error);
+    devbuf_status status = remote_socket_check_owner(ends[0], &error);
     close(ends[0]);
     close(ends[1]);
     if (!is_other_user)
@@ -231,7 +234,7 @@ static void a_unix_socket_of_another_user_is_denied(void **state)
 
 static void a_full_server_says_so_and_takes_a_client_again_when_one_leaves(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu", "--max-clients", "2"), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu", "--max-clients", "2"), "");
     text spec = spec_of(remote.server.at, "cpu", "");
     int silent = connect_to_endpoint(remote.server.at);
     devbuf_device *second = open_device(remote.env, spec.chars);
@@ -239,7 +242,7 @@ static void a_full_server_says_so_and_takes_a_client_again_when_one_leaves(void 
     devbuf_device_release(second);
     assert_opens(remote.env, spec);
     close(silent);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_handshake_that_takes_too_long_is_ended_and_reported(void **state)
@@ -263,7 +266,8 @@ static void a_handshake_that_takes_too_long_is_ended_and_reported(void **state)
 static void silent_and_stalled_clients_keep_nobody_out(void **state)
 {
     enum { SILENT = 260, STALLED = 4 };
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu", "--handshake-timeout", "1000s"), "");
+    fixture remote =
+        fixture_start(transport_of(state), ARGUMENTS("--device", "cpu", "--handshake-timeout", "1000s"), "");
     int silent[SILENT];
     bare *stalled[STALLED];
     for (size_t i = 0; i < STALLED; i++) {
@@ -278,7 +282,7 @@ static void silent_and_stalled_clients_keep_nobody_out(void **state)
     assert_works(remote.device);
     /* There are more than may be in a handshake at once, so the oldest gave way. */
     assert_hung_up(silent[0]);
-    rig_stop(&remote);
+    fixture_stop(&remote);
     for (size_t i = 1; i < SILENT; i++)
         close(silent[i]);
     for (size_t i = 0; i < STALLED; i++)

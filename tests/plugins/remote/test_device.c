@@ -1,8 +1,7 @@
 /* A remote device is a device like any other. */
+#include "fixture.h"
 #include "relay.h"
-#include "rig.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -14,7 +13,7 @@
 static void bytes_survive_at_sizes_around_every_boundary(void **state)
 {
     static const uint64_t edges[] = {2, 8 * KIB, 16 * KIB, 64 * KIB, MIB, 4 * MIB};
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     devbuf_device *strict = open_at(remote.env, remote.server.at, "cpu:1", "");
     for (size_t i = 0; i < 3 * sizeof edges / sizeof *edges; i++) {
         for (int is_strict = 0; is_strict < 2; is_strict++) {
@@ -24,16 +23,16 @@ static void bytes_survive_at_sizes_around_every_boundary(void **state)
         }
     }
     devbuf_device_release(strict);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void transfers_fit_the_servers_frame_limit(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu", "--max-frame", "4k"), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu", "--max-frame", "4k"), "");
     devbuf_buffer *buffer = make_buffer(remote.device, MIB + 3, 1);
     assert_buffer_has_seed(buffer, 1);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 enum { MODEL_SIZE = 256 << 10, MODEL_STEPS = 3000 };
@@ -76,9 +75,12 @@ static void enqueue_random_step(model *self, size_t step)
 static void queued_operations_keep_their_order(void **state)
 {
     static model self;
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
-    self = (model){make_queue(remote.device), make_buffer(remote.device, MODEL_SIZE, 1), make_bytes(MODEL_SIZE, 2),
-                   make_bytes(MODEL_SIZE, 1), .seed = 3};
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
+    self = (model){.queue = make_queue(remote.device),
+                   .buffer = make_buffer(remote.device, MODEL_SIZE, 1),
+                   .source = make_bytes(MODEL_SIZE, 2),
+                   .bytes = make_bytes(MODEL_SIZE, 1),
+                   .seed = 3};
     for (size_t step = 0; step < MODEL_STEPS; step++)
         enqueue_random_step(&self, step);
     assert_ok(devbuf_queue_finish(self.queue, PATIENCE_NS));
@@ -93,13 +95,13 @@ static void queued_operations_keep_their_order(void **state)
     free(self.bytes);
     devbuf_buffer_release(self.buffer);
     devbuf_queue_release(self.queue);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void more_queued_writes_than_fit_in_flight_need_no_reply_to_start(void **state)
 {
     enum { COUNT = 40000 };
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "&timeout=60s");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "&timeout=60s");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, COUNT * 8);
     devbuf_queue *queue = make_queue(remote.device);
     unsigned char *bytes = make_bytes(COUNT * 8, 1);
@@ -113,14 +115,16 @@ static void more_queued_writes_than_fit_in_flight_need_no_reply_to_start(void **
     free(bytes);
     devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void rows_move_between_the_host_and_the_server(void **state)
 {
     enum { SIZE = 64 << 10 };
-    const devbuf_rows up = {100, 200, 300, 101}, within = {100, 200, 100, 300}, down = {100, 200, 101, 100};
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    const devbuf_rows up = {.width = 100, .count = 200, .dst_pitch = 300, .src_pitch = 101};
+    const devbuf_rows within = {.width = 100, .count = 200, .dst_pitch = 100, .src_pitch = 300};
+    const devbuf_rows down = {.width = 100, .count = 200, .dst_pitch = 101, .src_pitch = 100};
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     devbuf_buffer *first = make_blank_buffer(remote.device, SIZE), *second = make_blank_buffer(remote.device, SIZE);
     devbuf_buffer *host = NULL;
     unsigned char *expected = make_bytes(SIZE, 1);
@@ -138,12 +142,12 @@ static void rows_move_between_the_host_and_the_server(void **state)
     devbuf_buffer_release(host);
     devbuf_buffer_release(first);
     devbuf_buffer_release(second);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void fills_and_copies_within_a_server_move_no_data(void **state)
 {
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     endpoint via[2];
     relay *relays[] = {relay_start(remote.server.at, (relay_options){0}, &via[0]),
                        relay_start(remote.server.at, (relay_options){0}, &via[1])};
@@ -172,13 +176,13 @@ static void fills_and_copies_within_a_server_move_no_data(void **state)
     devbuf_device_release(second);
     relay_finish(relays[0]);
     relay_finish(relays[1]);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_copy_between_two_servers_goes_through_the_client(void **state)
 {
     (void)state;
-    rig one = rig_start(OVER_TLS, TWO_DEVICES, "");
+    fixture one = fixture_start(OVER_TLS, TWO_DEVICES, "");
     served other = served_start(OVER_UNIX, TWO_DEVICES);
     devbuf_device *far = open_at(one.env, other.at, "cpu:0", "");
     devbuf_queue *queue = make_queue(far);
@@ -194,15 +198,15 @@ static void a_copy_between_two_servers_goes_through_the_client(void **state)
     devbuf_buffer_release(c);
     devbuf_device_release(far);
     assert_int_equal(served_end(&other, SIGTERM), 0);
-    rig_stop(&one);
+    fixture_stop(&one);
 }
 
 static void a_pool_reuses_remote_memory_on_a_queue(void **state)
 {
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     devbuf_queue *queue = make_queue(remote.device);
     devbuf_pool *pool = NULL;
-    devbuf_pool_stats stats = {sizeof stats};
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
     uint32_t got[100];
     assert_ok(devbuf_pool_create(remote.device, NULL, &pool));
     for (uint32_t i = 0; i < 100; i++) {
@@ -219,23 +223,23 @@ static void a_pool_reuses_remote_memory_on_a_queue(void **state)
     assert_int_equal(stats.backend_allocations, 1);
     devbuf_pool_release(pool);
     devbuf_queue_release(queue);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_file_loads_into_remote_memory(void **state)
 {
     const uint64_t size = 9 * MIB + 5;
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     unsigned char *bytes = make_bytes(size, 1);
     int fd = open(scratch_new_path().chars, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     assert_int_equal(pwrite(fd, bytes, size, 3), size);
-    devbuf_file_range range = {make_blank_buffer(remote.device, size), 0, fd, 3, size};
+    devbuf_file_range range = {.dst = make_blank_buffer(remote.device, size), .fd = fd, .file_offset = 3, .size = size};
     assert_ok(devbuf_load(&range, 1, NULL));
     assert_buffer_has_seed(range.dst, 1);
     close(fd);
     free(bytes);
     devbuf_buffer_release(range.dst);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void it_passes_devbuf_check(void **state)
@@ -251,9 +255,9 @@ static void it_passes_devbuf_check(void **state)
 static void host_buffers_are_local_and_there_are_no_native_handles(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_UNIX, TWO_DEVICES, "");
+    fixture remote = fixture_start(OVER_UNIX, TWO_DEVICES, "");
     devbuf_buffer *host = NULL, *wrapped = NULL, *buffer = make_buffer(remote.device, 100, 1);
-    devbuf_native native = {sizeof native, DEVBUF_NATIVE_POINTER, 4096};
+    devbuf_native native = {.struct_size = sizeof native, .kind = DEVBUF_NATIVE_POINTER, .handle = 4096};
     assert_ok(devbuf_buffer_alloc_host(remote.device, 100, DEVBUF_HOST_MAPPED, &host));
     assert_int_equal(devbuf_buffer_host_flags(host), 0);
     assert_ok(devbuf_buffer_copy(host, 0, buffer, 0, 100));
@@ -263,13 +267,13 @@ static void host_buffers_are_local_and_there_are_no_native_handles(void **state)
     assert_fails(devbuf_buffer_native(buffer, &native), DEVBUF_ERR_UNSUPPORTED, "");
     devbuf_buffer_release(host);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void the_table_may_be_called_directly(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_UNIX, TWO_DEVICES, "");
+    fixture remote = fixture_start(OVER_UNIX, TWO_DEVICES, "");
     const devbuf_callbacks *table = devbuf_find_callbacks(remote.env, "remote");
     void *object = table->create(remote.env);
     char got[4] = "";
@@ -282,12 +286,12 @@ static void the_table_may_be_called_directly(void **state)
     assert_string_equal(got, "abc");
     assert_ok(table->free(object));
     assert_ok(table->destroy(remote.env, object));
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_forked_child_leaves_the_parents_session_alone(void **state)
 {
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     devbuf_buffer *buffer = make_buffer(remote.device, 1000, 1);
     pid_t child = fork();
     if (child == 0) {
@@ -303,29 +307,18 @@ static void a_forked_child_leaves_the_parents_session_alone(void **state)
     assert_int_equal(WEXITSTATUS(status), DEVBUF_ERR_DEVICE_LOST);
     assert_buffer_has_seed(buffer, 1);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
-}
-
-static size_t count_open_files(void)
-{
-    size_t count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    assert_non_null(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
+    fixture_stop(&remote);
 }
 
 static void sockets_and_threads_come_only_with_need(void **state)
 {
     served server = served_start(transport_of(state), TWO_DEVICES);
-    size_t files = count_open_files();
+    size_t files = count_descriptors(getpid());
     uint32_t count = 1;
     devbuf_env *env = make_env();
     assert_ok(devbuf_device_count(env, "remote", &count));
     assert_int_equal(count, 0);
-    assert_int_equal(count_open_files(), files);
+    assert_int_equal(count_descriptors(getpid()), files);
 
     uint64_t threads = process_figure(getpid(), "Threads");
     devbuf_device *device = open_at(env, server.at, "", "");
@@ -334,7 +327,7 @@ static void sockets_and_threads_come_only_with_need(void **state)
     assert_in_range(process_figure(getpid(), "Threads"), 1, threads);
     devbuf_buffer_release(buffer);
     devbuf_device_release(device);
-    assert_int_equal(count_open_files(), files);
+    assert_int_equal(count_descriptors(getpid()), files);
     devbuf_env_release(env);
     assert_int_equal(served_end(&server, SIGTERM), 0);
 }

@@ -1,6 +1,5 @@
 /* Either side dies, freezes or fails, and the other copes. */
-#include "remote/base.h"
-#include "rig.h"
+#include "fixture.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -81,17 +80,17 @@ static void assert_all_lose_the_device(user *users, devbuf_device *device)
 static void a_server_killed_in_mid_transfer_is_lost_to_everyone(void **state)
 {
     user users[KINDS_OF_USER];
-    rig remote = rig_start(transport_of(state), CPU, "&timeout=1000s");
+    fixture remote = fixture_start(transport_of(state), CPU, "&timeout=1000s");
     start_users(users, remote.device);
     served_end(&remote.server, SIGKILL);
     assert_all_lose_the_device(users, remote.device);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void sigterm_ends_a_busy_server_cleanly(void **state)
 {
     user users[KINDS_OF_USER];
-    rig remote = rig_start(transport_of(state), CPU, "&timeout=1000s");
+    fixture remote = fixture_start(transport_of(state), CPU, "&timeout=1000s");
     int silent = connect_to_endpoint(remote.server.at);
     start_users(users, remote.device);
     assert_int_equal(served_end(&remote.server, SIGTERM), 0);
@@ -99,44 +98,44 @@ static void sigterm_ends_a_busy_server_cleanly(void **state)
     if (transport_of(state) == OVER_UNIX)
         assert_int_equal(access(remote.server.at.where.chars, F_OK), -1);
     close(silent);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_server_frozen_in_mid_transfer_is_lost_to_everyone(void **state)
 {
     user users[KINDS_OF_USER];
-    rig remote = rig_start(transport_of(state), CPU, "&timeout=1s");
+    fixture remote = fixture_start(transport_of(state), CPU, "&timeout=1s");
     start_users(users, remote.device);
     served_freeze(&remote.server);
     assert_all_lose_the_device(users, remote.device);
     devbuf_device_release(remote.device);
     remote.device = NULL;
     served_end(&remote.server, SIGKILL);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void small_writes_that_the_kernel_accepts_do_not_hide_a_frozen_server(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_TLS, CPU, "&timeout=1s");
+    fixture remote = fixture_start(OVER_TLS, CPU, "&timeout=1s");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, 8);
     devbuf_queue *queue = make_queue(remote.device);
     devbuf_status status = DEVBUF_ERR_TIMEOUT;
     served_freeze(&remote.server);
     for (int i = 0; i < 3000 && status == DEVBUF_ERR_TIMEOUT; i++) {
         status = devbuf_queue_write(queue, buffer, 0, "x", 1, NULL);
-        status = status ? status : devbuf_queue_finish(queue, 10 * NS_PER_MS);
+        status = status ? status : devbuf_queue_finish(queue, 10 * DVB_MILLISECOND);
     }
     assert_fails(status, DEVBUF_ERR_DEVICE_LOST, "silent");
     devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
     served_end(&remote.server, SIGKILL);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_write_to_a_dead_server_raises_no_sigpipe(void **state)
 {
-    rig remote = rig_start(transport_of(state), CPU, "");
+    fixture remote = fixture_start(transport_of(state), CPU, "");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, TRANSFER_SIZE);
     unsigned char *bytes = make_bytes(TRANSFER_SIZE, 1);
     signal(SIGPIPE, SIG_DFL);
@@ -144,38 +143,38 @@ static void a_write_to_a_dead_server_raises_no_sigpipe(void **state)
     assert_fails(devbuf_buffer_write(buffer, 0, bytes, TRANSFER_SIZE), DEVBUF_ERR_DEVICE_LOST, "lost the server");
     free(bytes);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void opening_a_frozen_or_absent_server_is_unavailable(void **state)
 {
-    rig remote = rig_start(transport_of(state), CPU, "");
+    fixture remote = fixture_start(transport_of(state), CPU, "");
     devbuf_device *device = NULL;
     text spec = spec_of(remote.server.at, "cpu", "&timeout=200ms");
     served_freeze(&remote.server);
     assert_fails(devbuf_device_open(remote.env, spec.chars, &device), DEVBUF_ERR_UNAVAILABLE, "in time");
     served_end(&remote.server, SIGKILL);
     assert_fails(devbuf_device_open(remote.env, spec.chars, &device), DEVBUF_ERR_UNAVAILABLE, "cannot connect");
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_long_operation_on_a_live_server_is_no_failure(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_TLS, ARGUMENTS("--device", "cpu?bandwidth=1MiB/s"), "&timeout=1s");
+    fixture remote = fixture_start(OVER_TLS, ARGUMENTS("--device", "cpu?bandwidth=1MiB/s"), "&timeout=1s");
     /* The server takes over a second to clear it, and as long again to write it. */
     devbuf_buffer *buffer = make_buffer(remote.device, 1200 * KIB, 1);
     unsigned char *expected = make_bytes(64, 1);
     assert_buffer_equals(buffer, 0, expected, 64);
     free(expected);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 /* Which of the server's copies fails depends on whether clearing new memory counts as one, so several follow. */
 static void a_failure_on_the_server_reaches_the_caller_and_spares_the_connection(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on&fail_copy=3"), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on&fail_copy=3"), "");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, 4 * MIB);
     unsigned char *bytes = make_bytes(4 * MIB, 1);
     if (transport_of(state) == OVER_TLS)
@@ -186,12 +185,12 @@ static void a_failure_on_the_server_reaches_the_caller_and_spares_the_connection
     assert_buffer_equals(buffer, 0, bytes, 4 * MIB);
     free(bytes);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_failure_of_queued_work_fails_only_its_queue(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on&fail_copy=4"), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on&fail_copy=4"), "");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, 8);
     devbuf_queue *failing = make_queue(remote.device), *other = make_queue(remote.device);
     devbuf_request first;
@@ -206,13 +205,14 @@ static void a_failure_of_queued_work_fails_only_its_queue(void **state)
     devbuf_queue_release(failing);
     devbuf_queue_release(other);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void a_copy_from_a_lost_device_spares_the_other_device(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_UNIX, ARGUMENTS("--device", "cpu", "--device", "cpu:1?strict=on&lose_after=2"), "");
+    fixture remote =
+        fixture_start(OVER_UNIX, ARGUMENTS("--device", "cpu", "--device", "cpu:1?strict=on&lose_after=2"), "");
     devbuf_device *doomed = open_at(remote.env, remote.server.at, "cpu:1", "");
     devbuf_buffer *kept = make_buffer(remote.device, 64, 1), *lost = make_blank_buffer(doomed, 64);
     devbuf_queue *queue = make_queue(remote.device);
@@ -226,7 +226,7 @@ static void a_copy_from_a_lost_device_spares_the_other_device(void **state)
     devbuf_buffer_release(kept);
     devbuf_buffer_release(lost);
     devbuf_device_release(doomed);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 /* The other process of the next test. */
@@ -242,7 +242,7 @@ static int be_a_busy_client(const char *spec)
 
 static void the_memory_of_a_client_killed_in_mid_transfer_is_freed(void **state)
 {
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", "cpu?capacity=40MiB"), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu?capacity=40MiB"), "");
     text spec = spec_of(remote.server.at, "cpu", "");
     devbuf_buffer *buffer = NULL;
     int ends[2];
@@ -261,7 +261,7 @@ static void the_memory_of_a_client_killed_in_mid_transfer_is_freed(void **state)
     assert_int_equal(waitpid(client, NULL, 0), client);
     assert_allocates_soon(remote.device, 40 * MIB);
     close(ends[0]);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 int main(int argc, char **argv)

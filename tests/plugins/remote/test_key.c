@@ -1,6 +1,6 @@
 /* The key file, as `devbuf keygen` writes it and as people pass it on. */
+#include "fixture.h"
 #include "remote/key.h"
-#include "rig.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -16,7 +16,7 @@ static devbuf_status read_from(const char *content, size_t size, remote_key *key
     assert_non_null(file);
     assert_int_equal(fwrite(content, 1, size, file), size);
     fclose(file);
-    return key_read(path.chars, key, error);
+    return remote_key_read(path.chars, key, error);
 }
 
 static void a_key_reads_the_same_however_it_was_saved(void **state)
@@ -71,9 +71,9 @@ static void any_other_file_is_refused_without_being_quoted(void **state)
 
     remote_key key;
     remote_error error;
-    assert_int_equal(key_read("/dev/zero", &key, &error), DEVBUF_ERR_FORMAT);
-    assert_int_equal(key_read(scratch_path("").chars, &key, &error), DEVBUF_ERR_IO);
-    assert_int_equal(key_read(scratch_new_path().chars, &key, &error), DEVBUF_ERR_NOT_FOUND);
+    assert_int_equal(remote_key_read("/dev/zero", &key, &error), DEVBUF_ERR_FORMAT);
+    assert_int_equal(remote_key_read(scratch_path("").chars, &key, &error), DEVBUF_ERR_IO);
+    assert_int_equal(remote_key_read(scratch_new_path().chars, &key, &error), DEVBUF_ERR_NOT_FOUND);
 }
 
 static void keygen_makes_a_private_new_key_and_does_not_print_it(void **state)
@@ -93,7 +93,7 @@ static void keygen_makes_a_private_new_key_and_does_not_print_it(void **state)
     for (size_t i = 0; i < 2; i++) {
         assert_int_equal(stat(paths[i].chars, &file), 0);
         assert_int_equal(file.st_mode & 0777, 0600);
-        assert_ok(key_read(paths[i].chars, &keys[i], &error));
+        assert_ok(remote_key_read(paths[i].chars, &keys[i], &error));
     }
     assert_memory_not_equal(&keys[0], &keys[1], sizeof *keys);
 }
@@ -104,10 +104,10 @@ static void keygen_overwrites_no_file_and_follows_no_link(void **state)
     text link = scratch_new_path(), target = scratch_new_path(), output;
     remote_key before, after;
     remote_error error;
-    assert_ok(key_read(shared_key_file(), &before, &error));
+    assert_ok(remote_key_read(shared_key_file(), &before, &error));
     assert_int_equal(run_devbuf(ARGUMENTS("keygen", shared_key_file()), &output), 1);
     assert_non_null(strstr(output.chars, "never overwritten"));
-    assert_ok(key_read(shared_key_file(), &after, &error));
+    assert_ok(remote_key_read(shared_key_file(), &after, &error));
     assert_memory_equal(&before, &after, sizeof before);
 
     assert_int_equal(symlink(target.chars, link.chars), 0);

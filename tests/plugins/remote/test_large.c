@@ -1,11 +1,11 @@
 /* One transfer of more than a system call can move, and the memory that it takes on the way. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define SIZE (2 * GIB + 3 * MIB + 5)
-#define MOST_EXTRA_KIB (64 * KIB)
+#define MAX_EXTRA_KIB (64 * KIB)
 
 /* Every word is its own place, so a piece that lands anywhere else shows. */
 static uint64_t word_at(uint64_t index)
@@ -16,7 +16,7 @@ static uint64_t word_at(uint64_t index)
 static void over_2_gib_stream_through_in_bounded_memory(void **state)
 {
     const char *device = transport_of(state) == OVER_TLS ? "cpu?capacity=3GiB" : "cpu?capacity=3GiB&strict=on";
-    rig remote = rig_start(transport_of(state), ARGUMENTS("--device", device), "");
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", device), "");
     devbuf_buffer *buffer = make_blank_buffer(remote.device, SIZE);
     uint64_t *words = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), wrong = 0;
     assert_true(words != MAP_FAILED);
@@ -31,11 +31,11 @@ static void over_2_gib_stream_through_in_bounded_memory(void **state)
     for (uint64_t i = 0; i <= SIZE / 8; i++)
         wrong += words[i] != word_at(i);
     assert_int_equal(wrong, 0);
-    assert_in_range(process_figure(getpid(), "VmHWM"), SIZE / KIB / 2, client_kib + MOST_EXTRA_KIB);
-    assert_in_range(process_figure(remote.server.pid, "VmHWM"), SIZE / KIB / 2, server_kib + MOST_EXTRA_KIB);
+    assert_in_range(process_figure(getpid(), "VmHWM"), SIZE / KIB / 2, client_kib + MAX_EXTRA_KIB);
+    assert_in_range(process_figure(remote.server.pid, "VmHWM"), SIZE / KIB / 2, server_kib + MAX_EXTRA_KIB);
     munmap(words, SIZE);
     devbuf_buffer_release(buffer);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 int main(void)

@@ -11,7 +11,9 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
     static struct sockaddr_in places[2];
     static struct addrinfo found[2];
     for (uint32_t i = 0; i < 2; i++) {
-        places[i] = (struct sockaddr_in){AF_INET, htons(strtoul(service, NULL, 10)), {htonl(INADDR_LOOPBACK + i)}};
+        places[i] = (struct sockaddr_in){.sin_family = AF_INET,
+                                         .sin_port = htons(strtoul(service, NULL, 10)),
+                                         .sin_addr.s_addr = htonl(INADDR_LOOPBACK + i)};
         found[i] = (struct addrinfo){.ai_family = AF_INET,
                                      .ai_addr = (struct sockaddr *)&places[i],
                                      .ai_addrlen = sizeof *places,
@@ -31,12 +33,12 @@ static void a_second_server_does_not_settle_on_another_address_of_the_name(void 
     (void)state;
     remote_address address;
     remote_error error;
-    listener first, second;
-    assert_ok(address_parse("twice:0", strlen("twice:0"), &address, &error));
-    assert_ok(listener_open(&address, &first, &error));
-    assert_int_equal(listener_open(&first.address, &second, &error), DEVBUF_ERR_UNAVAILABLE);
+    server_listener first, second;
+    assert_ok(remote_address_parse("twice:0", strlen("twice:0"), &address, &error));
+    assert_ok(server_listener_open(&address, &first, &error));
+    assert_int_equal(server_listener_open(&first.address, &second, &error), DEVBUF_ERR_UNAVAILABLE);
     assert_non_null(strstr(error.text, "in use"));
-    listener_close(&first);
+    server_listener_close(&first);
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 /* The bytes on the wire: the recorded conversation, and what a client makes of a server that departs from it. */
+#include "fixture.h"
 #include "remote/socket.h"
-#include "rig.h"
 #include "server/requests.h"
 
 #include <poll.h>
@@ -44,14 +44,14 @@ static void play(player *self)
 static void *play_server(void *argument)
 {
     player *self = argument;
-    int door = self->fd;
-    self->fd = accept(door, NULL, NULL);
+    int listener = self->fd;
+    self->fd = accept(listener, NULL, NULL);
     play(self);
     shutdown(self->fd, SHUT_WR);
     /* Reading on would let a large write get through. */
-    poll(&(struct pollfd){self->fd, POLLRDHUP}, 1, (int)(PATIENCE_NS / NS_PER_MS));
+    poll(&(struct pollfd){.fd = self->fd, .events = POLLRDHUP}, 1, (int)(PATIENCE_NS / DVB_MILLISECOND));
     close(self->fd);
-    close(door);
+    close(listener);
     return NULL;
 }
 
@@ -59,7 +59,7 @@ static void *play_server(void *argument)
 static devbuf_status open_scripted(player *server, const char *script, devbuf_device **out)
 {
     endpoint at;
-    *server = (player){script, '<', listen_as_endpoint(OVER_UNIX, &at)};
+    *server = (player){.script = script, .own_mark = '<', .fd = listen_as_endpoint(OVER_UNIX, &at)};
     assert_int_equal(pthread_create(&server->thread, NULL, play_server, server), 0);
     devbuf_env *env = make_env();
     devbuf_status status = devbuf_device_open(env, spec_of(at, "taped:0", "").chars, out);
@@ -99,7 +99,8 @@ static void the_client_still_speaks_version_1(void **state)
     assert_ok(devbuf_buffer_write(buffer, 1, "abcd", 4));
     assert_ok(devbuf_buffer_fill(buffer, 6, 4, "xy", 2));
     assert_ok(devbuf_buffer_copy(buffer, 12, buffer, 1, 3));
-    assert_ok(devbuf_buffer_copy_rows(buffer, 16, buffer, 1, &(devbuf_rows){2, 2, 3, 5}));
+    assert_ok(devbuf_buffer_copy_rows(buffer, 16, buffer, 1,
+                                      &(devbuf_rows){.width = 2, .count = 2, .dst_pitch = 3, .src_pitch = 5}));
     assert_buffer_equals(buffer, 0, "\0abcd\0xyxy\0\0abc\0ab\0xy", 22);
     devbuf_buffer_release(buffer);
     devbuf_buffer_release(make_blank_buffer(device, 8));
@@ -115,39 +116,39 @@ static bool count_from_a0(void *out, size_t size)
     return true;
 }
 
-static void *attend(void *argument)
+static void *serve_session(void *argument)
 {
-    session_begin(argument);
-    if (requests_greet(argument))
-        requests_serve(argument);
-    session_end(argument);
+    server_session_attach(argument);
+    if (server_requests_handshake(argument))
+        server_requests_serve(argument);
+    server_session_detach(argument);
     return NULL;
 }
 
 static void the_server_still_speaks_version_1(void **state)
 {
     (void)state;
-    static service offered;
-    static session attending;
+    static server_service service;
+    static server_session session;
     remote_error error;
     devbuf_env *env = make_env();
-    assert_ok(service_init(&offered, SERVICE_DEFAULT_LIMITS, count_from_a0, &error));
-    assert_ok(service_add_device(&offered, env, "six", &error));
-    offered.devices[0].info = (devbuf_device_info){
+    assert_ok(server_service_init(&service, SERVICE_DEFAULT_LIMITS, count_from_a0, &error));
+    assert_ok(server_service_add_device(&service, env, "six", &error));
+    service.devices[0].info = (devbuf_device_info){
         .spec = "taped:0", .name = "Tape", .total_bytes = GIB, .max_alloc_bytes = 256 * MIB, .alignment = 256};
 
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    stream *over = socket_stream(ends[0]);
-    player client = {recording(), '>', ends[1]};
-    session_init(&attending, &offered, over);
-    assert_int_equal(pthread_create(&client.thread, NULL, attend, &attending), 0);
+    remote_stream *over = remote_socket_stream(ends[0]);
+    player client = {.script = recording(), .own_mark = '>', .fd = ends[1]};
+    server_session_init(&session, &service, over);
+    assert_int_equal(pthread_create(&client.thread, NULL, serve_session, &session), 0);
     play(&client);
     close(client.fd);
     assert_followed(&client);
-    session_destroy(&attending);
+    server_session_deinit(&session);
     over->ops->destroy(over);
-    service_destroy(&offered);
+    server_service_deinit(&service);
     devbuf_env_release(env);
 }
 
@@ -202,7 +203,7 @@ static void assert_read_gives(const char *script, devbuf_status status, const ch
     assert_followed(&server);
 }
 
-static void a_reply_may_come_in_parts_between_beats_and_with_new_fields(void **state)
+static void a_reply_may_come_in_parts_between_heartbeats_and_with_new_fields(void **state)
 {
     (void)state;
     assert_read_gives(UP_TO_READ "< 00000000 82 00 0000  01000000 81 00 0000 61  00000000 82 00 0000\n"
@@ -257,7 +258,7 @@ int main(void)
         cmocka_unit_test(the_server_still_speaks_version_1),
         cmocka_unit_test(another_version_is_refused_naming_both),
         cmocka_unit_test(what_is_no_devbuf_server_is_refused),
-        cmocka_unit_test(a_reply_may_come_in_parts_between_beats_and_with_new_fields),
+        cmocka_unit_test(a_reply_may_come_in_parts_between_heartbeats_and_with_new_fields),
         cmocka_unit_test(a_refusal_brings_its_status_and_text),
         cmocka_unit_test(a_reply_that_fits_no_request_loses_the_device),
         cmocka_unit_test(a_write_is_not_finished_while_its_bytes_are_still_being_sent),

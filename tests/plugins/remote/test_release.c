@@ -1,17 +1,17 @@
 /* What a client frees goes back to the served device, and not only to the client's quota. */
-#include "rig.h"
+#include "fixture.h"
 
 static void both_ends_of_a_copy_go_back_to_the_device(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_UNIX, ARGUMENTS("--device", "cpu?capacity=2MiB"), "");
+    fixture remote = fixture_start(OVER_UNIX, ARGUMENTS("--device", "cpu?capacity=2MiB"), "");
     devbuf_buffer *src = make_buffer(remote.device, MIB, 1), *dst = make_blank_buffer(remote.device, MIB);
     assert_ok(devbuf_buffer_copy(dst, 0, src, 0, MIB));
     assert_buffer_has_seed(dst, 1);
     devbuf_buffer_release(src);
     devbuf_buffer_release(dst);
     devbuf_buffer_release(make_blank_buffer(remote.device, 2 * MIB));
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 int main(void)

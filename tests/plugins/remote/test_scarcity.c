@@ -1,10 +1,8 @@
 /* Refuses each host allocation and thread start of a client in turn. The core and the plugin are linked into this
  * program, so that those of both are covered; OpenSSL's own are not. */
 #include "core/harness/scarcity.h"
-#include "remote/base.h"
-#include "rig.h"
+#include "fixture.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,22 +44,11 @@ static devbuf_status play(run *r, const char *spec)
     return devbuf_queue_finish(r->queue, PATIENCE_NS);
 }
 
-static size_t count_descriptors(void)
-{
-    size_t count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    insist(folder != NULL);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 /* Tells whether the run got as far as the refusal. */
 static bool survives(const char *spec, uint64_t nth, uint64_t *failures)
 {
     run r = {0};
-    size_t descriptors = count_descriptors();
+    size_t descriptors = count_descriptors(getpid());
     scarcity_begin(nth);
     devbuf_status status = play(&r, spec);
     text error = text_of("%s", devbuf_last_error());
@@ -70,13 +57,13 @@ static bool survives(const char *spec, uint64_t nth, uint64_t *failures)
     devbuf_buffer_release(r.second);
     devbuf_device_release(r.device);
     devbuf_env_release(r.env);
-    for (uint64_t deadline = clock_now() + PATIENCE_NS; scarcity_outstanding() > 0 && clock_until(deadline);)
+    for (uint64_t deadline = dvb_now() + PATIENCE_NS; scarcity_outstanding() > 0 && dvb_time_left(deadline);)
         usleep(100);
     uint64_t left = scarcity_outstanding();
     bool has_struck = scarcity_end();
 
     assert_int_equal(left, 0);
-    assert_int_equal(count_descriptors(), descriptors);
+    assert_int_equal(count_descriptors(getpid()), descriptors);
     if (status == DEVBUF_OK)
         assert_string_equal(r.got, message);
     else if (!has_struck || status != DEVBUF_ERR_NO_MEMORY || strstr(error.chars, "the server says"))

@@ -1,15 +1,15 @@
-/* Many clients, many threads, both directions at once, and a link that is awkward about it. */
+/* Many clients, many threads, both directions at once, and a link that delays and splits the bytes. */
+#include "fixture.h"
 #include "relay.h"
 #include "remote/socket.h"
 #include "remote/tls.h"
-#include "rig.h"
 
 #include <pthread.h>
 #include <signal.h>
 
 #define TWO_DEVICES ARGUMENTS("--device", "cpu:0", "--device", "cpu:1?strict=on")
 
-enum { MOST_WORKERS = 64 };
+enum { MAX_WORKERS = 64 };
 
 typedef struct worker {
     pthread_t thread;
@@ -62,7 +62,7 @@ static void *work(void *argument)
 
 static void run_workers(size_t count, const worker *like)
 {
-    static worker workers[MOST_WORKERS];
+    static worker workers[MAX_WORKERS];
     pthread_barrier_t all_ready;
     pthread_barrier_init(&all_ready, NULL, (unsigned)count);
     for (size_t i = 0; i < count; i++) {
@@ -80,42 +80,42 @@ static void run_workers(size_t count, const worker *like)
 
 static void sixty_four_clients_at_once_get_their_own_bytes(void **state)
 {
-    rig remote =
-        rig_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on", "--handshake-timeout", "60s"), "");
+    fixture remote =
+        fixture_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on", "--handshake-timeout", "60s"), "");
     text spec = spec_of(remote.server.at, "cpu", "&timeout=60s");
     run_workers(64, &(worker){.env = remote.env, .spec = spec, .size = 200 * KIB, .rounds = 6});
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static void threads_share_one_connection(void **state)
 {
-    rig remote = rig_start(transport_of(state), TWO_DEVICES, "");
+    fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     run_workers(8, &(worker){.device = remote.device, .size = 2 * KIB, .rounds = 100});
     run_workers(4, &(worker){.device = remote.device, .size = 6 * MIB, .rounds = 2});
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 static relay_counts run_through_relay(transport over, const char *device, relay_options options, uint64_t size)
 {
-    rig remote = rig_start(over, TWO_DEVICES, "");
+    fixture remote = fixture_start(over, TWO_DEVICES, "");
     endpoint via;
     relay *between = relay_start(remote.server.at, options, &via);
     devbuf_device *relayed = open_at(remote.env, via, device, "");
     run_workers(4, &(worker){.device = relayed, .size = size, .rounds = 4});
     devbuf_device_release(relayed);
     relay_counts counts = relay_finish(between);
-    rig_stop(&remote);
+    fixture_stop(&remote);
     return counts;
 }
 
 static void frames_may_arrive_a_few_bytes_at_a_time(void **state)
 {
-    run_through_relay(transport_of(state), "cpu:0", (relay_options){.most_piece = 7}, KIB);
+    run_through_relay(transport_of(state), "cpu:0", (relay_options){.max_piece = 7}, KIB);
 }
 
 static void large_transfers_survive_short_reads_and_writes(void **state)
 {
-    run_through_relay(transport_of(state), "cpu:1", (relay_options){.most_piece = 9000}, 3 * MIB);
+    run_through_relay(transport_of(state), "cpu:1", (relay_options){.max_piece = 9000}, 3 * MIB);
 }
 
 static void full_duplex_survives_key_updates_from_the_peer(void **state)
@@ -132,21 +132,21 @@ static void a_stream_updates_its_own_keys_in_time(void **state)
     served server = served_start(OVER_TLS, TWO_DEVICES);
     endpoint via;
     relay *between = relay_start(server.at, (relay_options){.key_update_bytes = GIB}, &via);
-    tls_context *context = NULL;
+    remote_tls_context *context = NULL;
     remote_error error;
-    assert_ok(tls_context_create(shared_key_file(), TLS_CLIENT, &context, &error));
+    assert_ok(remote_tls_context_create(shared_key_file(), REMOTE_TLS_CLIENT, &context, &error));
     context->records_per_key = 2;
-    stream *tls = tls_stream(socket_stream(connect_to_endpoint(via)), context);
-    assert_true(tls_handshake(tls, clock_now() + PATIENCE_NS));
+    remote_stream *tls = remote_tls_stream(remote_socket_stream(connect_to_endpoint(via)), context);
+    assert_true(remote_tls_handshake(tls, dvb_now() + PATIENCE_NS));
 
     char preface[] = "devbuf\r\n\1\0\0", answer[sizeof preface];
     size_t moved = 0;
     for (size_t i = 0; i < sizeof preface; i++)
-        assert_true(tls->ops->send(tls, &(struct iovec){preface + i, 1}, 1, true, &moved));
+        assert_true(tls->ops->send(tls, &(struct iovec){.iov_base = preface + i, .iov_len = 1}, 1, true, &moved));
     assert_true(tls->ops->receive(tls, answer, sizeof answer, true, &moved));
     assert_memory_equal(answer, preface, sizeof preface);
     tls->ops->destroy(tls);
-    tls_context_destroy(context);
+    remote_tls_context_destroy(context);
     assert_int_equal(relay_finish(between).key_updates_of_client, sizeof preface / 2);
     assert_int_equal(served_end(&server, SIGTERM), 0);
 }
@@ -154,7 +154,7 @@ static void a_stream_updates_its_own_keys_in_time(void **state)
 static void a_frame_that_is_slow_to_arrive_is_no_failure(void **state)
 {
     (void)state;
-    rig remote = rig_start(OVER_UNIX, TWO_DEVICES, "");
+    fixture remote = fixture_start(OVER_UNIX, TWO_DEVICES, "");
     endpoint via;
     /* 128 pieces, each after a pause: longer in all than the timeout. */
     relay *between = relay_start(remote.server.at, (relay_options){.pause_us = 12000}, &via);
@@ -164,7 +164,7 @@ static void a_frame_that_is_slow_to_arrive_is_no_failure(void **state)
     devbuf_buffer_release(buffer);
     devbuf_device_release(relayed);
     relay_finish(between);
-    rig_stop(&remote);
+    fixture_stop(&remote);
 }
 
 int main(void)

@@ -1,6 +1,4 @@
-#include "rig.h"
-
-#include "remote/base.h"
+#include "fixture.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -10,14 +8,14 @@ transport transport_of(void **state)
     return (transport)(intptr_t)*state;
 }
 
-rig rig_start(transport over, const char *const *arguments, const char *options)
+fixture fixture_start(transport over, const char *const *arguments, const char *options)
 {
-    rig made = {served_start(over, arguments), make_env()};
+    fixture made = {.server = served_start(over, arguments), .env = make_env()};
     made.device = open_at(made.env, made.server.at, "", options);
     return made;
 }
 
-void rig_stop(rig *self)
+void fixture_stop(fixture *self)
 {
     devbuf_device_release(self->device);
     devbuf_env_release(self->env);
@@ -41,8 +39,9 @@ void assert_allocates_soon(devbuf_device *device, uint64_t size)
 {
     devbuf_buffer *buffer = NULL;
     devbuf_status status;
-    uint64_t deadline = clock_now() + PATIENCE_NS;
-    while ((status = devbuf_buffer_alloc(device, size, NULL, &buffer)) == DEVBUF_ERR_NO_MEMORY && clock_until(deadline))
+    uint64_t deadline = dvb_now() + PATIENCE_NS;
+    while ((status = devbuf_buffer_alloc(device, size, NULL, &buffer)) == DEVBUF_ERR_NO_MEMORY &&
+           dvb_time_left(deadline))
         usleep(2000);
     assert_ok(status);
     devbuf_buffer_release(buffer);
