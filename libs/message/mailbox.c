@@ -53,6 +53,16 @@ void dvb_mailbox_deinit(dvb_mailbox *mailbox)
     deinit_side(&mailbox->receives);
 }
 
+void dvb_mailbox_free_messages(dvb_mailbox *mailbox, int32_t rank_count)
+{
+    for (int32_t source = 0; source < rank_count; source++) {
+        for (dvb_mailbox_item *item; (item = dvb_mailbox_first_from(&mailbox->messages, source));) {
+            dvb_mailbox_remove(&mailbox->messages, item);
+            free(item);
+        }
+    }
+}
+
 void dvb_mailbox_add(dvb_mailbox_side *side, dvb_mailbox_item *item, int32_t source, int32_t tag)
 {
     item->sequence = side->next_sequence++;

@@ -33,6 +33,9 @@ typedef struct dvb_mailbox {
 /* Frees the tables and leaves the mailbox empty. The items are their owners' to free. */
 void dvb_mailbox_deinit(dvb_mailbox *mailbox);
 
+/* Removes and frees every message. Each one's item must be at the start of a block from malloc. */
+void dvb_mailbox_free_messages(dvb_mailbox *mailbox, int32_t rank_count);
+
 /* `side` is a mailbox's `messages` or its `receives`. Only a receive may have wildcards. */
 void dvb_mailbox_add(dvb_mailbox_side *side, dvb_mailbox_item *item, int32_t source, int32_t tag);
 void dvb_mailbox_remove(dvb_mailbox_side *side, dvb_mailbox_item *item);

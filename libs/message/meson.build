@@ -26,8 +26,8 @@ if not mpi.found()
 endif
 
 libdevbuf_mpi = both_libraries('devbuf-mpi', message_common,
-  'mpi/create.c', 'mpi/operation.c', 'mpi/pieces.c', 'mpi/progress.c', 'mpi/receive.c', 'mpi/requests.c',
-  'mpi/send.c', 'mpi/shutdown.c', 'mpi/transport.c',
+  'mpi/create.c', 'mpi/envelopes.c', 'mpi/operation.c', 'mpi/payloads.c', 'mpi/pieces.c', 'mpi/progress.c',
+  'mpi/receive.c', 'mpi/requests.c', 'mpi/send.c', 'mpi/shutdown.c', 'mpi/transport.c',
   c_args: message_args,
   include_directories: core_include,
   dependencies: [devbuf_dep, mpi, threads],

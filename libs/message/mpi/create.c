@@ -74,8 +74,9 @@ static devbuf_status create_rank(devbuf_env *env, MPI_Comm ranks, const devbuf_c
     comm->base.max_tag = largest_tag();
     pthread_mutex_init(&comm->lock, NULL);
     dvb_comm_worker_init(&comm->progress_thread, &comm->base, &comm->lock, dvb_mpi_run_progress_thread);
-    comm->envelopes_sent = calloc((size_t)comm->base.size, sizeof *comm->envelopes_sent);
-    if (!comm->envelopes_sent)
+    comm->envelopes.request = MPI_REQUEST_NULL;
+    comm->envelopes.sent = calloc((size_t)comm->base.size, sizeof *comm->envelopes.sent);
+    if (!comm->envelopes.sent)
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "no memory for a communicator of %d ranks", comm->base.size);
     return DEVBUF_OK;
 }
@@ -112,8 +113,8 @@ devbuf_status devbuf_comm_create_mpi(devbuf_env *env, MPI_Comm ranks, const devb
     if (status == DEVBUF_OK)
         status = agree(payloads, create_rank(env, envelopes, options, out ? &comm : NULL));
     if (status == DEVBUF_OK && comm) {
-        comm->envelopes = envelopes;
-        comm->payloads = payloads;
+        comm->envelopes.channel = envelopes;
+        comm->payloads.channel = payloads;
         *out = &comm->base;
         return DEVBUF_OK;
     }

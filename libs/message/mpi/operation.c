@@ -49,8 +49,7 @@ void dvb_mpi_wake(dvb_mpi_operation *op)
     op->is_ready = true;
 }
 
-/* Breaks the operation if MPI reported an error, and otherwise returns true. */
-static bool check(dvb_mpi_operation *op, int error, const char *call)
+bool dvb_mpi_check(dvb_mpi_operation *op, int error, const char *call)
 {
     if (error == MPI_SUCCESS)
         return true;
@@ -60,56 +59,87 @@ static bool check(dvb_mpi_operation *op, int error, const char *call)
     return false;
 }
 
-static void add_request(dvb_mpi_operation *op, int slot, MPI_Request request)
+static dvb_mpi_slot *set_pending(dvb_mpi_operation *op, int slot, dvb_mailbox *mailbox)
 {
-    op->slots[slot].op = op;
     op->pending |= 1U << slot;
-    dvb_mpi_requests_add(&dvb_mpi_comm_of(op)->requests, request, &op->slots[slot]);
+    op->slots[slot].op = op;
+    op->slots[slot].mailbox = mailbox;
+    return &op->slots[slot];
+}
+
+static void clear_pending(dvb_mpi_slot *slot)
+{
+    slot->op->pending &= ~(1U << (slot - slot->op->slots));
+}
+
+void dvb_mpi_add_request(dvb_mpi_operation *op, int slot, MPI_Request request)
+{
+    dvb_mpi_requests_add(&dvb_mpi_comm_of(op)->requests, request, &set_pending(op, slot, NULL)->request);
+}
+
+void dvb_mpi_wait_in(dvb_mailbox *mailbox, dvb_mpi_operation *op, int slot, int32_t source, int32_t tag)
+{
+    dvb_mailbox_add(&mailbox->receives, &set_pending(op, slot, mailbox)->item, source, tag);
+}
+
+dvb_mpi_slot *dvb_mpi_take_slot(dvb_mailbox_item *item)
+{
+    if (!item)
+        return NULL;
+    dvb_mpi_slot *slot = DVB_CONTAINER(item, dvb_mpi_slot, item);
+    dvb_mailbox_remove(&slot->mailbox->receives, item);
+    clear_pending(slot);
+    return slot;
+}
+
+void dvb_mpi_break_waiting(dvb_mpi_comm *comm, dvb_mailbox *mailbox, int error, const char *call)
+{
+    for (int32_t source = DEVBUF_ANY_SOURCE; source < comm->base.size; source++) {
+        for (dvb_mpi_slot *slot; (slot = dvb_mpi_take_slot(dvb_mailbox_first_from(&mailbox->receives, source)));)
+            dvb_mpi_check(slot->op, error, call);
+    }
 }
 
 void dvb_mpi_post_send(dvb_mpi_operation *op, int slot, const void *bytes, uint64_t size, int rank, int tag,
                        MPI_Comm on)
 {
     MPI_Request request;
-    if (check(op, MPI_Isend(bytes, (int)size, MPI_BYTE, rank, tag, on, &request), "MPI_Isend"))
-        add_request(op, slot, request);
-}
-
-void dvb_mpi_post_receive(dvb_mpi_operation *op, int slot, void *bytes, uint64_t size, int rank, int tag, MPI_Comm on)
-{
-    MPI_Request request;
-    if (check(op, MPI_Irecv(bytes, (int)size, MPI_BYTE, rank, tag, on, &request), "MPI_Irecv"))
-        add_request(op, slot, request);
+    if (dvb_mpi_check(op, MPI_Isend(bytes, (int)size, MPI_BYTE, rank, tag, on, &request), "MPI_Isend"))
+        dvb_mpi_add_request(op, slot, request);
 }
 
 int dvb_mpi_cast_vote(dvb_mpi_comm *comm, dvb_wire_vote *vote, MPI_Request *request)
 {
-    return MPI_Iallreduce(MPI_IN_PLACE, vote, sizeof *vote / sizeof(int32_t), MPI_INT32_T, MPI_MAX, comm->envelopes,
-                          request);
+    return MPI_Iallreduce(MPI_IN_PLACE, vote, sizeof *vote / sizeof(int32_t), MPI_INT32_T, MPI_MAX,
+                          comm->envelopes.channel, request);
 }
 
 void dvb_mpi_post_barrier(dvb_mpi_operation *op)
 {
     MPI_Request request;
     op->vote = (dvb_wire_vote){.leaver = -1, .in_barrier = 1};
-    if (check(op, dvb_mpi_cast_vote(dvb_mpi_comm_of(op), &op->vote, &request), "MPI_Iallreduce"))
-        add_request(op, 0, request);
+    if (dvb_mpi_check(op, dvb_mpi_cast_vote(dvb_mpi_comm_of(op), &op->vote, &request), "MPI_Iallreduce"))
+        dvb_mpi_add_request(op, 0, request);
 }
 
 void dvb_mpi_cancel_requests(dvb_mpi_operation *op)
 {
     for (int slot = 0; slot < DVB_MPI_SLOTS; slot++) {
-        if (op->pending & 1U << slot)
-            dvb_mpi_requests_cancel(&dvb_mpi_comm_of(op)->requests, &op->slots[slot]);
+        if (!(op->pending & 1U << slot))
+            continue;
+        if (op->slots[slot].mailbox)
+            dvb_mpi_take_slot(&op->slots[slot].item);
+        else
+            dvb_mpi_requests_cancel(&dvb_mpi_comm_of(op)->requests, &op->slots[slot].request);
     }
 }
 
-void dvb_mpi_complete_request(dvb_mpi_slot *slot, int error)
+void dvb_mpi_complete_request(dvb_mpi_request *record, int error)
 {
-    dvb_mpi_operation *op = slot->op;
-    op->pending &= ~(1U << (slot - op->slots));
-    if (check(op, error, "a transfer"))
-        dvb_mpi_wake(op);
+    dvb_mpi_slot *slot = DVB_CONTAINER(record, dvb_mpi_slot, request);
+    clear_pending(slot);
+    if (dvb_mpi_check(slot->op, error, "a transfer"))
+        dvb_mpi_wake(slot->op);
 }
 
 dvb_mpi_stage_result dvb_mpi_await_requests(dvb_mpi_operation *op)

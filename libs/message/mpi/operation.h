@@ -7,8 +7,19 @@
 #include "rank.h"
 #include "wire.h"
 
-/* An operation has a slot for each MPI request that it can have outstanding, and so for each piece in flight. */
+/* An operation has a slot for each transfer that it can have pending, and so for each piece in flight. */
 enum { DVB_MPI_SLOTS = DVB_MPI_PIECES_IN_FLIGHT };
+
+/* One of an operation's transfers. A receive first waits in a mailbox, and MPI is given it only when its data has
+ * arrived: MPI searches its own posted receives one by one, which would be slow with many of them. */
+typedef struct dvb_mpi_slot {
+    dvb_mpi_operation *op;
+    dvb_mpi_request request;
+    dvb_mailbox *mailbox; /* where it waits, or NULL once MPI has it */
+    dvb_mailbox_item item;
+    void *bytes; /* where a waiting receive's data is to go, and the room there */
+    int size;
+} dvb_mpi_slot;
 
 typedef enum dvb_mpi_stage_result {
     DVB_MPI_WAIT,     /* run the stage again when a request completes or the operation is woken */
@@ -25,7 +36,7 @@ struct dvb_mpi_operation {
     /* dvb_mpi_operation_init zeroes the fields from here up to `slots`. */
     dvb_mpi_stage_fn *stage; /* NULL once the operation has ended */
     int32_t id;
-    unsigned pending;   /* a bit for each slot whose request has not completed */
+    unsigned pending;   /* a bit for each slot whose transfer has not completed */
     bool is_ready;      /* it has been woken, and its stage has not run since */
     bool is_running;    /* a thread is inside its stage, which may have let go of the lock */
     bool is_background; /* no caller is sure to wait for it, so the progress thread must advance it */
@@ -60,16 +71,31 @@ void dvb_mpi_operation_deinit(dvb_mpi_operation *op);
 /* Puts the operation on its rank's ready list. */
 void dvb_mpi_wake(dvb_mpi_operation *op);
 
+/* Breaks the operation if `error`, the result of an MPI call, is a failure. Otherwise returns true. */
+bool dvb_mpi_check(dvb_mpi_operation *op, int error, const char *call);
+
+/* Marks a slot as pending until MPI completes `request`. */
+void dvb_mpi_add_request(dvb_mpi_operation *op, int slot, MPI_Request request);
+
+/* Marks a slot as pending, and adds it to a mailbox's receives. */
+void dvb_mpi_wait_in(dvb_mailbox *mailbox, dvb_mpi_operation *op, int slot, int32_t source, int32_t tag);
+
+/* Takes the slot of this item out of its mailbox and returns it, no longer pending. Returns NULL for NULL. */
+dvb_mpi_slot *dvb_mpi_take_slot(dvb_mailbox_item *item);
+
+/* Breaks every operation that waits in a mailbox, because the MPI call that was to fill the mailbox has failed. */
+void dvb_mpi_break_waiting(dvb_mpi_comm *comm, dvb_mailbox *mailbox, int error, const char *call);
+
 /* These start an MPI request in a slot; a barrier's is slot 0. If MPI fails, they break the operation. */
 void dvb_mpi_post_send(dvb_mpi_operation *op, int slot, const void *bytes, uint64_t size, int rank, int tag,
                        MPI_Comm on);
-void dvb_mpi_post_receive(dvb_mpi_operation *op, int slot, void *bytes, uint64_t size, int rank, int tag, MPI_Comm on);
 void dvb_mpi_post_barrier(dvb_mpi_operation *op);
 
 /* Starts this rank's part of the next barrier vote. When `request` completes, `vote` holds the outcome. Returns MPI's
  * error code. */
 int dvb_mpi_cast_vote(dvb_mpi_comm *comm, dvb_wire_vote *vote, MPI_Request *request);
 
+/* Takes the pending slots out of their mailboxes, or asks MPI to cancel their requests. */
 void dvb_mpi_cancel_requests(dvb_mpi_operation *op);
 
 /* Records that a request has completed, and wakes its operation. */

@@ -42,16 +42,26 @@ static void run(dvb_mpi_operation *op)
         dvb_mpi_wake(op);
 }
 
-/* Returns whether any operation ran. */
+/* Returns whether anything arrived or any operation ran. */
 static bool poll_once(dvb_mpi_comm *comm)
 {
+    bool has_arrived = dvb_mpi_envelopes_poll(comm);
+    has_arrived |= dvb_mpi_payloads_poll(comm);
     dvb_mpi_requests_test(&comm->requests, dvb_mpi_complete_request);
     if (!comm->ready.first)
-        return false;
+        return has_arrived;
     /* An operation that yields is ready again at once, so this loop needs a limit. */
     for (int limit = comm->ids.in_use; limit > 0 && comm->ready.first; limit--)
         run(DVB_ITEM(dvb_list_pop(&comm->ready), dvb_mpi_operation, base.link));
     return true;
+}
+
+/* False if no operation needs the progress thread, or if all of them are deferred sends, which need no polling. */
+static bool has_background_work(const dvb_mpi_comm *comm)
+{
+    return comm->background_count &&
+           (comm->ready.first || comm->requests.count || !dvb_mailbox_is_empty(&comm->envelopes.mailbox.receives) ||
+            !dvb_mailbox_is_empty(&comm->payloads.mailbox.receives));
 }
 
 static uint64_t sleep_time(uint64_t idle_ns)
@@ -73,8 +83,9 @@ static void pause_for(dvb_mpi_comm *comm, uint64_t sleep_ns)
 
 static void back_off(dvb_mpi_comm *comm, uint64_t idle_ns, uint64_t time_left)
 {
-    /* MPI may move a transfer's bytes only while it is being called, so nobody sleeps during one. */
-    if (idle_ns >= CALLER_YIELD_NS && !comm->transferring_count)
+    /* MPI may move a transfer's bytes only while it is being called, so nobody sleeps during one. Nor does anybody
+     * sleep before every request has been tested. */
+    if (idle_ns >= CALLER_YIELD_NS && !comm->transferring_count && !comm->requests.untested)
         pause_for(comm, dvb_min(sleep_time(idle_ns), time_left));
     else if (idle_ns >= CALLER_SPIN_NS || atomic_load_explicit(&comm->lock_waiters, memory_order_relaxed))
         pause_for(comm, 0);
@@ -102,7 +113,7 @@ bool dvb_mpi_progress_until(dvb_mpi_comm *comm, dvb_mpi_goal_fn *is_reached, voi
     comm->polling_callers++;
     bool reached = poll_until(comm, is_reached, context, timeout_ns);
     comm->polling_callers--;
-    if (comm->background_count && (comm->transferring_count || comm->ready.first))
+    if (has_background_work(comm) && (comm->is_parked || comm->transferring_count || comm->ready.first))
         dvb_mpi_wake_progress_thread(comm);
     return reached;
 }
@@ -118,15 +129,17 @@ void dvb_mpi_run_progress_thread(devbuf_comm *base)
     dvb_mpi_comm *comm = (dvb_mpi_comm *)base;
     dvb_comm_worker *thread = &comm->progress_thread;
     while (!thread->is_stopping) {
-        bool has_run = comm->background_count && poll_once(comm);
+        bool has_run = has_background_work(comm) && poll_once(comm);
         uint64_t now = dvb_now();
         if (has_run || !comm->idle_since || (comm->transferring_count && !comm->polling_callers))
             comm->idle_since = now;
-        if (has_run || thread->is_stopping)
+        if (thread->is_stopping || (has_run && !atomic_load_explicit(&comm->lock_waiters, memory_order_relaxed)))
             continue;
-        if (comm->background_count == 0)
+        bool is_idle = now - comm->idle_since >= THREAD_YIELD_NS && !comm->requests.untested;
+        comm->is_parked = !has_background_work(comm);
+        if (comm->is_parked)
             dvb_comm_worker_sleep(thread, DEVBUF_FOREVER);
-        else if (comm->polling_callers || now - comm->idle_since >= THREAD_YIELD_NS)
+        else if (comm->polling_callers || is_idle)
             dvb_comm_worker_sleep(thread, sleep_time(now - comm->idle_since));
         else
             pause_for(comm, 0);

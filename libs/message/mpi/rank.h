@@ -4,7 +4,8 @@
 #define MESSAGE_MPI_RANK_H
 
 #include "comm.h"
-#include "mailbox.h"
+#include "envelopes.h"
+#include "payloads.h"
 #include "pieces.h"
 #include "requests.h"
 
@@ -16,8 +17,6 @@ typedef struct dvb_mpi_ids {
 
 typedef struct dvb_mpi_comm {
     devbuf_comm base;
-    MPI_Comm envelopes; /* carries envelopes, with the user's tags */
-    MPI_Comm payloads;  /* carries everything else, tagged with operations' ids */
 
     pthread_mutex_t lock;
     atomic_int lock_waiters; /* a thread that polls in a loop lets go of the lock for these */
@@ -31,13 +30,11 @@ typedef struct dvb_mpi_comm {
 
     dvb_comm_worker progress_thread;
     uint64_t idle_since; /* when the progress thread last had work; 0 means just now */
+    bool is_parked;      /* the progress thread has nothing to poll for, and sleeps until it is woken */
 
     dvb_mpi_staging send_staging, receive_staging;
-    dvb_mailbox probed; /* envelopes that a probe has taken from MPI, and that no receive has matched yet */
-
-    /* At shutdown the ranks compare these, to know that no envelope is still on its way. */
-    uint64_t *envelopes_sent; /* by destination */
-    uint64_t envelopes_received;
+    dvb_mpi_payloads payloads;
+    dvb_mpi_envelopes envelopes;
 } dvb_mpi_comm;
 
 static inline void dvb_mpi_lock(dvb_mpi_comm *comm)

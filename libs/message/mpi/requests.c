@@ -2,77 +2,92 @@
 
 #include <stdlib.h>
 
-static void *resize(void *array, size_t size, bool *failed)
-{
-    void *larger = realloc(array, size);
-    *failed |= !larger;
-    return larger ? larger : array;
-}
+enum { BATCH = 64 };
 
 bool dvb_mpi_requests_reserve(dvb_mpi_requests *table, int capacity)
 {
-    bool failed = false;
-    table->requests = resize(table->requests, (size_t)capacity * sizeof(MPI_Request), &failed);
-    table->slots = resize(table->slots, (size_t)capacity * sizeof *table->slots, &failed);
-    table->completed = resize(table->completed, (size_t)capacity * sizeof *table->completed, &failed);
-    table->results = resize(table->results, (size_t)capacity * sizeof *table->results, &failed);
-    return !failed;
+    MPI_Request *handles = realloc(table->handles, (size_t)capacity * sizeof(MPI_Request));
+    if (!handles)
+        return false;
+    table->handles = handles;
+    dvb_mpi_request **records = realloc(table->records, (size_t)capacity * sizeof *records);
+    if (!records)
+        return false;
+    table->records = records;
+    return true;
 }
 
 void dvb_mpi_requests_deinit(dvb_mpi_requests *table)
 {
-    free(table->requests);
-    free(table->slots);
-    free(table->completed);
-    free(table->results);
+    free(table->handles);
+    free(table->records);
 }
 
-static void place(dvb_mpi_requests *table, int position, MPI_Request request, dvb_mpi_slot *slot)
+static void place(dvb_mpi_requests *table, int position, MPI_Request handle, dvb_mpi_request *record)
 {
-    table->requests[position] = request;
-    table->slots[position] = slot;
-    slot->position = position;
+    table->handles[position] = handle;
+    table->records[position] = record;
+    record->position = position;
 }
 
-void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request request, dvb_mpi_slot *slot)
+void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request handle, dvb_mpi_request *record)
 {
-    place(table, table->count++, request, slot);
+    place(table, table->count++, handle, record);
 }
 
-void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_slot *slot)
+void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record)
 {
-    MPI_Cancel(&table->requests[slot->position]);
+    MPI_Cancel(&table->handles[record->position]);
+}
+
+/* Removes a request, and moves the last one into its position. */
+static void complete(dvb_mpi_requests *table, dvb_mpi_request *record, int error, dvb_mpi_completion_fn *on_completion)
+{
+    table->count--;
+    place(table, record->position, table->handles[table->count], table->records[table->count]);
+    on_completion(record, error);
+}
+
+/* Tests up to BATCH requests, those just below position `end`, and returns how many have completed. */
+static int test_batch(dvb_mpi_requests *table, int end, dvb_mpi_completion_fn *on_completion)
+{
+    const int count = end < BATCH ? end : BATCH, first = end - count;
+    int done = 0, error, indices[BATCH];
+    MPI_Status results[BATCH];
+    /* MPI_Test looks again after it has read the network, so it reports a completion one call before MPI_Testsome. */
+    if (count == 1) {
+        indices[0] = 0;
+        error = MPI_Test(&table->handles[first], &done, results);
+        done = done != 0;
+    } else {
+        error = MPI_Testsome(count, &table->handles[first], &done, indices, results);
+    }
+    if (error != MPI_SUCCESS && error != MPI_ERR_IN_STATUS) {
+        for (int position = end - 1; position >= first; position--)
+            complete(table, table->records[position], error, on_completion);
+        return count;
+    }
+    /* Completing a request moves another one, so all the indices are resolved first. */
+    dvb_mpi_request *records[BATCH];
+    for (int i = 0; i < done; i++) {
+        records[i] = table->records[first + indices[i]];
+        records[i]->result = results[i];
+    }
+    for (int i = 0; i < done; i++)
+        complete(table, records[i], error == MPI_SUCCESS ? error : results[i].MPI_ERROR, on_completion);
+    return done;
 }
 
 void dvb_mpi_requests_test(dvb_mpi_requests *table, dvb_mpi_completion_fn *on_completion)
 {
-    int done = 0, error;
-    if (table->count == 0)
+    /* Requests tend to complete in bursts, so a batch that has completed as a whole is followed by the next. */
+    while (table->count && test_batch(table, table->count, on_completion) == BATCH)
+        continue;
+    const int older = table->count > BATCH ? table->count - BATCH : 0;
+    if (table->untested == 0 || table->untested > older)
+        table->untested = older;
+    if (table->untested == 0)
         return;
-    /* MPI_Test looks again after it has read the network, so it reports a completion one call before MPI_Testsome. */
-    if (table->count == 1) {
-        table->completed[0] = 0;
-        error = MPI_Test(table->requests, &done, table->results);
-        done = done != 0;
-    } else {
-        error = MPI_Testsome(table->count, table->requests, &done, table->completed, table->results);
-    }
-    if (error != MPI_SUCCESS && error != MPI_ERR_IN_STATUS) {
-        while (table->count)
-            on_completion(table->slots[--table->count], error);
-        return;
-    }
-    for (int i = 0; i < done; i++) {
-        dvb_mpi_slot *slot = table->slots[table->completed[i]];
-        slot->result = table->results[i];
-        table->requests[slot->position] = MPI_REQUEST_NULL;
-        on_completion(slot, error == MPI_SUCCESS ? error : slot->result.MPI_ERROR);
-    }
-    for (int i = table->count - 1; done > 0; i--) {
-        if (table->requests[i] != MPI_REQUEST_NULL)
-            continue;
-        table->count--;
-        place(table, i, table->requests[table->count], table->slots[table->count]);
-        done--;
-    }
+    test_batch(table, table->untested, on_completion);
+    table->untested = table->untested > BATCH ? table->untested - BATCH : 0;
 }

@@ -5,22 +5,18 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-typedef struct dvb_mpi_operation dvb_mpi_operation;
-
-/* An operation's record of one request. */
-typedef struct dvb_mpi_slot {
-    dvb_mpi_operation *op;
-    int position;      /* the request's index in the table, while it is outstanding */
+/* The owner's record of one request. */
+typedef struct dvb_mpi_request {
+    int position;      /* its index in the table, while it is outstanding */
     MPI_Status result; /* valid once it has completed */
-} dvb_mpi_slot;
+} dvb_mpi_request;
 
 /* Zeroed, it is empty. */
 typedef struct dvb_mpi_requests {
     int count;
-    MPI_Request *requests;
-    dvb_mpi_slot **slots; /* the owner of each request */
-    int *completed;       /* this and `results` take MPI_Testsome's output */
-    MPI_Status *results;
+    int untested; /* the current sweep through the table has yet to test the positions below this */
+    MPI_Request *handles;
+    dvb_mpi_request **records;
 } dvb_mpi_requests;
 
 /* Makes room for `capacity` requests, which must be more than before. False if there is no memory. */
@@ -28,15 +24,18 @@ bool dvb_mpi_requests_reserve(dvb_mpi_requests *table, int capacity);
 void dvb_mpi_requests_deinit(dvb_mpi_requests *table);
 
 /* The room must have been reserved. */
-void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request request, dvb_mpi_slot *slot);
+void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request handle, dvb_mpi_request *record);
 
 /* Asks MPI to cancel an outstanding request. It still completes in the usual way. */
-void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_slot *slot);
+void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record);
 
-/* Gets a completed request's slot and MPI's error code. It must not change the table. */
-typedef void dvb_mpi_completion_fn(dvb_mpi_slot *slot, int error);
+/* Gets a completed request and MPI's error code. It must not change the table. */
+typedef void dvb_mpi_completion_fn(dvb_mpi_request *record, int error);
 
-/* Removes the requests that have completed, and calls `on_completion` for each. Never blocks. */
+/* Removes requests that have completed, and calls `on_completion` for each. Never blocks.
+ *
+ * So that its cost does not depend on the size of the table, it tests only the newest requests and one batch of the
+ * others. Successive calls sweep through them all. */
 void dvb_mpi_requests_test(dvb_mpi_requests *table, dvb_mpi_completion_fn *on_completion);
 
 static inline int dvb_mpi_byte_count(const MPI_Status *result)

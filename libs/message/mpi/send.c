@@ -11,7 +11,8 @@ static void post_notice(dvb_mpi_operation *send, int tag)
     dvb_wire_notice *notice = &send->wire.notice;
     *notice = (dvb_wire_notice){.status = (int32_t)send->base.status};
     snprintf(notice->text, sizeof notice->text, "%s", dvb_message_error(&send->base));
-    dvb_mpi_post_send(send, NOTICE_SLOT, notice, sizeof *notice, send->base.peer, tag, dvb_mpi_comm_of(send)->payloads);
+    dvb_mpi_post_send(send, NOTICE_SLOT, notice, sizeof *notice, send->base.peer, tag,
+                      dvb_mpi_comm_of(send)->payloads.channel);
 }
 
 static dvb_mpi_stage_result explain_failure(dvb_mpi_operation *send)
@@ -36,7 +37,7 @@ static dvb_mpi_stage_result send_pieces(dvb_mpi_operation *send)
     pieces->sender_failed = send->base.status != DEVBUF_OK;
     dvb_mpi_post_send(send, slot, pieces->sender_failed ? NULL : dvb_mpi_piece_memory(send, piece),
                       pieces->sender_failed ? 0 : dvb_mpi_piece_size(send, piece), send->base.peer,
-                      dvb_wire_tag_to(send->reply.id), dvb_mpi_comm_of(send)->payloads);
+                      dvb_wire_tag_to(send->reply.id), dvb_mpi_comm_of(send)->payloads.channel);
     pieces->posted++;
     return pieces->staging_slot ? DVB_MPI_YIELD : DVB_MPI_CONTINUE;
 }
@@ -53,12 +54,21 @@ static dvb_mpi_stage_result await_reply(dvb_mpi_operation *send)
                                                                                : DVB_MPI_WAIT;
 }
 
+static void expect_reply(dvb_mpi_operation *send)
+{
+    send->stage = await_reply;
+    dvb_mpi_payloads_receive(send, REPLY_SLOT, &send->reply, sizeof send->reply, send->base.peer,
+                             dvb_wire_tag_to(send->id));
+}
+
+/* The receiver replies only after the notice, so there is nothing to poll MPI for while a send is deferred. */
 static dvb_mpi_stage_result await_resume(dvb_mpi_operation *send)
 {
     if (send->base.is_deferred)
         return DVB_MPI_WAIT;
     post_notice(send, dvb_wire_tag_from(send->id));
-    return dvb_mpi_go_to(send, await_reply);
+    expect_reply(send);
+    return DVB_MPI_CONTINUE;
 }
 
 /* Returns whether the bytes are now in the envelope. Reading a device may block, so only a blocking send does that. */
@@ -97,15 +107,14 @@ void dvb_mpi_send_begin(dvb_mpi_operation *send)
     send->stage = dvb_mpi_await_requests;
     dvb_mpi_post_send(send, ENVELOPE_SLOT, header,
                       sizeof *header + (header->flags & DVB_WIRE_INLINE ? header->size : 0), rank, send->base.tag,
-                      comm->envelopes);
+                      comm->envelopes.channel);
     if (send->is_broken)
         return;
-    comm->envelopes_sent[rank]++;
-    if (header->flags & DVB_WIRE_WANTS_REPLY) {
-        send->stage = send->base.is_deferred ? await_resume : await_reply;
-        dvb_mpi_post_receive(send, REPLY_SLOT, &send->reply, sizeof send->reply, rank, dvb_wire_tag_to(send->id),
-                             comm->payloads);
-    }
+    comm->envelopes.sent[rank]++;
+    if (send->base.is_deferred)
+        send->stage = await_resume;
+    else if (header->flags & DVB_WIRE_WANTS_REPLY)
+        expect_reply(send);
 }
 
 void dvb_mpi_send_resume(dvb_mpi_operation *send, devbuf_status status, const char *error)

@@ -49,7 +49,7 @@ static bool is_drained(dvb_mpi_comm *comm, void *context)
     shutdown_state *state = context;
     dvb_envelope envelope;
     devbuf_status status;
-    while ((status = dvb_mpi_try_probe(comm, DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, &envelope)) == DEVBUF_OK) {
+    while ((status = dvb_mpi_envelopes_probe(comm, DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, &envelope)) == DEVBUF_OK) {
         if (refuse(comm, envelope) != DEVBUF_OK)
             return false;
     }
@@ -59,7 +59,7 @@ static bool is_drained(dvb_mpi_comm *comm, void *context)
     int is_counted = 0;
     if (status == DEVBUF_ERR_DRIVER || MPI_Test(&state->count_request, &is_counted, MPI_STATUS_IGNORE) != MPI_SUCCESS)
         return true;
-    return everyone_is_leaving && is_counted && comm->envelopes_received >= state->envelopes_expected;
+    return everyone_is_leaving && is_counted && comm->envelopes.received >= state->envelopes_expected;
 }
 
 /* A message left in a freed MPI communicator could turn up in a later one, so the ranks count theirs and take all. */
@@ -67,13 +67,12 @@ void dvb_mpi_shutdown(dvb_mpi_comm *comm)
 {
     shutdown_state state = {.count_request = MPI_REQUEST_NULL, .vote_request = MPI_REQUEST_NULL, .vote.in_barrier = 1};
     dvb_mpi_lock(comm);
-    for (int i = 0; i < comm->requests.count; i++)
-        dvb_mpi_receive_cancel(comm->requests.slots[i]->op);
-    if (MPI_Ireduce_scatter_block(comm->envelopes_sent, &state.envelopes_expected, 1, MPI_UINT64_T, MPI_SUM,
-                                  comm->payloads, &state.count_request) != MPI_SUCCESS)
+    dvb_mpi_envelopes_cancel_all(comm);
+    if (MPI_Ireduce_scatter_block(comm->envelopes.sent, &state.envelopes_expected, 1, MPI_UINT64_T, MPI_SUM,
+                                  comm->payloads.channel, &state.count_request) != MPI_SUCCESS)
         state.count_request = MPI_REQUEST_NULL;
     dvb_mpi_progress_until(comm, is_drained, &state, DEVBUF_FOREVER);
+    dvb_mpi_envelopes_close(comm);
     dvb_mpi_unlock(comm);
-    MPI_Comm_free(&comm->envelopes);
-    MPI_Comm_free(&comm->payloads);
+    MPI_Comm_free(&comm->payloads.channel);
 }

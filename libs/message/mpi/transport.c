@@ -63,7 +63,7 @@ static void cancel(devbuf_message *message)
 {
     dvb_mpi_comm *comm = (dvb_mpi_comm *)message->comm;
     dvb_mpi_lock(comm);
-    dvb_mpi_receive_cancel((dvb_mpi_operation *)message);
+    dvb_mpi_envelopes_cancel((dvb_mpi_operation *)message);
     dvb_mpi_wake_progress_thread(comm);
     dvb_mpi_unlock(comm);
 }
@@ -100,7 +100,7 @@ typedef struct search {
 static bool is_found(dvb_mpi_comm *comm, void *context)
 {
     search *wanted = context;
-    wanted->status = dvb_mpi_try_probe(comm, wanted->source, wanted->tag, wanted->out);
+    wanted->status = dvb_mpi_envelopes_probe(comm, wanted->source, wanted->tag, wanted->out);
     return wanted->status != DEVBUF_ERR_TIMEOUT;
 }
 
@@ -128,10 +128,10 @@ static void deinit(devbuf_comm *base)
     dvb_mpi_comm *comm = (dvb_mpi_comm *)base;
     dvb_mpi_requests_deinit(&comm->requests);
     free(comm->ids.ids);
-    dvb_mailbox_deinit(&comm->probed);
+    dvb_mpi_envelopes_deinit(comm);
+    dvb_mpi_payloads_deinit(comm);
     dvb_comm_worker_deinit(&comm->progress_thread);
     pthread_mutex_destroy(&comm->lock);
-    free(comm->envelopes_sent);
 }
 
 const dvb_transport dvb_mpi_transport = {
