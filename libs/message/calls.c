@@ -25,10 +25,25 @@ static devbuf_status check_status_struct(const devbuf_message_status *out)
     return out ? dvb_struct_check_size(out->struct_size, "devbuf_message_status") : DEVBUF_OK;
 }
 
-static devbuf_status check_address(const devbuf_comm *comm, int32_t rank, int32_t tag, bool wildcards)
+static devbuf_status check_comm(const devbuf_comm *comm)
 {
     if (!comm)
         return fail_null("communicator");
+    if (!dvb_comm_is_inherited(comm))
+        return DEVBUF_OK;
+    return devbuf_fail(DEVBUF_ERR_DEVICE_LOST, "the communicator belongs to the parent of this forked process");
+}
+
+static devbuf_status check_message(const devbuf_message *message)
+{
+    return message ? check_comm(message->comm) : fail_null("message");
+}
+
+static devbuf_status check_address(const devbuf_comm *comm, int32_t rank, int32_t tag, bool wildcards)
+{
+    devbuf_status status = check_comm(comm);
+    if (status != DEVBUF_OK)
+        return status;
     if ((rank < 0 || rank >= comm->size) && !(wildcards && rank == DEVBUF_ANY_SOURCE))
         return devbuf_fail(DEVBUF_ERR_INVALID, "there is no rank %d: ranks run from 0 to %d", rank, comm->size - 1);
     if ((tag < 0 || tag > comm->max_tag) && !(wildcards && tag == DEVBUF_ANY_TAG))
@@ -179,7 +194,8 @@ devbuf_comm *devbuf_comm_retain(devbuf_comm *comm)
 
 void devbuf_comm_release(devbuf_comm *comm)
 {
-    if (!comm || atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) != 1)
+    if (!comm || dvb_comm_is_inherited(comm) ||
+        atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) != 1)
         return;
     dvb_deferred_sends_close(&comm->deferred);
     comm->transport->leave(comm);
@@ -198,8 +214,9 @@ int32_t devbuf_comm_size(const devbuf_comm *comm)
 
 devbuf_status devbuf_comm_get_info(devbuf_comm *comm, devbuf_comm_info *out)
 {
-    if (!comm || !out)
-        return fail_null(comm ? "devbuf_comm_info to fill" : "communicator");
+    devbuf_status status = check_comm(comm);
+    if (status != DEVBUF_OK)
+        return status;
     if (comm->transport->progress)
         comm->transport->progress(comm, NULL, 0);
     devbuf_comm_info known = {.buffered_limit = comm->buffered_limit,
@@ -306,7 +323,7 @@ devbuf_message *devbuf_message_retain(devbuf_message *message)
 
 void devbuf_message_release(devbuf_message *message)
 {
-    if (message)
+    if (message && !dvb_comm_is_inherited(message->comm))
         dvb_message_release(message);
 }
 
@@ -317,14 +334,17 @@ devbuf_request devbuf_message_request(const devbuf_message *message)
 
 devbuf_status devbuf_message_wait(devbuf_message *message, uint64_t timeout_ns, devbuf_message_status *out)
 {
-    devbuf_status status = message ? check_status_struct(out) : fail_null("message");
+    devbuf_status status = check_message(message);
+    if (status == DEVBUF_OK)
+        status = check_status_struct(out);
     return status == DEVBUF_OK ? wait_for(message, timeout_ns, out) : status;
 }
 
 devbuf_status devbuf_message_cancel(devbuf_message *message)
 {
-    if (!message)
-        return fail_null("message");
+    devbuf_status status = check_message(message);
+    if (status != DEVBUF_OK)
+        return status;
     if (message->kind != DVB_MESSAGE_RECEIVE)
         return devbuf_fail(DEVBUF_ERR_INVALID, "only a receive can be cancelled");
     message->comm->transport->cancel(message);

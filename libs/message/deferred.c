@@ -2,7 +2,6 @@
 
 #include "comm.h"
 #include "message.h"
-#include "support/clock.h"
 
 #include <stdio.h>
 
@@ -38,49 +37,83 @@ static void resume(devbuf_message *send)
     dvb_message_release(send);
 }
 
-/* Call with the lock held. It is released around each send. */
-static void resume_all(dvb_deferred_sends *sends, dvb_list *list)
+static devbuf_message *first_of(const dvb_list *list)
 {
-    for (dvb_link *link; (link = dvb_list_pop(list));) {
+    return DVB_ITEM(list->first, devbuf_message, deferred_link);
+}
+
+/* Call with the lock held. It is released around each send. */
+static void resume_ready(dvb_deferred_sends *sends)
+{
+    for (dvb_link *link; (link = dvb_list_pop(&sends->ready));) {
         pthread_mutex_unlock(&sends->lock);
         resume(DVB_CONTAINER(link, devbuf_message, deferred_link));
         pthread_mutex_lock(&sends->lock);
     }
 }
 
-static void find_ready(dvb_deferred_sends *sends)
-{
-    for (dvb_link *link = sends->waiting.first, *next; link; link = next) {
-        next = link->next;
-        devbuf_message *send = DVB_CONTAINER(link, devbuf_message, deferred_link);
-        bool is_met = false;
-        if (atomic_load(&send->is_settled) || devbuf_request_test(send->after, &is_met) != DEVBUF_OK || is_met) {
-            dvb_list_remove(&sends->waiting, link);
-            dvb_list_append(&sends->ready, link);
-        }
-    }
-}
-
-/* A thread can sleep on only one condition, so this one sleeps on the oldest request and polls the others. */
 static void run_worker(devbuf_comm *comm)
 {
     dvb_deferred_sends *sends = &comm->deferred;
-    uint64_t idle_since = dvb_now();
     while (!sends->worker.is_stopping) {
-        find_ready(sends);
-        if (sends->ready.first) {
-            resume_all(sends, &sends->ready);
-            idle_since = dvb_now();
-        } else if (!sends->waiting.first) {
+        if (sends->ready.first)
+            resume_ready(sends);
+        else
             dvb_comm_worker_sleep(&sends->worker, DEVBUF_FOREVER);
-            idle_since = dvb_now();
-        } else {
-            devbuf_request oldest = DVB_CONTAINER(sends->waiting.first, devbuf_message, deferred_link)->after;
-            pthread_mutex_unlock(&sends->lock);
-            devbuf_request_wait(oldest, dvb_poll_interval(dvb_now() - idle_since, DVB_MILLISECOND));
-            pthread_mutex_lock(&sends->lock);
-        }
     }
+}
+
+/* Moves a send to `waiting` or `abandoned`, or with NULL takes it off both. Call with the lock held. */
+static void move_to(dvb_list *list, devbuf_message *send)
+{
+    if (send->deferred_list)
+        dvb_list_remove(send->deferred_list, &send->deferred_link);
+    if (list)
+        dvb_list_append(list, &send->deferred_link);
+    send->deferred_list = list;
+}
+
+/* A send is ready once its transport has it and its notification has come, in either order. Call with the lock held. */
+static void check_ready(dvb_deferred_sends *sends, devbuf_message *send)
+{
+    if (send->deferred_list || !send->is_in_transport)
+        return;
+    dvb_list_append(&sends->ready, &send->deferred_link);
+    dvb_comm_worker_wake(&sends->worker);
+}
+
+/* The outcome is not kept: the worker tests the request itself, which also gives it the error's text. */
+static void on_request_over(void *user, devbuf_status outcome)
+{
+    (void)outcome;
+    devbuf_message *send = user;
+    dvb_deferred_sends *sends = &send->comm->deferred;
+    pthread_mutex_lock(&sends->lock);
+    move_to(NULL, send);
+    check_ready(sends, send);
+    pthread_mutex_unlock(&sends->lock);
+}
+
+/* Cancels the notifications of the abandoned sends, which makes them ready. It runs as a notification itself, because
+ * on any other thread each cancellation would have to wait for the notification thread. */
+static void cancel_abandoned(void *user, devbuf_status outcome)
+{
+    (void)outcome;
+    devbuf_comm *comm = user;
+    dvb_deferred_sends *sends = &comm->deferred;
+    pthread_mutex_lock(&sends->lock);
+    for (devbuf_message *send; (send = first_of(&sends->abandoned));) {
+        pthread_mutex_unlock(&sends->lock);
+        devbuf_notify_cancel(comm->env, on_request_over, send);
+        pthread_mutex_lock(&sends->lock);
+    }
+    pthread_mutex_unlock(&sends->lock);
+}
+
+/* If this fails for lack of memory, the abandoned sends stay until the next call or dvb_deferred_sends_close. */
+static void schedule_cancelling(devbuf_comm *comm)
+{
+    devbuf_request_notify(comm->env, (devbuf_request){0}, cancel_abandoned, comm);
 }
 
 void dvb_deferred_sends_init(dvb_deferred_sends *sends, devbuf_comm *comm)
@@ -95,12 +128,23 @@ void dvb_deferred_sends_deinit(dvb_deferred_sends *sends)
     pthread_mutex_destroy(&sends->lock);
 }
 
+static devbuf_status watch_request(dvb_deferred_sends *sends, devbuf_message *send)
+{
+    pthread_mutex_lock(&sends->lock);
+    devbuf_status status = dvb_comm_worker_ensure(&sends->worker);
+    if (status == DEVBUF_OK)
+        status = devbuf_request_notify(send->comm->env, send->after, on_request_over, send);
+    if (status == DEVBUF_OK)
+        move_to(&sends->waiting, send);
+    pthread_mutex_unlock(&sends->lock);
+    return status;
+}
+
 devbuf_status dvb_deferred_send_start(devbuf_message *send, devbuf_request after)
 {
     dvb_deferred_sends *sends = &send->comm->deferred;
-    pthread_mutex_lock(&sends->lock);
-    devbuf_status status = dvb_comm_worker_ensure(&sends->worker);
-    pthread_mutex_unlock(&sends->lock);
+    send->after = after;
+    devbuf_status status = watch_request(sends, send);
     if (status != DEVBUF_OK)
         return status;
 
@@ -108,25 +152,48 @@ devbuf_status dvb_deferred_send_start(devbuf_message *send, devbuf_request after
     atomic_store(&send->data_users, 2);
     status = send->comm->transport->start(send);
     if (status != DEVBUF_OK) {
+        devbuf_notify_cancel(send->comm->env, on_request_over, send);
         dvb_message_drop_data(send);
         return status;
     }
 
+    /* `resume` releases these two. */
     atomic_fetch_add(&send->references, 1);
-    send->after = after;
     devbuf_condition_retain(after.condition);
     pthread_mutex_lock(&sends->lock);
-    dvb_list_append(&sends->waiting, &send->deferred_link);
-    dvb_comm_worker_wake(&sends->worker);
+    send->is_in_transport = true;
+    check_ready(sends, send);
     pthread_mutex_unlock(&sends->lock);
     return DEVBUF_OK;
 }
 
+void dvb_deferred_send_abandon(devbuf_message *send)
+{
+    dvb_deferred_sends *sends = &send->comm->deferred;
+    pthread_mutex_lock(&sends->lock);
+    if (send->deferred_list == &sends->waiting) {
+        move_to(&sends->abandoned, send);
+        schedule_cancelling(send->comm);
+    }
+    pthread_mutex_unlock(&sends->lock);
+}
+
 void dvb_deferred_sends_close(dvb_deferred_sends *sends)
 {
+    devbuf_comm *comm = sends->worker.comm;
     dvb_comm_worker_stop(&sends->worker);
     pthread_mutex_lock(&sends->lock);
-    resume_all(sends, &sends->ready);
-    resume_all(sends, &sends->waiting);
+    for (devbuf_message *send; (send = first_of(&sends->waiting));)
+        move_to(&sends->abandoned, send);
+    if (sends->abandoned.first)
+        schedule_cancelling(comm);
+    pthread_mutex_unlock(&sends->lock);
+
+    /* The first call waits for the scheduled cancelling. The second has work only if that could not be scheduled. */
+    devbuf_notify_cancel(comm->env, cancel_abandoned, comm);
+    cancel_abandoned(comm, DEVBUF_OK);
+
+    pthread_mutex_lock(&sends->lock);
+    resume_ready(sends);
     pthread_mutex_unlock(&sends->lock);
 }

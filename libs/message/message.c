@@ -170,5 +170,7 @@ void dvb_message_finish(devbuf_message *message)
                          message->comm->rank, envelope->source, envelope->tag, envelope->size, message->size);
     dvb_message_drop_data(message);
     dvb_message_settle(message, message->status, message->status ? dvb_message_error(message) : NULL);
+    if (message->status != DEVBUF_OK && message->after.condition)
+        dvb_deferred_send_abandon(message);
     dvb_message_release(message);
 }

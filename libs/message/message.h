@@ -31,8 +31,11 @@ struct devbuf_message {
     char *error;
     dvb_link link; /* for the transport's lists */
 
-    devbuf_request after; /* what a deferred send waits for */
+    /* For a deferred send. The lock of its communicator's dvb_deferred_sends guards all but `after`. */
+    devbuf_request after;
+    dvb_list *deferred_list; /* the list that it is on until its notification comes, and then NULL */
     dvb_link deferred_link;
+    bool is_in_transport; /* its transport has started it, so it may be resumed */
 
     devbuf_request request;
 };

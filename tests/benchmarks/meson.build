@@ -77,10 +77,16 @@ if is_variable('devbuf_message_dep')
   benchmark('message-threads',
     executable('bench_message_threads', 'bench_message_threads.c', dependencies: [bench_support, devbuf_message_dep]),
     env: bench_env, depends: test_depends, suite: 'message', timeout: 300)
+  benchmark('message-scaling',
+    executable('bench_message_scaling', 'bench_message_scaling.c', dependencies: [bench_support, backlog_threads]),
+    env: bench_env, depends: test_depends, suite: 'message', timeout: 300)
 endif
 
 if is_variable('devbuf_mpi_dep')
   benchmark('message-mpi', mpirun,
     args: ['2', executable('bench_message_mpi', 'bench_message_mpi.c', dependencies: [bench_support, devbuf_mpi_dep])],
+    env: bench_env, depends: test_depends, suite: 'mpi', timeout: 300)
+  benchmark('message-scaling-mpi', mpirun,
+    args: ['1', executable('bench_mpi_scaling', 'bench_message_scaling.c', dependencies: [bench_support, backlog_mpi])],
     env: bench_env, depends: test_depends, suite: 'mpi', timeout: 300)
 endif

@@ -195,6 +195,20 @@ static void helper_threads_sleep_when_idle(test_rank *me)
     await_sleeping_helpers();
 }
 
+static void helper_threads_sleep_while_sends_are_deferred(test_rank *me)
+{
+    devbuf_condition *go = make_condition(me->env);
+    devbuf_send_options options = {.struct_size = sizeof options, .after = {.condition = go, .value = 1}};
+    devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, SMALL, 1, &options);
+    barrier(me);
+    await_sleeping_helpers();
+    barrier(me);
+    assert_ok(devbuf_condition_signal(go, 1));
+    expect_message(me->comm, me->device, me->rank, 0, SMALL, 1);
+    assert_ok(finish(send));
+    devbuf_condition_release(go);
+}
+
 /* If a thread blocks the signal of its own fault, the program's crash handler does not run. */
 static void helper_threads_take_their_own_faults_and_no_other_signal(test_rank *me)
 {
@@ -216,6 +230,7 @@ const scenario matching_scenarios[] = {
     SCENARIO(largest_tag_is_a_tag),
     SCENARIO(threads_share_a_rank),
     SCENARIO(helper_threads_sleep_when_idle),
+    SCENARIO(helper_threads_sleep_while_sends_are_deferred),
     SCENARIO(helper_threads_take_their_own_faults_and_no_other_signal),
     {0},
 };

@@ -27,6 +27,20 @@ test('message-ranks', executable('on_threads', 'on_threads.c', link_with: messag
   args: device_pairs, suite: 'message', kwargs: message_test_kwargs)
 test('message-local', executable('test_local', 'test_local.c', dependencies: message_test),
   suite: 'message', kwargs: message_test_kwargs)
+test('message-lifetime', executable('test_lifetime', 'test_lifetime.c', dependencies: message_test),
+  suite: 'message', kwargs: message_test_kwargs)
+
+message_libraries = [libdevbuf_message.get_shared_lib()]
+if is_variable('libdevbuf_mpi')
+  message_libraries += libdevbuf_mpi.get_shared_lib()
+endif
+test('message-unload', executable('test_unload', 'test_unload.c', dependencies: [test_support, dl]),
+  args: message_libraries, suite: 'message', kwargs: message_test_kwargs)
+
+# The scaling benchmark uses these workloads too.
+backlog_threads = declare_dependency(sources: files('backlog.c', 'backlog_threads.c'), dependencies: message_test)
+test('message-scaling', executable('test_scaling', 'test_scaling.c', dependencies: backlog_threads),
+  suite: 'message', kwargs: message_test_kwargs)
 if has_example
   split_network = static_library('split-network', example_dir / 'network.c', example_dir / 'layer.c',
     dependencies: [devbuf_message_dep, opencl])
@@ -44,6 +58,9 @@ mpirun = find_program('mpirun.sh')
 mpi_test = [message_test, devbuf_mpi_dep]
 test('mpi-ranks', mpirun,
   args: ['3', executable('on_mpi', 'on_mpi.c', link_with: message_scenarios, dependencies: mpi_test), device_pairs],
+  suite: 'mpi', kwargs: message_test_kwargs)
+backlog_mpi = declare_dependency(sources: files('backlog.c', 'backlog_mpi.c'), dependencies: mpi_test)
+test('mpi-scaling', mpirun, args: ['1', executable('test_mpi_scaling', 'test_scaling.c', dependencies: backlog_mpi)],
   suite: 'mpi', kwargs: message_test_kwargs)
 test_mpi_life = executable('test_mpi_life', 'test_mpi_life.c', dependencies: mpi_test)
 foreach name : ['life', 'level']

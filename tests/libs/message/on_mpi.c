@@ -5,13 +5,20 @@
 #include <stdio.h>
 
 /* MPI's profiling interface lets the test intercept the library's calls to MPI. */
-static _Thread_local bool next_send_fails, pretend_to_be_newer;
+static _Thread_local bool next_send_fails, next_receive_fails, pretend_to_be_newer;
 
 int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request *request)
 {
     bool fails = next_send_fails;
     next_send_fails = false;
     return fails ? MPI_ERR_INTERN : PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm, MPI_Request *request)
+{
+    bool fails = next_receive_fails;
+    next_receive_fails = false;
+    return fails ? MPI_ERR_INTERN : PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
 }
 
 int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
@@ -109,6 +116,16 @@ static void mpi_error_is_a_status_with_its_words(test_rank *me)
     assert_ok(finish(send));
 }
 
+static void mpi_error_on_receiving_loses_no_message(test_rank *me)
+{
+    next_receive_fails = true;
+    assert_fails(devbuf_comm_receive(me->comm, NULL, 0, 0, me->rank, 0, NULL), DEVBUF_ERR_DRIVER, "MPI_ERR_INTERN");
+    assert_ok(devbuf_comm_send(me->comm, me->rank, 0, NULL, 0, 0, NULL));
+    next_receive_fails = true;
+    assert_fails(devbuf_comm_probe(me->comm, me->rank, 0, PATIENCE_NS, NULL), DEVBUF_ERR_DRIVER, "MPI_ERR_INTERN");
+    assert_ok(devbuf_comm_receive(me->comm, NULL, 0, 0, me->rank, 0, NULL));
+}
+
 static void reachable_memory_is_never_staged(test_rank *me)
 {
     const uint64_t size = 33 * MIB + 1;
@@ -156,6 +173,7 @@ const scenario transport_scenarios[] = {
     SCENARIO(one_ranks_failure_to_create_is_every_ranks),
     SCENARIO(null_and_inter_communicators_are_invalid),
     SCENARIO(mpi_error_is_a_status_with_its_words),
+    SCENARIO(mpi_error_on_receiving_loses_no_message),
     SCENARIO(reachable_memory_is_never_staged),
     SCENARIO(staging_stays_bounded_whatever_is_in_flight),
     {0},

@@ -82,6 +82,30 @@ static void many_messages_cross_in_every_direction(test_rank *me)
     }
 }
 
+/* On MPI this is far more requests than one poll tests, and only the progress thread tests them. */
+static void thousand_messages_finish_with_no_caller_polling(test_rank *me)
+{
+    enum { COUNT = 1000, SIZE = 5000, STRIDE = 7 };
+    if (me->rank == 2)
+        return;
+    devbuf_buffer *buffer = make_buffer(me->device, COUNT * SIZE, me->rank == 0 ? 1 : BLANK);
+    devbuf_message *messages[COUNT];
+    for (int32_t i = 0; i < COUNT; i++) {
+        int32_t tag = me->rank == 0 ? i : i * STRIDE % COUNT;
+        uint64_t offset = (uint64_t)tag * SIZE;
+        if (me->rank == 0)
+            assert_ok(devbuf_comm_start_send(me->comm, 1, tag, buffer, offset, SIZE, NULL, &messages[i]));
+        else
+            assert_ok(devbuf_comm_start_receive(me->comm, buffer, offset, SIZE, 0, tag, &messages[i]));
+    }
+    for (int i = 0; i < COUNT; i++) {
+        assert_ok(devbuf_request_wait(devbuf_message_request(messages[i]), PATIENCE_NS));
+        devbuf_message_release(messages[i]);
+    }
+    assert_buffer_has_seed(buffer, 1);
+    devbuf_buffer_release(buffer);
+}
+
 static void host_buffers_and_views_are_buffers_too(test_rank *me)
 {
     devbuf_buffer *whole = NULL, *view = NULL;
@@ -106,6 +130,7 @@ const scenario transfer_scenarios[] = {
     SCENARIO(every_mode_delivers),
     SCENARIO(long_message_is_truncated_with_nothing_past_the_end),
     SCENARIO(many_messages_cross_in_every_direction),
+    SCENARIO(thousand_messages_finish_with_no_caller_polling),
     SCENARIO(host_buffers_and_views_are_buffers_too),
     {0},
 };
