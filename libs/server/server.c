@@ -123,7 +123,7 @@ static bool make_room_for_handshake(server *self)
 {
     connection *oldest = NULL;
     size_t count = 0;
-    DVB_LIST_FOR_EACH (peer, &self->connections, connection, link) {
+    DVB_LIST_FOR_EACH(peer, &self->connections, connection, link) {
         if (!atomic_load(&peer->is_established)) {
             oldest = oldest ? oldest : peer;
             count++;
@@ -228,7 +228,7 @@ devbuf_status server_run(const server_setup *setup, remote_error *error)
         return remote_error_set_errno(error, DEVBUF_ERR_IO, "cannot make an eventfd");
     while (run_event_loop_once(&self))
         continue;
-    DVB_LIST_FOR_EACH (peer, &self.connections, connection, link)
+    DVB_LIST_FOR_EACH(peer, &self.connections, connection, link)
         shut_down(peer);
     while (self.connections.first)
         reap(&self, DVB_CONTAINER(self.connections.first, connection, link));

@@ -1,94 +1,65 @@
-/* The emulated device's memory, of every kind. */
-#include "cpu.h"
+#include "memory.h"
 
-#include <errno.h>
+#include "faults.h"
+#include "pages.h"
+#include "range.h"
+
 #include <stdlib.h>
-#include <sys/mman.h>
 
-/* From this size on, memory is mapped by itself, in huge pages: most of a first write's time is page faults. */
-static const uint64_t HUGE_PAGE = UINT64_C(2) << 20;
+/* Smaller device buffers come from malloc. It would give each larger one a mapping of its own. */
+enum { MIN_SLAB_BUFFER_SIZE = 64 << 10 };
 
-static uint64_t mapped_size(uint64_t size)
+static uint8_t *allocate_device_bytes(cpu_object *object, uint64_t size)
 {
-    return (size + CPU_PAGE_SIZE - 1) / CPU_PAGE_SIZE * CPU_PAGE_SIZE;
-}
-
-/* Starts at a huge page's border. */
-static uint8_t *map(uint64_t size, int protection)
-{
-    if (size > SIZE_MAX / 2)
-        return NULL;
-    size = mapped_size(size);
-    uint8_t *wide = mmap(NULL, size + HUGE_PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (wide == MAP_FAILED)
-        return NULL;
-    const uint64_t head = -(uintptr_t)wide % HUGE_PAGE;
-    munmap(wide, head);
-    munmap(wide + head + size, HUGE_PAGE - head);
-    madvise(wide + head, size, MADV_HUGEPAGE);
-    return wide + head;
-}
-
-static void poison(const cpu_device *device, uint8_t *bytes, uint64_t size, uint8_t value)
-{
-    if (device->is_strict)
-        devbuf_services_of(device->handle)->host_fill(device->handle, bytes, size, &value, 1);
-}
-
-/* The object stays empty until `kind` is set. */
-static devbuf_status begin(cpu_object *object, const devbuf_device *handle)
-{
-    if (object->kind != CPU_EMPTY || !handle)
-        return devbuf_backend_fail(object->env, DEVBUF_ERR_INVALID,
-                                   handle ? "the object already has memory" : "the device is NULL");
-    object->device = devbuf_backend_state(handle);
-    return cpu_check_alive(object->device);
-}
-
-static devbuf_status finish(cpu_object *object, cpu_kind kind, uint8_t *bytes, uint64_t size)
-{
-    if (!bytes)
-        return devbuf_backend_fail(object->env, DEVBUF_ERR_NO_MEMORY, "the host has no memory left");
-    object->kind = kind;
-    object->bytes = bytes;
-    object->size = size;
-    return DEVBUF_OK;
+    if (size >= CPU_HUGE_PAGE_SIZE)
+        return cpu_pages_map_huge(size);
+    if (size >= MIN_SLAB_BUFFER_SIZE)
+        return cpu_slabs_alloc(&object->device->device_slabs, size, &object->slab);
+    void *bytes = NULL;
+    return posix_memalign(&bytes, CPU_ALIGNMENT, size) == 0 ? bytes : NULL;
 }
 
 devbuf_status cpu_malloc(void *obj, const devbuf_device *handle, uint64_t size)
 {
     cpu_object *object = obj;
-    devbuf_status status = begin(object, handle);
+    devbuf_status status = cpu_object_prepare(object, handle);
     if (status == DEVBUF_OK)
-        status = cpu_take(object->device, size);
+        status = cpu_take_capacity(object->device, size);
     if (status != DEVBUF_OK)
         return status;
-    void *bytes = NULL;
-    if (size >= HUGE_PAGE)
-        bytes = map(size, PROT_READ | PROT_WRITE);
-    else if (posix_memalign(&bytes, CPU_ALIGNMENT, size) != 0)
-        bytes = NULL;
-    if (bytes) {
-        object->committed = size;
-        poison(object->device, bytes, size, CPU_POISON_NEW);
-    } else {
-        object->device->used -= size;
+    uint8_t *bytes = allocate_device_bytes(object, size);
+    if (bytes)
+        cpu_poison(object->device, bytes, size, CPU_POISON_NEW);
+    else
+        cpu_return_capacity(object->device, size);
+    return cpu_object_set_memory(object, CPU_DEVICE, bytes, size);
+}
+
+static void free_bytes(const cpu_object *object, cpu_slabs *slabs)
+{
+    if (object->size >= CPU_HUGE_PAGE_SIZE) {
+        cpu_pages_unmap(object->bytes, object->size); /* this needs no poison, since any later use faults */
+        return;
     }
-    return finish(object, CPU_DEVICE, bytes, size);
+    cpu_poison(object->device, object->bytes, object->size, CPU_POISON_FREED);
+    if (object->slab)
+        cpu_slabs_free(slabs, object->slab, object->bytes, object->device->options.is_strict);
+    else
+        free(object->bytes);
 }
 
 devbuf_status cpu_free(void *obj)
 {
     cpu_object *object = obj;
-    if (object->kind == CPU_DEVICE && object->size < HUGE_PAGE) {
-        poison(object->device, object->bytes, object->size, CPU_POISON_FREED);
-        free(object->bytes);
-    } else if (object->kind == CPU_DEVICE || object->kind == CPU_RANGE || object->kind == CPU_HOST) {
-        munmap(object->bytes, mapped_size(object->size)); /* better than poison: any later use faults */
+    if (object->kind == CPU_DEVICE) {
+        free_bytes(object, &object->device->device_slabs);
+        cpu_return_capacity(object->device, object->size);
+    } else if (object->kind == CPU_HOST) {
+        free_bytes(object, &object->device->host_slabs);
+    } else if (object->kind == CPU_RANGE) {
+        cpu_range_free(object);
     }
-    if (object->committed)
-        object->device->used -= object->committed;
-    *object = (cpu_object){object->env};
+    *object = (cpu_object){.env = object->env};
     return DEVBUF_OK;
 }
 
@@ -107,82 +78,46 @@ static devbuf_status describe(void *obj, devbuf_memory_info *info)
 
 static devbuf_status wrap(void *obj, const devbuf_device *handle, const devbuf_native *native, uint64_t size)
 {
-    const devbuf_status status = begin(obj, handle);
+    const devbuf_status status = cpu_object_prepare(obj, handle);
     if (status != DEVBUF_OK)
         return status;
     if (!native->handle)
         return devbuf_backend_fail(handle, DEVBUF_ERR_INVALID, "the pointer is NULL");
-    return finish(obj, CPU_WRAPPED, (uint8_t *)(uintptr_t)(native->handle + native->offset), size);
+    return cpu_object_set_memory(obj, CPU_WRAPPED, (uint8_t *)(uintptr_t)(native->handle + native->offset), size);
 }
 
 static devbuf_status alloc_host(void *obj, const devbuf_device *handle, uint64_t size, uint32_t flags)
 {
     cpu_object *object = obj;
-    devbuf_status status = begin(object, handle);
-    if (status == DEVBUF_OK)
-        status = finish(object, CPU_HOST, map(size, PROT_READ | PROT_WRITE), size);
+    devbuf_status status = cpu_object_prepare(object, handle);
     if (status != DEVBUF_OK)
         return status;
-    const bool is_locked = mlock2(object->bytes, size, MLOCK_ONFAULT) == 0;
+    uint8_t *bytes = size >= CPU_HUGE_PAGE_SIZE ? cpu_pages_map_huge(size)
+                                                : cpu_slabs_alloc(&object->device->host_slabs, size, &object->slab);
+    status = cpu_object_set_memory(object, CPU_HOST, bytes, size);
+    if (status != DEVBUF_OK)
+        return status;
+    const bool is_locked = object->slab ? cpu_slab_is_pinned(object->slab) : cpu_pages_lock(bytes, size);
     object->host_flags = (flags & (DEVBUF_HOST_PORTABLE | DEVBUF_HOST_MAPPED)) | (is_locked ? DEVBUF_HOST_PINNED : 0);
     return DEVBUF_OK;
 }
 
-/* Not locked: locks are by the page and do not nest, so unlocking would also undo a neighbour's or the program's. */
+/* The memory is not locked. Locks cover whole pages and are not counted, so unlocking it later would also undo a lock
+ * that a neighbour or the program has on the same page. */
 static devbuf_status register_host(void *obj, const devbuf_device *handle, void *memory, uint64_t size, uint32_t flags)
 {
     cpu_object *object = obj;
-    const devbuf_status status = begin(object, handle);
+    const devbuf_status status = cpu_object_prepare(object, handle);
     if (status != DEVBUF_OK)
         return status;
     object->host_flags = flags;
-    return finish(object, CPU_REGISTERED, memory, size);
+    return cpu_object_set_memory(object, CPU_REGISTERED, memory, size);
 }
 
-const devbuf_memory_ops cpu_memory_ops = {sizeof cpu_memory_ops, describe, wrap, alloc_host, register_host};
-
-static devbuf_status reserve(void *obj, const devbuf_device *handle, uint64_t size)
-{
-    const devbuf_status status = begin(obj, handle);
-    return status == DEVBUF_OK ? finish(obj, CPU_RANGE, map(size, PROT_NONE), size) : status;
-}
-
-static devbuf_status check_pages(const cpu_object *object, uint64_t offset, uint64_t size)
-{
-    if (object->kind != CPU_RANGE || !devbuf_range_fits(offset, size, object->size) || (offset | size) % CPU_PAGE_SIZE)
-        return devbuf_backend_fail(object->env, DEVBUF_ERR_RANGE, "these are not whole pages of a reserved range");
-    return DEVBUF_OK;
-}
-
-static devbuf_status commit(void *obj, uint64_t offset, uint64_t size)
-{
-    cpu_object *object = obj;
-    devbuf_status status = check_pages(object, offset, size);
-    if (status == DEVBUF_OK)
-        status = cpu_take(object->device, size);
-    if (status != DEVBUF_OK)
-        return status;
-    if (mprotect(object->bytes + offset, size, PROT_READ | PROT_WRITE) != 0) {
-        object->device->used -= size;
-        return devbuf_backend_fail(object->env, DEVBUF_ERR_NO_MEMORY, "mprotect: %s", strerror(errno));
-    }
-    object->committed += size;
-    poison(object->device, object->bytes + offset, size, CPU_POISON_NEW);
-    return DEVBUF_OK;
-}
-
-static devbuf_status decommit(void *obj, uint64_t offset, uint64_t size)
-{
-    cpu_object *object = obj;
-    const devbuf_status status = check_pages(object, offset, size);
-    if (status != DEVBUF_OK)
-        return status;
-    if (mprotect(object->bytes + offset, size, PROT_NONE) != 0)
-        return devbuf_backend_fail(object->env, DEVBUF_ERR_NO_MEMORY, "mprotect: %s", strerror(errno));
-    madvise(object->bytes + offset, size, MADV_DONTNEED);
-    object->committed -= size;
-    object->device->used -= size;
-    return DEVBUF_OK;
-}
-
-const devbuf_range_ops cpu_range_ops = {sizeof cpu_range_ops, reserve, commit, decommit};
+const devbuf_memory_ops cpu_memory_ops = {
+    .struct_size = sizeof cpu_memory_ops,
+    .describe = describe,
+    .wrap = wrap,
+    .alloc_host = alloc_host,
+    .register_host = register_host,
+};

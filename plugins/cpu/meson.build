@@ -1,1 +1,4 @@
-plugins += {'cpu': shared_module('devbuf-cpu', 'memory.c', 'plugin.c', 'rig.c', kwargs: plugin_kwargs)}
+plugins += {'cpu': shared_module('devbuf-cpu',
+  'device.c', 'faults.c', 'memory.c', 'object.c', 'options.c', 'pages.c', 'plugin.c', 'range.c', 'slab.c',
+  dependencies: threads,
+  kwargs: plugin_kwargs)}

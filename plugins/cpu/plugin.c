@@ -1,5 +1,7 @@
 /* The backend's table, and its copies. */
-#include "cpu.h"
+#include "faults.h"
+#include "memory.h"
+#include "range.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -40,7 +42,7 @@ static devbuf_status run_on(cpu_device *device, const devbuf_op *op)
     else
         for (uint64_t row = 0; row < rows; row++)
             services->host_copy(device->handle, dst + row * op->dst_pitch, src + row * op->src_pitch, op->size);
-    cpu_end_copy(ends_at);
+    cpu_finish_copy(ends_at);
     return DEVBUF_OK;
 }
 
@@ -48,7 +50,8 @@ static devbuf_status run(const devbuf_device *handle, const devbuf_op *op)
 {
     if (op->kind < DEVBUF_OP_WRITE || op->kind > DEVBUF_OP_COPY_ROWS)
         return DEVBUF_ERR_UNSUPPORTED;
-    /* A rigged device has no peers, so that each of two meets its own half of a copy. */
+    /* A device that injects faults declines peer copies. The core then reads one and writes the other, so both count.
+     */
     const cpu_object *dst = op->dst, *src = op->src;
     if (op->kind == DEVBUF_OP_COPY_PEER && !(dst->device->has_host_pointer && src->device->has_host_pointer))
         return DEVBUF_ERR_UNSUPPORTED;
@@ -69,14 +72,19 @@ static devbuf_status run_checked(const cpu_object *object, uint64_t offset, cons
 
 static devbuf_status upload(void *obj, const void *src, uint64_t offset, uint64_t size)
 {
-    const devbuf_op op = {sizeof op,           DEVBUF_OP_WRITE,      .dst = obj,
-                          .host = (void *)src, .dst_offset = offset, .size = size};
+    const devbuf_op op = {.struct_size = sizeof op,
+                          .kind = DEVBUF_OP_WRITE,
+                          .dst = obj,
+                          .host = (void *)src,
+                          .dst_offset = offset,
+                          .size = size};
     return run_checked(obj, offset, &op);
 }
 
 static devbuf_status download(void *obj, void *dst, uint64_t offset, uint64_t size)
 {
-    const devbuf_op op = {sizeof op, DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
+    const devbuf_op op = {
+        .struct_size = sizeof op, .kind = DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
     return run_checked(obj, offset, &op);
 }
 

@@ -84,7 +84,7 @@ static void complete_finished_calls(remote_connection *self)
         self->unfinished--;
         if (call->failed && !counter->first_failed)
             counter->first_failed = counter->finished;
-        DVB_LIST_FOR_EACH (waiter, &counter->waiters, follower, in_counter) {
+        DVB_LIST_FOR_EACH(waiter, &counter->waiters, follower, in_counter) {
             if (waiter->count == counter->finished)
                 pthread_cond_signal(&waiter->wake);
         }

@@ -1,4 +1,7 @@
-foreach topic : ['limits', 'options', 'table']
-  test('cpu-' + topic, executable('test_' + topic, 'test_' + topic + '.c', dependencies: fixture),
-    suite: 'cpu', env: test_env, depends: test_depends, timeout: 300)
+foreach topic : ['limits', 'mappings', 'options', 'table']
+  program = executable('test_' + topic, 'test_' + topic + '.c',
+    objects: topic == 'options' ? plugins['cpu'].extract_objects('options.c') : [],
+    include_directories: plugins_include,
+    dependencies: fixture)
+  test('cpu-' + topic, program, suite: 'cpu', env: test_env, depends: test_depends, timeout: 300)
 endforeach

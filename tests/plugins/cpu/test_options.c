@@ -1,29 +1,30 @@
-/* The options that make the cpu device a test rig. No shortcut of the core may get round them. */
+/* The options that inject faults into the cpu device. No shortcut of the core may bypass them. */
+#include "cpu/options.h"
 #include "harness/jobs.h"
 
 #include <fcntl.h>
 
 enum { SIZE = 64 };
 
-typedef struct rig {
+typedef struct setup {
     devbuf_device *device;
     devbuf_queue *queue;
     devbuf_buffer *buffer, *host, *elsewhere;
     unsigned char *bytes;
     int fd;
-} rig;
+} setup;
 
-/* Making it takes no copy. The thresholds invite every shortcut. */
-static rig a_rig(const char *options, int fd)
+/* Makes no copy on the device, so that its counts start at 0. The thresholds allow every shortcut for small sizes. */
+static setup a_setup(const char *options, int fd)
 {
     devbuf_device *device = a_device(some_text("cpu?put_threshold=1M&get_threshold=1M&%s", options));
-    return (rig){device,
-                 a_queue(device),
-                 a_blank_buffer(device, 2 * SIZE),
-                 a_host_buffer(device, SIZE, 1),
-                 a_buffer(the.device, SIZE, 1),
-                 some_bytes(SIZE, 1),
-                 fd};
+    return (setup){.device = device,
+                   .queue = a_queue(device),
+                   .buffer = a_blank_buffer(device, 2 * SIZE),
+                   .host = a_host_buffer(device, SIZE, 1),
+                   .elsewhere = a_buffer(the.device, SIZE, 1),
+                   .bytes = some_bytes(SIZE, 1),
+                   .fd = fd};
 }
 
 static int a_small_file(void)
@@ -31,7 +32,7 @@ static int a_small_file(void)
     return a_descriptor(a_file("bytes", some_bytes(SIZE, 1), SIZE), O_RDONLY);
 }
 
-static devbuf_status finished(const rig *r, devbuf_status enqueued)
+static devbuf_status finished(const setup *r, devbuf_status enqueued)
 {
     return enqueued == DEVBUF_OK ? devbuf_queue_finish(r->queue, PATIENCE_NS) : enqueued;
 }
@@ -39,9 +40,9 @@ static devbuf_status finished(const rig *r, devbuf_status enqueued)
 /* Every way to move SIZE bytes into or out of the device. */
 enum { WAYS = 13 };
 
-static devbuf_status transfer(const rig *r, int way)
+static devbuf_status transfer(const setup *r, int way)
 {
-    const devbuf_rows rows = {SIZE / 2, 2, SIZE, SIZE / 2};
+    const devbuf_rows rows = {.width = SIZE / 2, .count = 2, .dst_pitch = SIZE, .src_pitch = SIZE / 2};
     switch (way) {
     case 0:
         return devbuf_buffer_write(r->buffer, 0, r->bytes, SIZE);
@@ -58,7 +59,7 @@ static devbuf_status transfer(const rig *r, int way)
     case 6:
         return devbuf_buffer_copy_rows(r->buffer, 0, r->host, 0, &rows);
     case 7:
-        return devbuf_load(&(devbuf_file_range){r->buffer, 0, r->fd, 0, SIZE}, 1, NULL);
+        return devbuf_load(&(devbuf_file_range){.dst = r->buffer, .fd = r->fd, .size = SIZE}, 1, NULL);
     case 8:
         return finished(r, devbuf_queue_write(r->queue, r->buffer, 0, r->bytes, SIZE, NULL));
     case 9:
@@ -68,17 +69,18 @@ static devbuf_status transfer(const rig *r, int way)
     case 11:
         return finished(r, devbuf_queue_copy_rows(r->queue, r->buffer, 0, r->elsewhere, 0, &rows, NULL));
     default:
-        return finished(r, devbuf_queue_copy_batch(r->queue, &(devbuf_copy){r->buffer, 0, r->host, 0, SIZE}, 1, NULL));
+        return finished(r, devbuf_queue_copy_batch(
+                               r->queue, &(devbuf_copy){.dst = r->buffer, .src = r->host, .size = SIZE}, 1, NULL));
     }
 }
 
-static void assert_every_way_takes(const char *options, uint64_t least_ns)
+static void assert_every_way_takes(const char *options, uint64_t min_ns)
 {
-    rig r = a_rig(options, a_small_file());
+    setup r = a_setup(options, a_small_file());
     for (int way = 0; way < WAYS; way++) {
         uint64_t start = now_ns();
         assert_ok(transfer(&r, way));
-        if (now_ns() - start < least_ns)
+        if (now_ns() - start < min_ns)
             fail_msg("way %d got round %s", way, options);
     }
 }
@@ -120,7 +122,7 @@ TEST(the_chosen_copy_fails_once_whichever_way_it_goes)
 {
     int fd = a_small_file();
     for (int way = 0; way < WAYS; way++) {
-        rig r = a_rig("fail_copy=3", fd);
+        setup r = a_setup("fail_copy=3", fd);
         assert_ok(upload(r.buffer));
         assert_ok(upload(r.buffer));
         assert_fails(transfer(&r, way), DEVBUF_ERR_DRIVER, "fail_copy");
@@ -131,7 +133,7 @@ TEST(the_chosen_copy_fails_once_whichever_way_it_goes)
 
 TEST(fills_and_copies_within_the_device_count_as_copies)
 {
-    rig r = a_rig("fail_copy=2&lose_after=4", -1);
+    setup r = a_setup("fail_copy=2&lose_after=4", -1);
     assert_ok(devbuf_buffer_fill(r.buffer, 0, SIZE, "f", 1));
     assert_fails(devbuf_buffer_fill(r.buffer, 0, SIZE, "f", 1), DEVBUF_ERR_DRIVER, "fail_copy");
     assert_ok(devbuf_buffer_copy(r.buffer, SIZE, r.buffer, 0, SIZE));
@@ -142,7 +144,7 @@ TEST(the_device_is_lost_at_the_chosen_copy_whichever_way_it_goes)
 {
     int fd = a_small_file();
     for (int way = 0; way < WAYS; way++) {
-        rig r = a_rig("lose_after=2", fd);
+        setup r = a_setup("lose_after=2", fd);
         devbuf_buffer *refused = NULL;
         assert_ok(upload(r.buffer));
         assert_fails(transfer(&r, way), DEVBUF_ERR_DEVICE_LOST, "lose_after");
@@ -228,4 +230,44 @@ TEST(a_bad_value_names_its_option)
         assert_fails(devbuf_device_open(the.env, some_text("cpu?%s=%s", options[i][0], options[i][1]), &device),
                      DEVBUF_ERR_INVALID, options[i][0]);
     }
+}
+
+/* The options of a device, as the plugin reads them. */
+static cpu_options options_of(const char *option)
+{
+    cpu_options options = {0};
+    assert_ok(cpu_options_read(a_device(some_text("cpu?%s", option)), &options));
+    return options;
+}
+
+TEST(bandwidth_is_read_in_bytes_or_in_bits)
+{
+    static const char *const ten_megabytes[] = {"10000000",  "10MB",     "10MB/s",     " 10 MB /S ", "10MB/sec",
+                                                "10MBps",    "0.01GB/s", "10mb/s",     "80Mb/s",     "80Mb",
+                                                "80000kb/s", "0.08Gb/s", "80 Mbit/s",  "80mbits/s",  "80Mbps",
+                                                "80mbps",    "80MBit/s", "80000000bps"};
+    for (size_t i = 0; i < COUNT_OF(ten_megabytes); i++)
+        if (options_of(some_text("bandwidth=%s", ten_megabytes[i])).bytes_per_second != 10000000)
+            fail_msg("\"%s\" is misread", ten_megabytes[i]);
+    assert_int_equal(options_of("bandwidth=8Mib/s").bytes_per_second, MIB);
+    assert_int_equal(options_of("bandwidth=1M/s").bytes_per_second, MIB);
+    assert_int_equal(options_of("bandwidth=0").bytes_per_second, 0);
+
+    static const char *const refused[] = {"80Mps", "80Mit/s", "4b/s", "1,5GB/s", "1GB/min", "bps", ""};
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        devbuf_device *device = NULL;
+        assert_fails(devbuf_device_open(the.env, some_text("cpu?bandwidth=%s", refused[i]), &device),
+                     DEVBUF_ERR_INVALID, "8Gbit/s");
+    }
+}
+
+TEST(latencies_and_counts_are_read_as_people_type_them)
+{
+    static const char *const latencies[] = {"1500000ns", "1500us", "1500 us", "1.5ms", " 1.5 MS ", ".0015s"};
+    for (size_t i = 0; i < COUNT_OF(latencies); i++)
+        assert_int_equal(options_of(some_text("latency=%s", latencies[i])).latency_ns, 1500000);
+    assert_int_equal(options_of("latency=0").latency_ns, 0);
+    assert_int_equal(options_of("latency=3600s").latency_ns, 3600000 * MILLISECOND);
+    assert_int_equal(options_of("fail_copy= 012 ").fail_copy, 12);
+    assert_int_equal(options_of("lose_after=18446744073709551615").lose_after, UINT64_MAX);
 }
