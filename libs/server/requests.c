@@ -53,7 +53,7 @@ static bool handle_free(server_session *client, const remote_frame *request)
 {
     if (!server_session_begin_device_call(client, 0))
         return false;
-    bool was_found = server_service_free(&client->account, request->fields[FREE_HANDLE]);
+    bool was_found = server_service_free(client->service, &client->account, request->fields[FREE_HANDLE]);
     server_session_end_device_call(client);
     return reply_status(client, was_found ? DEVBUF_OK : fail_on_handle(request->fields[FREE_HANDLE]), 0);
 }
@@ -252,10 +252,11 @@ static bool reply_opened(server_session *client)
 {
     const server_service *service = client->service;
     const devbuf_device_info *info = &client->account.served->info;
-    uint64_t total = dvb_min(info->total_bytes ? info->total_bytes : SERVICE_NO_QUOTA, service->limits.quota);
+    uint64_t quota = dvb_min(service->limits.quota, service->limits.total_quota);
+    uint64_t total = info->total_bytes ? dvb_min(info->total_bytes, quota) : quota;
     remote_frame reply = {.kind = WIRE_DONE, .data_size = (uint32_t)strlen(info->name), .field_count = OPENED_FIELDS};
     reply.fields[OPENED_FRAME_LIMIT] = service->limits.frame_size;
-    reply.fields[OPENED_TOTAL_BYTES] = total == SERVICE_NO_QUOTA ? 0 : total;
+    reply.fields[OPENED_TOTAL_BYTES] = total == SERVER_NO_QUOTA ? 0 : total;
     reply.fields[OPENED_MAX_ALLOC_BYTES] = dvb_min(info->max_alloc_bytes, total);
     reply.fields[OPENED_ALIGNMENT] = info->alignment;
     remote_frame_set_id(&reply, OPENED_SERVER, service->id);

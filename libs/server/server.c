@@ -16,8 +16,7 @@
 #include <unistd.h>
 
 enum {
-    /* Connections in their handshake are counted apart from clients, so that peers with no key cannot fill the server.
-     */
+    /* Handshakes are counted apart from clients, so that peers with no key cannot fill the server. */
     MAX_HANDSHAKES = 256,
     ACCEPT_PAUSE_MS = 50,
     MAX_REPORTS_PER_SECOND = 10

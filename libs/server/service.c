@@ -2,7 +2,6 @@
 
 #include "support/math.h"
 
-#include <devbuf/size.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -15,7 +14,10 @@ static devbuf_status fail_without_random(remote_error *error)
 devbuf_status server_service_init(server_service *self, server_limits limits, server_random_fn *random,
                                   remote_error *error)
 {
-    *self = (server_service){.limits = limits, .random = random, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (server_service){.limits = limits,
+                             .quota = {.per_client = limits.quota, .total = limits.total_quota},
+                             .random = random,
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
     return random(&self->id, sizeof self->id) ? DEVBUF_OK : fail_without_random(error);
 }
 
@@ -84,6 +86,7 @@ devbuf_status server_service_join(server_service *self, server_account *client, 
     if (self->client_count < self->limits.clients) {
         pthread_mutex_init(&client->lock, NULL);
         client->served = served;
+        client->usage.alignment = served->info.alignment;
         dvb_hash_grow(&self->accounts);
         dvb_hash_insert(&self->accounts, &client->link, client->token.low);
         self->client_count++;
@@ -104,6 +107,7 @@ void server_service_leave(server_service *self, server_account *client)
     pthread_mutex_unlock(&self->lock);
 
     server_handles_deinit(&client->handles);
+    server_quota_refund_all(&self->quota, &client->usage);
     pthread_mutex_destroy(&client->lock);
 
     /* The client counts until its memory is free, so that clients times quota always bounds the memory in use. */
@@ -112,24 +116,14 @@ void server_service_leave(server_service *self, server_account *client)
     pthread_mutex_unlock(&self->lock);
 }
 
-static devbuf_status check_limits(const server_limits *limits, const server_account *client, uint64_t size,
-                                  remote_error *error)
-{
-    if (client->handles.count >= limits->buffers)
-        return remote_error_set(error, DEVBUF_ERR_NO_MEMORY, "a client may hold %" PRIu64 " buffers (--max-buffers)",
-                                limits->buffers);
-    if (limits->quota != SERVICE_NO_QUOTA && size > limits->quota - client->bytes)
-        return remote_error_set(error, DEVBUF_ERR_NO_MEMORY, "%s is left of this client's quota of %s (--quota)",
-                                devbuf_size_format(limits->quota - client->bytes).text,
-                                devbuf_size_format(limits->quota).text);
-    return DEVBUF_OK;
-}
-
 devbuf_status server_service_allocate(server_service *self, server_account *client, uint64_t size, uint64_t *handle,
                                       remote_error *error)
 {
     static const uint8_t zero = 0;
-    if (check_limits(&self->limits, client, size, error))
+    if (client->handles.count >= self->limits.buffers)
+        return remote_error_set(error, DEVBUF_ERR_NO_MEMORY, "a client may hold %" PRIu64 " buffers (--max-buffers)",
+                                self->limits.buffers);
+    if (server_quota_charge(&self->quota, &client->usage, size, error))
         return error->status;
     devbuf_buffer *buffer = NULL;
     devbuf_status status = devbuf_buffer_alloc(client->served->device, size, NULL, &buffer);
@@ -144,21 +138,21 @@ devbuf_status server_service_allocate(server_service *self, server_account *clie
     if (status != DEVBUF_OK) {
         remote_error_set(error, status, "%s", devbuf_last_error());
         devbuf_buffer_release(buffer);
-        return status;
+        server_quota_refund(&self->quota, &client->usage, size);
     }
-    client->bytes += size;
-    return DEVBUF_OK;
+    return status;
 }
 
-bool server_service_free(server_account *client, uint64_t handle)
+bool server_service_free(server_service *self, server_account *client, uint64_t handle)
 {
     pthread_mutex_lock(&client->lock);
     devbuf_buffer *buffer = server_handles_remove(&client->handles, handle);
     pthread_mutex_unlock(&client->lock);
     if (!buffer)
         return false;
-    client->bytes -= devbuf_buffer_size(buffer);
+    uint64_t size = devbuf_buffer_size(buffer);
     devbuf_buffer_release(buffer);
+    server_quota_refund(&self->quota, &client->usage, size);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #define REMOTE_SERVER_SERVICE_H
 
 #include "handles.h"
+#include "quota.h"
 #include "remote/wire.h"
 #include "support/hash.h"
 
@@ -11,12 +12,16 @@
 typedef struct server_limits {
     uint64_t clients;
     uint64_t quota, buffers; /* for each client */
+    uint64_t total_quota;    /* for all clients together */
     uint64_t frame_size;
 } server_limits;
 
-#define SERVICE_NO_QUOTA UINT64_MAX
 #define SERVICE_DEFAULT_LIMITS                                                                                         \
-    ((server_limits){.clients = 256, .quota = SERVICE_NO_QUOTA, .buffers = 1000000, .frame_size = 16 << 20})
+    ((server_limits){.clients = 256,                                                                                   \
+                     .quota = SERVER_NO_QUOTA,                                                                         \
+                     .total_quota = SERVER_NO_QUOTA,                                                                   \
+                     .buffers = 1000000,                                                                               \
+                     .frame_size = 16 << 20})
 
 enum { SERVICE_MAX_DEVICES = 64 };
 
@@ -30,7 +35,7 @@ typedef struct server_account {
     dvb_hash_link link;          /* keyed by the low half of the token */
     const server_device *served; /* NULL until it has joined */
     remote_id token;
-    uint64_t bytes;
+    server_usage usage;
     pthread_mutex_t lock; /* guards the handles, which other clients read for their peer copies */
     server_handles handles;
 } server_account;
@@ -40,6 +45,7 @@ typedef bool server_random_fn(void *out, size_t size);
 
 typedef struct server_service {
     server_limits limits;
+    server_quota quota;
     server_random_fn *random;
     remote_id id;
     server_device devices[SERVICE_MAX_DEVICES];
@@ -67,7 +73,7 @@ void server_service_leave(server_service *self, server_account *client);
 /* The memory is zeroed. */
 devbuf_status server_service_allocate(server_service *self, server_account *client, uint64_t size, uint64_t *handle,
                                       remote_error *error);
-bool server_service_free(server_account *client, uint64_t handle);
+bool server_service_free(server_service *self, server_account *client, uint64_t handle);
 
 /* A new reference to a buffer of the client with this token, or NULL. */
 devbuf_buffer *server_service_find_peer_buffer(server_service *self, remote_id token, uint64_t handle);

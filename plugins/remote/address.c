@@ -1,5 +1,8 @@
 #include "address.h"
 
+#include "input.h"
+
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +33,7 @@ static bool split(char *text, const char **host, const char **port)
         *end++ = '\0';
     }
     *port = *end == ':' ? end + 1 : ADDRESS_DEFAULT_PORT;
-    bool is_whole = (!*end || *end == ':') && !strchr(*port, ':');
+    bool is_whole = **port && (!*end || *end == ':') && !strchr(*port, ':');
     *end = '\0';
     return is_whole;
 }
@@ -38,6 +41,10 @@ static bool split(char *text, const char **host, const char **port)
 devbuf_status remote_address_parse(const char *text, size_t length, remote_address *out, remote_error *error)
 {
     char copy[sizeof out->host];
+    for (; length > 0 && isspace((unsigned char)*text); length--)
+        text++;
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
     if (length >= sizeof copy)
         return remote_error_set(error, DEVBUF_ERR_INVALID, "an address has at most %zu characters", sizeof copy - 1);
     snprintf(copy, sizeof copy, "%.*s", (int)length, text);
@@ -57,15 +64,18 @@ devbuf_status remote_address_parse(const char *text, size_t length, remote_addre
     return DEVBUF_OK;
 }
 
-devbuf_status remote_address_of_path(const char *path, remote_address *out, remote_error *error)
+devbuf_status remote_address_of_path(const char *typed_path, remote_address *out, remote_error *error)
 {
+    char path[PATH_MAX];
+    if (remote_path_expand(typed_path, path, error))
+        return error->status;
     *out = (remote_address){.is_unix = true, .local.sun_family = AF_UNIX};
     size_t length = strlen(path);
     if (length == 0 || length >= sizeof out->local.sun_path)
         return remote_error_set(error, DEVBUF_ERR_INVALID, "a socket's path has 1 to %zu bytes, and this one has %zu",
                                 sizeof out->local.sun_path - 1, length);
     memcpy(out->local.sun_path, path, length);
-    snprintf(out->text, sizeof out->text, "unix:%s", path);
+    snprintf(out->text, sizeof out->text, "unix:%s", out->local.sun_path);
     return DEVBUF_OK;
 }
 

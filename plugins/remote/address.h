@@ -17,9 +17,10 @@ typedef struct remote_address {
     char text[272]; /* as "host:7070", "[::1]:7070" or "unix:PATH" */
 } remote_address;
 
-/* Reads `length` characters as HOST:PORT, [IPV6]:PORT, either without its port, or a port alone. */
+/* Reads `length` characters as HOST:PORT, [IPV6]:PORT, either without its port, or a port alone.
+ * The second function takes a Unix socket's path, and expands a leading "~". */
 devbuf_status remote_address_parse(const char *text, size_t length, remote_address *out, remote_error *error);
-devbuf_status remote_address_of_path(const char *path, remote_address *out, remote_error *error);
+devbuf_status remote_address_of_path(const char *typed_path, remote_address *out, remote_error *error);
 void remote_address_set_port(remote_address *address, unsigned port);
 
 /* Gives a socket, or -1 with errno set. */

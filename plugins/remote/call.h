@@ -38,6 +38,7 @@ typedef struct remote_call {
     bool failed;
     bool is_posted; /* the connection owns it; otherwise it is on a blocked caller's stack */
     unsigned char pattern[8];
+    uint64_t device_bytes; /* that a fill, copy or free covers, as a measure of how long it takes */
     remote_transfer transfer;
     remote_frame request;
 } remote_call;

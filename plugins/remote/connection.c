@@ -43,7 +43,7 @@ struct remote_connection {
     remote_pipeline pipeline; /* only the leader uses it, and without the lock */
 };
 
-/* The static functions that take a connection need its lock to be held, unless they take it themselves. */
+/* From here to `hold`, the caller must have the connection's lock. The background thread takes it itself. */
 
 static void wake_leader(remote_connection *self)
 {
@@ -257,7 +257,7 @@ devbuf_status remote_connection_open(const remote_dial_target *target, remote_co
         free(self);
         return status;
     }
-    remote_pipeline_start(&self->pipeline, answer->frame_limit, target->timeout_ns);
+    remote_pipeline_start(&self->pipeline, answer, target->timeout_ns);
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->background_wake, NULL);
     *out = self;

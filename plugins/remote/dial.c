@@ -72,8 +72,8 @@ static devbuf_status agree_on_version(remote_framer *framer, uint64_t deadline, 
     return DEVBUF_OK;
 }
 
-static devbuf_status read_answer(const remote_frame *reply, const unsigned char *name, remote_dial_answer *out,
-                                 remote_error *error)
+static devbuf_status read_answer(const remote_frame *reply, const unsigned char *name, uint64_t round_trip_ns,
+                                 remote_dial_answer *out, remote_error *error)
 {
     const uint64_t *fields = reply->fields;
     if (reply->field_count < OPENED_FIELDS || fields[OPENED_FRAME_LIMIT] < WIRE_MIN_FRAME_LIMIT ||
@@ -84,7 +84,8 @@ static devbuf_status read_answer(const remote_frame *reply, const unsigned char 
                                 .frame_limit = fields[OPENED_FRAME_LIMIT],
                                 .total_bytes = fields[OPENED_TOTAL_BYTES],
                                 .max_alloc_bytes = fields[OPENED_MAX_ALLOC_BYTES],
-                                .alignment = fields[OPENED_ALIGNMENT]};
+                                .alignment = fields[OPENED_ALIGNMENT],
+                                .round_trip_ns = round_trip_ns};
     memcpy(out->name, name, dvb_min(reply->data_size, WIRE_MAX_NAME_SIZE));
     return DEVBUF_OK;
 }
@@ -95,6 +96,7 @@ static devbuf_status open_device(const remote_dial_target *target, remote_framer
     remote_frame reply,
         request = {.kind = WIRE_OPEN, .data_size = (uint32_t)strlen(target->device), .field_count = OPEN_FIELDS};
     request.fields[OPEN_HEARTBEAT_MS] = target->timeout_ns / HEARTBEATS_PER_TIMEOUT / DVB_MILLISECOND;
+    uint64_t sent_at = dvb_now();
     remote_framer_put(framer, &request, target->device);
     while (!remote_framer_take_head(framer, &reply))
         if (exchange(framer, deadline, error))
@@ -106,8 +108,9 @@ static devbuf_status open_device(const remote_dial_target *target, remote_framer
     while (!(data = remote_framer_take(framer, reply.data_size)))
         if (exchange(framer, deadline, error))
             return error->status;
-    return reply.status ? remote_dial_refusal(reply.status, data, reply.data_size, error)
-                        : read_answer(&reply, data, out, error);
+    if (reply.status != DEVBUF_OK)
+        return remote_dial_refusal(reply.status, data, reply.data_size, error);
+    return read_answer(&reply, data, dvb_now() - sent_at, out, error);
 }
 
 devbuf_status remote_dial(const remote_dial_target *target, remote_framer *framer, remote_dial_answer *out,

@@ -16,6 +16,7 @@ typedef struct remote_dial_target {
 typedef struct remote_dial_answer {
     remote_id server, token;
     uint64_t frame_limit, total_bytes, max_alloc_bytes, alignment;
+    uint64_t round_trip_ns; /* how long this answer took */
     char name[WIRE_MAX_NAME_SIZE + 1];
 } remote_dial_answer;
 

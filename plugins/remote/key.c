@@ -1,5 +1,7 @@
 #include "key.h"
 
+#include "input.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
@@ -57,8 +59,11 @@ static devbuf_status status_of_errno(void)
     return errno == ENOENT ? DEVBUF_ERR_NOT_FOUND : errno == EACCES ? DEVBUF_ERR_DENIED : DEVBUF_ERR_IO;
 }
 
-devbuf_status remote_key_read(const char *path, remote_key *out, remote_error *error)
+devbuf_status remote_key_read(const char *typed_path, remote_key *out, remote_error *error)
 {
+    char path[PATH_MAX];
+    if (remote_path_expand(typed_path, path, error))
+        return error->status;
     FILE *file = fopen(path, "rbe");
     if (!file)
         return remote_error_set_errno(error, status_of_errno(), "cannot open the key file %s", path);

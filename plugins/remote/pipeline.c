@@ -1,17 +1,14 @@
 #include "pipeline.h"
 
-#include "dial.h"
 #include "support/clock.h"
 
-enum {
-    PREFERRED_FRAME_SIZE = 4 << 20,
-    MAX_BYTES_AWAITED = 32 << 20, /* enough to fill a fast link with a long round trip */
-    CLOSING_MS = 1000
-};
+enum { PREFERRED_FRAME_SIZE = 4 << 20, CLOSING_MS = 1000 };
 
-void remote_pipeline_start(remote_pipeline *self, uint64_t frame_limit, uint64_t timeout_ns)
+void remote_pipeline_start(remote_pipeline *self, const remote_dial_answer *answer, uint64_t timeout_ns)
 {
-    self->frame_size = dvb_min(frame_limit, PREFERRED_FRAME_SIZE);
+    self->frame_size = dvb_min(answer->frame_limit, PREFERRED_FRAME_SIZE);
+    remote_window_init(&self->window, answer->round_trip_ns, dvb_now());
+    self->probe = (remote_call){.counter = &self->probe_counter, .request.kind = WIRE_PROBE};
     /* Callers must know of a lost server within the timeout, so give up a little before it ends. */
     self->timeout_ns = timeout_ns - timeout_ns / 10;
 }
@@ -30,8 +27,9 @@ static remote_channel *pop_ready_channel(remote_pipeline *self)
     return DVB_ITEM(dvb_list_pop(&self->ready_channels), remote_channel, link);
 }
 
-/* Puts the request for a transfer's next piece into the framer, and notes in `sent` what its reply will bring. */
-static void put_piece(remote_pipeline *self, remote_call *call, remote_pending *sent)
+/* Puts the request for a transfer's next piece into the framer, and notes in `sent` what its reply will bring. Returns
+ * the size of the piece. */
+static uint32_t put_piece(remote_pipeline *self, remote_call *call, remote_pending *sent)
 {
     remote_transfer *left = &call->transfer;
     remote_frame *request = &call->request;
@@ -42,7 +40,6 @@ static void put_piece(remote_pipeline *self, remote_call *call, remote_pending *
     } else {
         request->fields[RANGE_SIZE] = sent->bytes_left = size;
         sent->next_byte = bytes;
-        self->bytes_awaited += size;
     }
     remote_framer_put(&self->framer, request, bytes);
 
@@ -54,29 +51,51 @@ static void put_piece(remote_pipeline *self, remote_call *call, remote_pending *
         left->host += left->host_pitch;
         left->column = 0;
     }
+    return size;
+}
+
+/* The call that sends the next request, or NULL. */
+static remote_call *next_call(const remote_pipeline *self)
+{
+    remote_channel *channel = DVB_ITEM(self->ready_channels.first, remote_channel, link);
+    return channel ? DVB_CONTAINER(channel->unsent.first, remote_call, link) : NULL;
 }
 
 static bool can_put(const remote_pipeline *self)
 {
-    return self->ready_channels.first && self->pending_count < REMOTE_MAX_PENDING &&
-           self->bytes_awaited < MAX_BYTES_AWAITED && remote_framer_has_room(&self->framer);
+    const remote_call *next = next_call(self);
+    return next && !self->is_probing && self->pending_count < REMOTE_MAX_PENDING &&
+           remote_window_has_room(&self->window, next->request.kind) && remote_framer_has_room(&self->framer);
 }
 
-static void put_request(remote_pipeline *self)
+/* Puts the call's next request into the framer, and tells whether that was its last. */
+static bool put_request(remote_pipeline *self, remote_call *call, uint64_t now)
 {
-    remote_channel *channel = pop_ready_channel(self);
-    remote_call *next = DVB_CONTAINER(channel->unsent.first, remote_call, link);
     remote_pending *sent = &self->pending[(self->oldest_pending + self->pending_count++) % REMOTE_MAX_PENDING];
-    *sent = (remote_pending){.call = next, .ends_call = true};
-    if (next->transfer.host)
-        put_piece(self, next, sent);
+    uint64_t bytes = call->device_bytes;
+    *sent = (remote_pending){.call = call, .ends_call = call != &self->probe};
+    if (call->transfer.host)
+        bytes = put_piece(self, call, sent);
     else
-        remote_framer_put(&self->framer, &next->request, next->pattern);
+        remote_framer_put(&self->framer, &call->request, call->pattern);
+    sent->entry = remote_window_send(&self->window, call->request.kind, bytes, now);
+    return sent->ends_call;
+}
 
-    if (sent->ends_call)
-        dvb_list_pop(&channel->unsent);
-    if (channel->unsent.first)
-        dvb_list_append(&self->ready_channels, &channel->link);
+static void put_requests(remote_pipeline *self, uint64_t now)
+{
+    while (can_put(self)) {
+        remote_call *call = next_call(self);
+        remote_channel *channel = pop_ready_channel(self);
+        if (put_request(self, call, now))
+            dvb_list_pop(&channel->unsent);
+        if (channel->unsent.first)
+            dvb_list_append(&self->ready_channels, &channel->link);
+    }
+    const remote_call *waiting = next_call(self);
+    self->is_probing |= waiting && remote_window_wants_probe(&self->window, waiting->request.kind, now);
+    if (self->is_probing && self->pending_count == 0 && remote_framer_has_room(&self->framer))
+        put_request(self, &self->probe, now);
 }
 
 static void fail_call(remote_call *failed, const remote_error *why)
@@ -89,7 +108,10 @@ static void fail_call(remote_call *failed, const remote_error *why)
 static void retire_oldest(remote_pipeline *self)
 {
     const remote_pending *oldest = &self->pending[self->oldest_pending];
-    self->bytes_awaited -= oldest->bytes_left;
+    remote_window_acknowledge(&self->window, oldest->call->request.kind, &oldest->entry,
+                              dvb_max(self->heard_at, oldest->entry.sent_at));
+    if (oldest->call == &self->probe)
+        self->is_probing = false;
     if (oldest->ends_call)
         dvb_list_append(&self->finished, &oldest->call->link);
     /* An empty ring starts again at its first slot, so that blocking calls touch no new memory. */
@@ -159,7 +181,6 @@ static bool receive_data(remote_pipeline *self, size_t *received)
         return false;
     oldest->next_byte += *received;
     oldest->bytes_left -= (uint32_t)*received;
-    self->bytes_awaited -= *received;
     self->reply.data_size -= (uint32_t)*received;
     return true;
 }
@@ -210,15 +231,16 @@ static bool receive(remote_pipeline *self, bool *heard)
             return lose_stream(self);
         *heard |= received > 0;
     } while (received > 0 && awaits_data(self) && self->reply.data_size > 0);
+    if (*heard)
+        self->heard_at = dvb_now();
     return take_replies(self);
 }
 
 /* Limits a sleep by the timeout. The server's silence counts only while it owes a reply and this process is running.
  * No sleep is longer than a quarter of the timeout, so a longer gap between steps means that this process was stopped.
  * The server may have been stopped with it, and gets the whole timeout again. */
-static uint64_t time_to_sleep(remote_pipeline *self, bool was_idle, uint64_t deadline)
+static uint64_t time_to_sleep(remote_pipeline *self, bool was_idle, uint64_t now, uint64_t deadline)
 {
-    uint64_t now = dvb_now();
     if (was_idle || now - self->stepped_at > self->timeout_ns / 2)
         self->heard_at = now;
     self->stepped_at = now;
@@ -230,18 +252,16 @@ static bool move_bytes(remote_pipeline *self, int wake_fd, uint64_t deadline, un
 {
     remote_stream *stream = self->framer.stream;
     bool was_idle = self->pending_count == 0, heard = false;
-    while (can_put(self))
-        put_request(self);
+    uint64_t now = dvb_now();
+    put_requests(self, now);
     if (!remote_framer_send(&self->framer, false))
         return lose_stream(self);
 
     bool to_send = remote_framer_has_output(&self->framer) || can_put(self);
-    uint64_t sleep_ns = time_to_sleep(self, was_idle, deadline);
+    uint64_t sleep_ns = time_to_sleep(self, was_idle, now, deadline);
     *events = stream->ops->wait(stream, to_send, wake_fd, sleep_ns);
     if ((*events & STREAM_READABLE) && !receive(self, &heard))
         return false;
-    if (heard && self->pending_count > 0)
-        self->heard_at = dvb_now();
     if (!heard && self->stepped_at >= self->heard_at + self->timeout_ns)
         return lose(self, "it stayed silent past the timeout, so it is frozen or out of reach");
     return true;

@@ -4,7 +4,8 @@
 #define REMOTE_PIPELINE_H
 
 #include "call.h"
-#include "framer.h"
+#include "dial.h"
+#include "window.h"
 
 /* A request that awaits its reply. */
 typedef struct remote_pending {
@@ -12,6 +13,7 @@ typedef struct remote_pending {
     unsigned char *next_byte; /* where a READ's data goes */
     uint32_t bytes_left;      /* of that data */
     bool ends_call;
+    remote_window_entry entry;
 } remote_pending;
 
 enum { REMOTE_MAX_PENDING = 16384 };
@@ -23,7 +25,11 @@ typedef struct remote_pipeline {
 
     dvb_list ready_channels; /* those with unsent calls; the first sends next */
     size_t oldest_pending, pending_count;
-    uint64_t bytes_awaited;
+    remote_window window;
+
+    bool is_probing; /* no request but the probe is sent until its reply has come */
+    remote_call probe;
+    remote_counter probe_counter; /* takes the server's refusal of it */
 
     remote_frame reply; /* valid while `in_reply`; its data_size counts the bytes still to come */
     bool in_reply;
@@ -33,7 +39,7 @@ typedef struct remote_pipeline {
 } remote_pipeline;
 
 /* The pipeline must be zeroed, apart from a framer that has been dialled. */
-void remote_pipeline_start(remote_pipeline *self, uint64_t frame_limit, uint64_t timeout_ns);
+void remote_pipeline_start(remote_pipeline *self, const remote_dial_answer *answer, uint64_t timeout_ns);
 
 /* Takes all calls out of the list, to be sent by later steps. */
 void remote_pipeline_add(remote_pipeline *self, dvb_list *calls);

@@ -67,6 +67,7 @@ static remote_call fill_call(const devbuf_op *op)
 {
     const remote_object *dst = op->dst;
     remote_call call = {
+        .device_bytes = op->size,
         .request = {
             .kind = WIRE_FILL,
             .data_size = op->pattern_size,
@@ -80,7 +81,8 @@ static remote_call fill_call(const devbuf_op *op)
 static bool copy_call(const remote_device *self, const devbuf_op *op, devbuf_rows rows, remote_call *out)
 {
     const remote_object *dst = op->dst, *src = op->src;
-    *out = (remote_call){.request = {.kind = WIRE_COPY,
+    *out = (remote_call){.device_bytes = rows.width * rows.count,
+                         .request = {.kind = WIRE_COPY,
                                      .field_count = COPY_FIELDS,
                                      .fields = {[COPY_DST] = dst->handle,
                                                 [COPY_DST_OFFSET] = op->dst_offset,
@@ -176,7 +178,7 @@ static devbuf_status free_memory(void *obj)
     remote_device *self = object->owner;
     if (!self)
         return DEVBUF_OK;
-    remote_call call = {.channel = &self->memory, .counter = &self->frees};
+    remote_call call = {.channel = &self->memory, .counter = &self->frees, .device_bytes = object->size};
     call.request =
         (remote_frame){.kind = WIRE_FREE, .field_count = FREE_FIELDS, .fields = {[FREE_HANDLE] = object->handle}};
     if (!remote_connection_post(self->connection, &call))

@@ -2,6 +2,7 @@
  * share a system call, and a read that makes it write (an alert, a KeyUpdate) needs no special case. */
 #include "tls.h"
 
+#include "fork_lock.h"
 #include "support/clock.h"
 
 #include <openssl/err.h>
@@ -67,9 +68,12 @@ static bool pull(tls *self, bool block, size_t *received)
 
 static bool seal(tls *self, const void *bytes, size_t size)
 {
-    if (++self->records % self->records_per_key == 0 && !SSL_key_update(self->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
-        return fail_as_openssl(self);
-    return SSL_write(self->ssl, bytes, (int)size) == (int)size || fail_as_openssl(self);
+    bool needs_new_key = ++self->records % self->records_per_key == 0;
+    remote_fork_lock();
+    bool is_sealed = (!needs_new_key || SSL_key_update(self->ssl, SSL_KEY_UPDATE_NOT_REQUESTED)) &&
+                     SSL_write(self->ssl, bytes, (int)size) == (int)size;
+    remote_fork_unlock();
+    return is_sealed || fail_as_openssl(self);
 }
 
 static bool send_parts(remote_stream *base, const struct iovec *parts, size_t count, bool block, size_t *taken)
@@ -119,7 +123,10 @@ static bool receive(remote_stream *base, void *out, size_t size, bool block, siz
             if (more == 0)
                 break;
         }
-        if (SSL_read_ex(self->ssl, (char *)out + *received, size - *received, &more))
+        remote_fork_lock();
+        bool is_read = SSL_read_ex(self->ssl, (char *)out + *received, size - *received, &more);
+        remote_fork_unlock();
+        if (is_read)
             *received += more;
         else if (!only_lacks_input(self))
             return fail_as_openssl(self);
@@ -143,8 +150,10 @@ static void end_output(remote_stream *base)
 static void destroy(remote_stream *base)
 {
     tls *self = (tls *)base;
+    remote_fork_lock();
     SSL_free(self->ssl);
     BIO_free(self->network);
+    remote_fork_unlock();
     self->below->ops->destroy(self->below);
     free(self);
 }
@@ -160,13 +169,16 @@ remote_stream *remote_tls_stream(remote_stream *below, const remote_tls_context 
         below->ops->destroy(below);
         return NULL;
     }
+    remote_fork_lock();
     *self = (tls){.base.ops = &ops,
                   .below = below,
                   .ssl = remote_tls_context_new_ssl(context),
                   .records_per_key = context->records_per_key};
     BIO *inner = NULL;
-    if (!self->ssl || !BIO_new_bio_pair(&inner, OUTPUT_SIZE, &self->network, INPUT_SIZE)) {
-        ERR_clear_error();
+    bool is_made = self->ssl && BIO_new_bio_pair(&inner, OUTPUT_SIZE, &self->network, INPUT_SIZE);
+    remote_fork_unlock();
+    if (!is_made) {
+        remote_tls_take_reason();
         destroy(&self->base);
         return NULL;
     }
@@ -195,7 +207,9 @@ bool remote_tls_handshake(remote_stream *base, uint64_t deadline)
     tls *self = (tls *)base;
     for (;;) {
         size_t received = 0;
+        remote_fork_lock();
         bool is_done = SSL_do_handshake(self->ssl) == 1;
+        remote_fork_unlock();
         if (!is_done && !only_lacks_input(self))
             return fail_handshake(self);
         if (is_done && !SSL_session_reused(self->ssl)) {

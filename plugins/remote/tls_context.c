@@ -1,5 +1,7 @@
 #include "tls_context.h"
 
+#include "fork_lock.h"
+
 #include <openssl/err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,10 +61,13 @@ static bool configure(remote_tls_context *context)
 
 static devbuf_status start_openssl(remote_tls_context *context, remote_error *error)
 {
+    remote_fork_lock();
     /* OpenSSL's atexit handler would free its state under threads that still use it. */
     if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
         context->ssl = SSL_CTX_new(TLS_method());
-    if (!context->ssl || !configure(context))
+    bool is_ready = context->ssl && configure(context);
+    remote_fork_unlock();
+    if (!is_ready)
         return remote_error_set(error, DEVBUF_ERR_UNAVAILABLE, "OpenSSL cannot set up TLS 1.3: %s",
                                 remote_tls_take_reason());
     return DEVBUF_OK;
@@ -88,7 +93,9 @@ void remote_tls_context_destroy(remote_tls_context *context)
 {
     if (!context)
         return;
+    remote_fork_lock();
     SSL_CTX_free(context->ssl);
+    remote_fork_unlock();
     OPENSSL_cleanse(&context->key, sizeof context->key);
     free(context);
 }
@@ -105,7 +112,9 @@ SSL *remote_tls_context_new_ssl(const remote_tls_context *context)
 
 const char *remote_tls_take_reason(void)
 {
+    remote_fork_lock();
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
+    remote_fork_unlock();
     return reason ? reason : "the other end closed it";
 }

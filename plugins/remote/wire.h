@@ -15,6 +15,7 @@ enum {
 };
 
 enum remote_frame_kind {
+    WIRE_PROBE = 0, /* never a valid request, so every server refuses it at once */
     WIRE_OPEN = 1,
     WIRE_ALLOC = 2,
     WIRE_FREE = 3,
@@ -24,6 +25,7 @@ enum remote_frame_kind {
     WIRE_COPY = 7,
     WIRE_COPY_FROM_PEER = 8,
     WIRE_COPY_TO_PEER = 9,
+    WIRE_REQUEST_KINDS,
 
     WIRE_DONE = 128,     /* ends the reply to the oldest unanswered request */
     WIRE_PART = 129,     /* data of that reply, with more to come */

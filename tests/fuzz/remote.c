@@ -53,7 +53,8 @@ static server_service *make_service(void)
     devbuf_env *env = NULL;
     remote_error error;
     devbuf_env_options options = {.struct_size = sizeof options, .max_helper_threads = DEVBUF_NO_HELPER_THREADS};
-    server_limits limits = {.clients = 1, .quota = QUOTA, .buffers = 100, .frame_size = QUOTA / 2};
+    server_limits limits = {
+        .clients = 1, .quota = QUOTA, .total_quota = 2 * QUOTA, .buffers = 100, .frame_size = QUOTA / 2};
     if (devbuf_env_create(&options, &env) || devbuf_env_load_plugin(env, CPU_PLUGIN) ||
         server_service_init(&service, limits, give_zeros, &error) ||
         server_service_add_device(&service, env, "cpu:0", &error) ||
@@ -69,7 +70,7 @@ static void check_nothing_is_left(const server_service *service)
     for (size_t i = 0; i < service->device_count; i++) {
         devbuf_device_counters counters = {.struct_size = sizeof counters};
         if (devbuf_device_get_counters(service->devices[i].device, &counters) || counters.live_bytes ||
-            counters.host_bytes || service->client_count)
+            counters.host_bytes || service->client_count || service->quota.total_charged)
             abort();
     }
 }

@@ -1,17 +1,22 @@
 /* `devbuf serve`: lends devices to other processes and machines. */
 #include "cli.h"
 #include "remote/input.h"
+#include "server/log.h"
 #include "server/server.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #define UNIX_PREFIX "unix:"
 #define MAX_FRAME_SIZE (UINT64_C(1) << 30)
+
+/* How long a stalled reader of the output may delay the start and the exit. */
+#define MAX_DRAIN_NS DVB_SECOND
 
 typedef struct settings {
     cli_common common;
@@ -44,6 +49,10 @@ static void parse_options(int argc, char **argv, settings *out)
          .value_name = "SIZE",
          .help = "device memory for each client (all of it)",
          .size = &limits->quota},
+        {.name = "total-quota",
+         .value_name = "SIZE",
+         .help = "device memory for all clients together (all of it)",
+         .size = &limits->total_quota},
         {.name = "max-buffers",
          .value_name = "N",
          .help = "buffers for each client (1000000)",
@@ -65,8 +74,11 @@ static void parse_options(int argc, char **argv, settings *out)
 
 static devbuf_status parse_address(const char *text, remote_address *out, remote_error *error)
 {
-    if (strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
+    if (strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
         return remote_address_of_path(text + strlen(UNIX_PREFIX), out, error);
+    /* Without this check, a URL would be taken for a socket's path. */
+    if (strstr(text, "://"))
+        return remote_error_set(error, DEVBUF_ERR_INVALID, "\"%s\" is a URL; write HOST:PORT or unix:PATH", text);
     return strchr(text, '/') ? remote_address_of_path(text, out, error)
                              : remote_address_parse(text, strlen(text), out, error);
 }
@@ -83,14 +95,14 @@ static int read_settings(int argc, char **argv, settings *out)
         return cli_usage_error(argv[0], "--handshake-timeout: %s", error.text);
     if (!out->address.is_unix && !out->key_file)
         return cli_usage_error(argv[0], "TCP needs --key-file; make a key with `devbuf keygen FILE`");
-    if (limits->clients == 0 || limits->buffers == 0 || limits->quota == 0)
-        return cli_usage_error(argv[0], "--max-clients, --max-buffers and --quota must be more than 0");
+    if (limits->clients == 0 || limits->buffers == 0 || limits->quota == 0 || limits->total_quota == 0)
+        return cli_usage_error(argv[0], "--max-clients, --max-buffers, --quota and --total-quota must be more than 0");
     if (limits->frame_size < WIRE_MIN_FRAME_LIMIT || limits->frame_size > MAX_FRAME_SIZE)
         return cli_usage_error(argv[0], "--max-frame must be from 4KiB to 1GiB");
     return CLI_OK;
 }
 
-/* Call it before any thread starts, so that all inherit the mask. */
+/* Call it before a driver can start threads, so that they inherit the mask. */
 static int catch_stop_signals(void)
 {
     sigset_t stops;
@@ -115,7 +127,9 @@ static void allow_many_sockets(void)
 static void warn_if_others_can_read(const char *key_file)
 {
     struct stat file;
-    if (stat(key_file, &file) == 0 && (file.st_mode & S_IROTH))
+    char path[PATH_MAX];
+    remote_error error;
+    if (remote_path_expand(key_file, path, &error) == DEVBUF_OK && stat(path, &file) == 0 && (file.st_mode & S_IROTH))
         cli_fail("warning: every user can read the key file %s; run chmod 600 on it", key_file);
 }
 
@@ -124,7 +138,7 @@ static void report_rejection(const char *peer, const char *why)
     cli_fail("turned away %s: %s", peer, why);
 }
 
-static int announce(const server_setup *setup, bool as_json)
+static int print_announcement(const server_setup *setup, bool as_json)
 {
     const server_service *service = setup->service;
     const char *address = setup->listener->address.text;
@@ -142,6 +156,27 @@ static int announce(const server_setup *setup, bool as_json)
     cli_print_text(stdout, address, 0);
     putchar('\n');
     return fflush(stdout) == 0 ? CLI_OK : CLI_FAILED;
+}
+
+/* Makes `*stream`, which is stdout or stderr, one that never blocks. That covers all who print to it: this command, the
+ * core's warnings, and drivers. */
+static server_log *make_nonblocking(FILE **stream)
+{
+    server_log *log = server_log_start(fileno(*stream));
+    if (log)
+        *stream = server_log_stream(log);
+    else
+        cli_fail("cannot start a thread for the output: %s", strerror(errno));
+    return log;
+}
+
+static int announce(const server_setup *setup, bool as_json)
+{
+    server_log *output = make_nonblocking(&stdout);
+    if (!output || print_announcement(setup, as_json) != CLI_OK)
+        return CLI_FAILED;
+    int error = server_log_drain(output, MAX_DRAIN_NS);
+    return error ? cli_fail("cannot write to standard output: %s", strerror(error)) : CLI_OK;
 }
 
 static int listen_and_serve(const settings *wanted, server_setup setup)
@@ -175,29 +210,39 @@ static int serve_devices(const settings *wanted, server_setup setup)
     return result;
 }
 
+static int serve(const settings *wanted)
+{
+    int result;
+    remote_tls_context *tls = NULL;
+    remote_error error;
+    if (!wanted->address.is_unix) {
+        if (remote_tls_context_create(wanted->key_file, REMOTE_TLS_SERVER, &tls, &error))
+            return cli_fail("%s", error.text);
+        warn_if_others_can_read(wanted->key_file);
+    }
+    allow_many_sockets();
+    server_setup setup = {.tls = tls, .handshake_ns = wanted->handshake_ns, .on_rejected = report_rejection};
+    setup.stop_fd = catch_stop_signals();
+    if (setup.stop_fd < 0) {
+        result = cli_fail("cannot watch for signals: %s", strerror(errno));
+    } else {
+        result = serve_devices(wanted, setup);
+        close(setup.stop_fd);
+    }
+    remote_tls_context_destroy(tls);
+    return result;
+}
+
 int cli_serve(int argc, char **argv)
 {
     settings wanted;
     int result = read_settings(argc, argv, &wanted);
     if (result != CLI_OK)
         return result;
-
-    remote_tls_context *tls = NULL;
-    remote_error error;
-    if (!wanted.address.is_unix) {
-        if (remote_tls_context_create(wanted.key_file, REMOTE_TLS_SERVER, &tls, &error))
-            return cli_fail("%s", error.text);
-        warn_if_others_can_read(wanted.key_file);
-    }
-    allow_many_sockets();
-    server_setup setup = {.tls = tls, .handshake_ns = wanted.handshake_ns, .on_rejected = report_rejection};
-    setup.stop_fd = catch_stop_signals();
-    if (setup.stop_fd < 0) {
-        result = cli_fail("cannot watch for signals: %s", strerror(errno));
-    } else {
-        result = serve_devices(&wanted, setup);
-        close(setup.stop_fd);
-    }
-    remote_tls_context_destroy(tls);
+    server_log *log = make_nonblocking(&stderr);
+    if (!log)
+        return CLI_FAILED;
+    result = serve(&wanted);
+    server_log_drain(log, MAX_DRAIN_NS);
     return result;
 }

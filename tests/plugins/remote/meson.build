@@ -11,10 +11,12 @@ remote_served = declare_dependency(
 remote_fixture = static_library('remote-fixture', 'fixture.c', dependencies: [test_support, remote_served])
 
 foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'release', 'guest',
-                'large']
+                'log', 'sharing', 'window', 'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
-      c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
+      c_args: ['-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
+               '-DIS_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1)],
+      objects: name == 'window' ? plugins['remote'].extract_objects('window.c') : [],
       link_with: remote_fixture,
       dependencies: [test_support, remote_served]),
     suite: name == 'large' ? ['remote', 'slow'] : 'remote',

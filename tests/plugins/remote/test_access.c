@@ -1,6 +1,7 @@
 /* Who gets in, at which addresses, and what is said to those who do not. */
 #include "bare.h"
 #include "fixture.h"
+#include "remote/input.h"
 #include "remote/socket.h"
 #include "remote/tls_context.h"
 
@@ -132,16 +133,66 @@ static void ipv6_works(void **state)
 static void addresses_have_defaults(void **state)
 {
     (void)state;
-    static const char *const cases[][2] = {{"", "127.0.0.1:7070"},
-                                           {":80", "127.0.0.1:80"},
-                                           {"box", "box:7070"},
-                                           {"[::1]", "[::1]:7070"},
-                                           {"box:0080", "box:80"}};
+    static const char *const cases[][2] = {{"", "127.0.0.1:7070"}, {":80", "127.0.0.1:80"}, {"box", "box:7070"},
+                                           {" box:80 ", "box:80"}, {"[::1]", "[::1]:7070"}, {"box:0080", "box:80"}};
     remote_address address;
     remote_error error;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         assert_ok(remote_address_parse(cases[i][0], strlen(cases[i][0]), &address, &error));
         assert_string_equal(address.text, cases[i][1]);
+    }
+}
+
+static void timeouts_are_read_as_people_type_them(void **state)
+{
+    (void)state;
+    static const char *const spellings[] = {"2.5", "2.5s", " 2.50 S", "2500ms", "2500.MS", "2500000us", "2.5s "};
+    uint64_t ns = 0;
+    remote_error error;
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        assert_ok(remote_timeout_parse(spellings[i], &ns, &error));
+        assert_int_equal(ns, 2500 * DVB_MILLISECOND);
+    }
+    assert_ok(remote_timeout_parse(".001", &ns, &error));
+    assert_ok(remote_timeout_parse("86400", &ns, &error));
+    assert_int_equal(remote_timeout_parse("86401", &ns, &error), DEVBUF_ERR_INVALID);
+    assert_int_equal(remote_timeout_parse("999us", &ns, &error), DEVBUF_ERR_INVALID);
+}
+
+static void a_tilde_means_the_home_folder_in_every_path(void **state)
+{
+    (void)state;
+    shared_key_file();
+    const char *own_home = getenv("HOME");
+    text before = text_of("%s", own_home ? own_home : "/"), home = scratch_path("my [home]*");
+    assert_int_equal(mkdir(home.chars, 0700), 0);
+    setenv("HOME", home.chars, 1);
+    assert_command_gives(ARGUMENTS("keygen", "~/new key"), 0, home.chars);
+    assert_int_equal(symlink(shared_key_file(), text_of("%s/key", home.chars).chars), 0);
+    /* This fails only after it has read the key. */
+    assert_command_gives(ARGUMENTS("serve", "--listen=0", "--key-file=~/new key", "--device=cdua"), 1, "cdua");
+
+    fixture tls = fixture_start(OVER_TLS, CPU, "");
+    assert_opens(tls.env, text_of("remote:%s?key_file=~/key", tls.server.at.where.chars));
+    assert_open_fails(tls.env, text_of("remote:%s?key_file=~/none", tls.server.at.where.chars), DEVBUF_ERR_NOT_FOUND,
+                      home.chars);
+    served local = served_start(OVER_UNIX, ARGUMENTS("--listen", "UNIX:~/socket", "--device", "cpu"));
+    assert_string_equal(local.at.where.chars, text_of("%s/socket", home.chars).chars);
+    assert_opens(tls.env, text_of("remote:unix?socket=~/socket"));
+    assert_int_equal(served_end(&local, SIGTERM), 0);
+    fixture_stop(&tls);
+    setenv("HOME", before.chars, 1);
+}
+
+static void a_tilde_that_names_no_home_folder_stays(void **state)
+{
+    (void)state;
+    static const char *const paths[] = {"~no-such-user/key", "a/~/key", "key~", "~*/key", ""};
+    char path[PATH_MAX];
+    remote_error error;
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        assert_ok(remote_path_expand(paths[i], path, &error));
+        assert_string_equal(path, paths[i]);
     }
 }
 
@@ -153,6 +204,7 @@ static void a_bad_spec_says_what_is_wrong(void **state)
         {"remote:unix/cpu", "socket=PATH"},
         {"remote:unix:/tmp/s", "socket=PATH"},
         {"remote:127.0.0.1:1/cpu?socket=s", "socket=PATH"},
+        {"remote:tcp://127.0.0.1:1/cpu?key_file=k", "HOST:PORT"},
         {"remote:unix/cpu?socket=", "1 to 107 bytes"},
         {"remote:127.0.0.1:1/cpu", "key_file=FILE"},
         {"remote:::1:7070/cpu?key_file=k", "[::1]:PORT"},
@@ -176,6 +228,8 @@ static void serve_refuses_wrong_usage_before_it_listens(void **state)
     text listen = text_of("--listen=unix:%s", scratch_new_path().chars), no_key = scratch_new_path();
     assert_command_gives(ARGUMENTS("serve", "--listen=0", "--device=cpu"), 2, "devbuf keygen");
     assert_command_gives(ARGUMENTS("serve", listen.chars), 2, "--device");
+    assert_command_gives(ARGUMENTS("serve", "--listen=tcp://127.0.0.1:0", "--device=cpu"), 2, "is a URL");
+    assert_command_gives(ARGUMENTS("serve", listen.chars, "--device=cpu", "--total-quota=0"), 2, "more than 0");
     assert_command_gives(ARGUMENTS("serve", "--listen=::1", "--device=cpu"), 2, "[::1]:PORT");
     assert_command_gives(ARGUMENTS("serve", listen.chars, "--device=cpu", "--max-frame=100"), 2, "4KiB");
     assert_command_gives(ARGUMENTS("serve", listen.chars, "--device=cpu", "--max-clients=0"), 2, "more than 0");
@@ -298,6 +352,9 @@ int main(void)
         cmocka_unit_test(host_names_and_a_bare_port_mean_loopback),
         cmocka_unit_test(ipv6_works),
         cmocka_unit_test(addresses_have_defaults),
+        cmocka_unit_test(timeouts_are_read_as_people_type_them),
+        cmocka_unit_test(a_tilde_means_the_home_folder_in_every_path),
+        cmocka_unit_test(a_tilde_that_names_no_home_folder_stays),
         cmocka_unit_test(a_bad_spec_says_what_is_wrong),
         cmocka_unit_test(serve_refuses_wrong_usage_before_it_listens),
         cmocka_unit_test(a_unix_socket_replaces_only_one_that_is_stale),
