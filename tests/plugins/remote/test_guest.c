@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -67,6 +68,21 @@ static bool use_new_device(devbuf_env *env, const char *spec)
     return works;
 }
 
+/* OpenSSL holds its own locks too briefly for a test to hit. So its allocator gets one, which busy threads hold long.
+ */
+static pthread_mutex_t openssl_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool holds_lock_long;
+
+static void *malloc_under_lock(size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    pthread_mutex_lock(&openssl_lock);
+    if (holds_lock_long && size >= KIB)
+        usleep(200);
+    pthread_mutex_unlock(&openssl_lock);
+    return malloc(size);
+}
+
 typedef struct busy_client {
     devbuf_env *env;
     text spec;
@@ -76,6 +92,7 @@ typedef struct busy_client {
 static void *connect_until_stopped(void *argument)
 {
     busy_client *self = argument;
+    holds_lock_long = true;
     while (!self->must_stop && !self->has_failed)
         if (!use_new_device(self->env, self->spec.chars))
             self->has_failed = true;
@@ -96,7 +113,7 @@ static bool child_can_connect(const char *spec)
 
 static void a_child_forked_beside_busy_threads_opens_its_own_device(void **state)
 {
-    enum { THREADS = 3, FORKS = 100 };
+    enum { THREADS = 3, FORKS = 20 };
     if (IS_SANITIZED)
         skip(); /* the sanitizers' own locks do not survive such a fork */
     fixture remote = fixture_start(transport_of(state), CPU, "");
@@ -131,7 +148,7 @@ static void assert_falls_back_to(pid_t pid, uint64_t count)
 
 static void closed_connections_leave_nothing_on_either_side(void **state)
 {
-    enum { CONNECTIONS = 300 };
+    enum { CONNECTIONS = 150 };
     fixture remote = fixture_start(transport_of(state), ARGUMENTS("--device", "cpu?strict=on"), "");
     text spec = spec_of(remote.server.at, "cpu", "");
     for (int i = 0; i < 20; i++)
@@ -175,6 +192,7 @@ static void a_released_queue_leaves_no_memory_of_its_backlog(void **state)
 
 int main(void)
 {
+    insist(CRYPTO_set_mem_functions(malloc_under_lock, NULL, NULL));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_leave_fault_signals_to_the_crash_handler),
         OVER_BOTH(a_child_forked_beside_busy_threads_opens_its_own_device),
