@@ -4,18 +4,23 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { COUNT = 1200, MAX_NEW_MAPPINGS = 100, PAGE = 64 << 10, RANGE_PAGES = 600, POISON_FREED = 0xFE };
+enum { COUNT = 1200, MAX_MAPPINGS = 100, PAGE = 64 << 10, RANGE_PAGES = 600, POISON_FREED = 0xFE };
 
 static const char *const specs[] = {"cpu", "cpu?strict=on"};
 
-/* Counts those that overlap these addresses. A sanitizer makes mappings of its own elsewhere. */
-static size_t count_mappings(uintptr_t start, uintptr_t end)
+/* Counts the mappings that hold at least one of these addresses. Others come and go, such as a sanitizer's own. */
+static size_t count_mappings(const uintptr_t *addresses, size_t address_count)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     assert_non_null(maps);
     size_t count = 0;
-    for (char line[4096], *rest; fgets(line, sizeof line, maps);)
-        count += strtoull(line, &rest, 16) < end && strtoull(rest + 1, NULL, 16) > start;
+    for (char line[4096], *rest; fgets(line, sizeof line, maps);) {
+        const uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
+        bool holds_one = false;
+        for (size_t i = 0; i < address_count; i++)
+            holds_one |= addresses[i] >= start && addresses[i] < end;
+        count += holds_one;
+    }
     fclose(maps);
     return count;
 }
@@ -23,23 +28,24 @@ static size_t count_mappings(uintptr_t start, uintptr_t end)
 static void check_many_buffers(devbuf_device *device, uint64_t size, bool is_host)
 {
     static devbuf_buffer *buffers[COUNT];
-    const size_t before = count_mappings(0, UINTPTR_MAX);
+    uintptr_t kept[COUNT / 2];
     for (uint64_t i = 0; i < COUNT; i++) {
         assert_ok(is_host ? devbuf_buffer_alloc_host(device, size, 0, &buffers[i])
                           : devbuf_buffer_alloc(device, size, NULL, &buffers[i]));
         assert_ok(devbuf_buffer_write(buffers[i], 0, &i, sizeof i));
         assert_ok(devbuf_buffer_write(buffers[i], size - sizeof i, &i, sizeof i));
-        assert_int_equal((uintptr_t)devbuf_buffer_host_pointer(buffers[i]) % (is_host ? 4096 : 256), 0);
+        kept[i / 2] = is_host ? (uintptr_t)devbuf_buffer_host_pointer(buffers[i]) : native_of(buffers[i]).handle;
+        assert_int_equal(kept[i / 2] % (is_host ? 4096 : 256), 0);
     }
     for (size_t i = 0; i < COUNT; i += 2)
         devbuf_buffer_release(buffers[i]);
-    const size_t after = count_mappings(0, UINTPTR_MAX);
+    const size_t mappings = count_mappings(kept, COUNT / 2);
     for (uint64_t i = 1; i < COUNT; i += 2) {
         assert_buffer_equals(buffers[i], 0, &i, sizeof i);
         assert_buffer_equals(buffers[i], size - sizeof i, &i, sizeof i);
         devbuf_buffer_release(buffers[i]);
     }
-    assert_in_range(after, 1, before + MAX_NEW_MAPPINGS);
+    assert_in_range(mappings, 1, MAX_MAPPINGS);
 }
 
 TEST(small_buffers_share_mappings)
@@ -117,7 +123,10 @@ static bool is_resident(unsigned char *page)
 
 static void check_range(const range *self)
 {
-    assert_in_range(count_mappings((uintptr_t)self->bytes, (uintptr_t)self->bytes + RANGE_PAGES * PAGE), 1, 33);
+    uintptr_t pages[RANGE_PAGES];
+    for (size_t page = 0; page < RANGE_PAGES; page++)
+        pages[page] = (uintptr_t)self->bytes + page * PAGE;
+    assert_in_range(count_mappings(pages, RANGE_PAGES), 1, 33);
     for (uint64_t page = 0; page < RANGE_PAGES; page++)
         if (self->is_committed[page])
             assert_memory_equal(self->bytes + page * PAGE, &page, sizeof page);
