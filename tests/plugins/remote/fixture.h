@@ -6,7 +6,8 @@
 #include "support/support.h"
 
 /* clang-format off */
-#define OVER(transport_, suffix, test) {.name = #test suffix, .test_func = (test), .initial_state = (void *)(intptr_t)(transport_)}
+#define OVER(transport_, suffix, test) \
+    {.name = #test suffix, .test_func = (test), .initial_state = (void *)(intptr_t)(transport_)}
 /* clang-format on */
 #define OVER_BOTH(test) OVER(OVER_TLS, " (TLS)", test), OVER(OVER_UNIX, " (Unix)", test)
 
