@@ -66,12 +66,15 @@ void dvb_mailbox_free_messages(dvb_mailbox *mailbox, int32_t rank_count)
 void dvb_mailbox_add(dvb_mailbox_side *side, dvb_mailbox_item *item, int32_t source, int32_t tag)
 {
     item->sequence = side->next_sequence++;
+    item->has_wildcard = source == DEVBUF_ANY_SOURCE || tag == DEVBUF_ANY_TAG;
+    side->wildcard_count += item->has_wildcard;
     add_node(&side->by_source_and_tag, &item->by_source_and_tag, key_of(source, tag));
     add_node(&side->by_source, &item->by_source, (uint32_t)source);
 }
 
 void dvb_mailbox_remove(dvb_mailbox_side *side, dvb_mailbox_item *item)
 {
+    side->wildcard_count -= item->has_wildcard;
     remove_node(&side->by_source_and_tag, &item->by_source_and_tag);
     remove_node(&side->by_source, &item->by_source);
 }
@@ -118,6 +121,8 @@ dvb_mailbox_item *dvb_mailbox_find_receive(dvb_mailbox *mailbox, int32_t source,
     if (dvb_mailbox_is_empty(receives))
         return NULL;
     dvb_mailbox_item *best = first_with(receives, source, tag);
+    if (receives->wildcard_count == 0)
+        return best;
     best = earlier(best, first_with(receives, source, DEVBUF_ANY_TAG));
     best = earlier(best, first_with(receives, DEVBUF_ANY_SOURCE, tag));
     return earlier(best, first_with(receives, DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG));

@@ -19,11 +19,13 @@ typedef struct dvb_mailbox_node {
 typedef struct dvb_mailbox_item {
     dvb_mailbox_node by_source_and_tag, by_source;
     uint64_t sequence; /* an item that was added earlier has a lower one */
+    bool has_wildcard;
 } dvb_mailbox_item;
 
 typedef struct dvb_mailbox_side {
     dvb_hash by_source_and_tag, by_source;
     uint64_t next_sequence;
+    size_t wildcard_count; /* how many of its items have one */
 } dvb_mailbox_side;
 
 typedef struct dvb_mailbox {

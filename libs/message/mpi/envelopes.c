@@ -16,20 +16,14 @@ enum { MAX_PER_POLL = 256 };
 typedef struct stored_envelope {
     dvb_mailbox_item item; /* first, for dvb_mailbox_free_messages */
     dvb_envelope envelope;
-    dvb_wire_header header;
-    unsigned char bytes[];
+    size_t wire_size;
+    unsigned char wire[]; /* the part of a dvb_wire_envelope that was sent */
 } stored_envelope;
 
-static size_t inline_size(const dvb_wire_header *header)
-{
-    return header->flags & DVB_WIRE_INLINE ? dvb_min(header->size, DVB_WIRE_INLINE_SIZE) : 0;
-}
-
-static void deliver(dvb_mpi_operation *receive, dvb_envelope envelope, const dvb_wire_header *header, const void *bytes)
+static void deliver(dvb_mpi_operation *receive, dvb_envelope envelope, const void *wire, size_t wire_size)
 {
     dvb_message_match(&receive->base, envelope);
-    receive->wire.header = *header;
-    memcpy(receive->wire.bytes, bytes, inline_size(header));
+    memcpy(&receive->wire, wire, wire_size);
     dvb_mpi_wake(receive);
 }
 
@@ -38,20 +32,21 @@ static devbuf_status match_or_store(dvb_mpi_comm *comm)
 {
     dvb_mpi_envelopes *envelopes = &comm->envelopes;
     const dvb_wire_envelope *wire = &envelopes->next;
+    const size_t wire_size = (size_t)dvb_mpi_byte_count(&envelopes->next_result);
     const dvb_envelope envelope = {
         .source = envelopes->next_result.MPI_SOURCE, .tag = envelopes->next_result.MPI_TAG, .size = wire->header.size};
     dvb_mpi_slot *slot =
         dvb_mpi_take_slot(dvb_mailbox_find_receive(&envelopes->mailbox, envelope.source, envelope.tag));
     if (slot) {
-        deliver(slot->op, envelope, &wire->header, wire->bytes);
+        deliver(slot->op, envelope, wire, wire_size);
     } else {
-        stored_envelope *stored = malloc(sizeof *stored + inline_size(&wire->header));
+        stored_envelope *stored = malloc(sizeof *stored + wire_size);
         if (!stored)
             return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "rank %d: no memory for a message that has arrived",
                                comm->base.rank);
         stored->envelope = envelope;
-        stored->header = wire->header;
-        memcpy(stored->bytes, wire->bytes, inline_size(&wire->header));
+        stored->wire_size = wire_size;
+        memcpy(stored->wire, wire, wire_size);
         dvb_mailbox_add(&envelopes->mailbox.messages, &stored->item, envelope.source, envelope.tag);
     }
     envelopes->has_next = false;
@@ -67,12 +62,14 @@ static devbuf_status take_next(dvb_mpi_comm *comm)
         return match_or_store(comm);
     int error = MPI_SUCCESS, has_arrived = 0;
     if (envelopes->request == MPI_REQUEST_NULL)
-        error = MPI_Irecv(&envelopes->next, sizeof envelopes->next, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG,
-                          envelopes->channel, &envelopes->request);
+        error = MPI_Recv_init(&envelopes->next, sizeof envelopes->next, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG,
+                              envelopes->channel, &envelopes->request);
+    if (error == MPI_SUCCESS && !envelopes->is_active)
+        error = MPI_Start(&envelopes->request);
     if (error == MPI_SUCCESS)
         error = MPI_Test(&envelopes->request, &has_arrived, &envelopes->next_result);
+    envelopes->is_active = error == MPI_SUCCESS && !has_arrived;
     if (error != MPI_SUCCESS) {
-        envelopes->request = MPI_REQUEST_NULL;
         dvb_mpi_break_waiting(comm, &envelopes->mailbox, error, "receiving an envelope");
         return dvb_mpi_status(error, "receiving an envelope");
     }
@@ -95,7 +92,7 @@ void dvb_mpi_envelopes_receive(dvb_mpi_operation *receive)
         return;
     }
     dvb_mailbox_remove(&comm->envelopes.mailbox.messages, &stored->item);
-    deliver(receive, stored->envelope, &stored->header, stored->bytes);
+    deliver(receive, stored->envelope, stored->wire, stored->wire_size);
     free(stored);
 }
 
@@ -158,8 +155,11 @@ void dvb_mpi_envelopes_cancel_all(dvb_mpi_comm *comm)
 void dvb_mpi_envelopes_close(dvb_mpi_comm *comm)
 {
     dvb_mpi_envelopes *envelopes = &comm->envelopes;
-    if (envelopes->request != MPI_REQUEST_NULL && MPI_Cancel(&envelopes->request) == MPI_SUCCESS)
+    if (envelopes->is_active && MPI_Cancel(&envelopes->request) == MPI_SUCCESS)
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Start */
         MPI_Wait(&envelopes->request, MPI_STATUS_IGNORE);
+    if (envelopes->request != MPI_REQUEST_NULL)
+        MPI_Request_free(&envelopes->request);
     MPI_Comm_free(&envelopes->channel);
 }
 

@@ -15,8 +15,9 @@ typedef struct dvb_mpi_operation dvb_mpi_operation;
 typedef struct dvb_mpi_envelopes {
     MPI_Comm channel; /* carries only envelopes, with the user's tags */
     dvb_mailbox mailbox;
-    MPI_Request request; /* the receive for the next envelope, or MPI_REQUEST_NULL */
-    bool has_next;       /* that receive has completed, and its envelope has been neither matched nor stored */
+    MPI_Request request; /* a persistent receive into `next`; MPI_REQUEST_NULL until it is first needed */
+    bool is_active;      /* that receive has been started, and has not completed */
+    bool has_next;       /* it has completed, and its envelope has been neither matched nor stored */
     MPI_Status next_result;
     dvb_wire_envelope next;
 

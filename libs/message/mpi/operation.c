@@ -49,7 +49,8 @@ void dvb_mpi_wake(dvb_mpi_operation *op)
     op->is_ready = true;
 }
 
-bool dvb_mpi_check(dvb_mpi_operation *op, int error, const char *call)
+/* Breaks the operation if MPI reported an error, and otherwise returns true. */
+static bool check(dvb_mpi_operation *op, int error, const char *call)
 {
     if (error == MPI_SUCCESS)
         return true;
@@ -72,9 +73,14 @@ static void clear_pending(dvb_mpi_slot *slot)
     slot->op->pending &= ~(1U << (slot - slot->op->slots));
 }
 
-void dvb_mpi_add_request(dvb_mpi_operation *op, int slot, MPI_Request request)
+static MPI_Request *next_request(dvb_mpi_operation *op)
 {
-    dvb_mpi_requests_add(&dvb_mpi_comm_of(op)->requests, request, &set_pending(op, slot, NULL)->request);
+    return dvb_mpi_requests_next(&dvb_mpi_comm_of(op)->requests);
+}
+
+static void add_request(dvb_mpi_operation *op, int slot)
+{
+    dvb_mpi_requests_add(&dvb_mpi_comm_of(op)->requests, &set_pending(op, slot, NULL)->request);
 }
 
 void dvb_mpi_wait_in(dvb_mailbox *mailbox, dvb_mpi_operation *op, int slot, int32_t source, int32_t tag)
@@ -96,16 +102,22 @@ void dvb_mpi_break_waiting(dvb_mpi_comm *comm, dvb_mailbox *mailbox, int error, 
 {
     for (int32_t source = DEVBUF_ANY_SOURCE; source < comm->base.size; source++) {
         for (dvb_mpi_slot *slot; (slot = dvb_mpi_take_slot(dvb_mailbox_first_from(&mailbox->receives, source)));)
-            dvb_mpi_check(slot->op, error, call);
+            check(slot->op, error, call);
     }
 }
 
 void dvb_mpi_post_send(dvb_mpi_operation *op, int slot, const void *bytes, uint64_t size, int rank, int tag,
                        MPI_Comm on)
 {
-    MPI_Request request;
-    if (dvb_mpi_check(op, MPI_Isend(bytes, (int)size, MPI_BYTE, rank, tag, on, &request), "MPI_Isend"))
-        dvb_mpi_add_request(op, slot, request);
+    if (check(op, MPI_Isend(bytes, (int)size, MPI_BYTE, rank, tag, on, next_request(op)), "MPI_Isend"))
+        add_request(op, slot);
+}
+
+void dvb_mpi_post_receive(dvb_mpi_operation *op, int slot, MPI_Message probed)
+{
+    int error = MPI_Imrecv(op->slots[slot].bytes, op->slots[slot].size, MPI_BYTE, &probed, next_request(op));
+    if (check(op, error, "MPI_Imrecv"))
+        add_request(op, slot);
 }
 
 int dvb_mpi_cast_vote(dvb_mpi_comm *comm, dvb_wire_vote *vote, MPI_Request *request)
@@ -116,10 +128,9 @@ int dvb_mpi_cast_vote(dvb_mpi_comm *comm, dvb_wire_vote *vote, MPI_Request *requ
 
 void dvb_mpi_post_barrier(dvb_mpi_operation *op)
 {
-    MPI_Request request;
     op->vote = (dvb_wire_vote){.leaver = -1, .in_barrier = 1};
-    if (dvb_mpi_check(op, dvb_mpi_cast_vote(dvb_mpi_comm_of(op), &op->vote, &request), "MPI_Iallreduce"))
-        dvb_mpi_add_request(op, 0, request);
+    if (check(op, dvb_mpi_cast_vote(dvb_mpi_comm_of(op), &op->vote, next_request(op)), "MPI_Iallreduce"))
+        add_request(op, 0);
 }
 
 void dvb_mpi_cancel_requests(dvb_mpi_operation *op)
@@ -138,7 +149,7 @@ void dvb_mpi_complete_request(dvb_mpi_request *record, int error)
 {
     dvb_mpi_slot *slot = DVB_CONTAINER(record, dvb_mpi_slot, request);
     clear_pending(slot);
-    if (dvb_mpi_check(slot->op, error, "a transfer"))
+    if (check(slot->op, error, "a transfer"))
         dvb_mpi_wake(slot->op);
 }
 

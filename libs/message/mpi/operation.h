@@ -71,12 +71,6 @@ void dvb_mpi_operation_deinit(dvb_mpi_operation *op);
 /* Puts the operation on its rank's ready list. */
 void dvb_mpi_wake(dvb_mpi_operation *op);
 
-/* Breaks the operation if `error`, the result of an MPI call, is a failure. Otherwise returns true. */
-bool dvb_mpi_check(dvb_mpi_operation *op, int error, const char *call);
-
-/* Marks a slot as pending until MPI completes `request`. */
-void dvb_mpi_add_request(dvb_mpi_operation *op, int slot, MPI_Request request);
-
 /* Marks a slot as pending, and adds it to a mailbox's receives. */
 void dvb_mpi_wait_in(dvb_mailbox *mailbox, dvb_mpi_operation *op, int slot, int32_t source, int32_t tag);
 
@@ -89,6 +83,7 @@ void dvb_mpi_break_waiting(dvb_mpi_comm *comm, dvb_mailbox *mailbox, int error, 
 /* These start an MPI request in a slot; a barrier's is slot 0. If MPI fails, they break the operation. */
 void dvb_mpi_post_send(dvb_mpi_operation *op, int slot, const void *bytes, uint64_t size, int rank, int tag,
                        MPI_Comm on);
+void dvb_mpi_post_receive(dvb_mpi_operation *op, int slot, MPI_Message probed); /* into the slot's `bytes` */
 void dvb_mpi_post_barrier(dvb_mpi_operation *op);
 
 /* Starts this rank's part of the next barrier vote. When `request` completes, `vote` holds the outcome. Returns MPI's

@@ -10,14 +10,6 @@ typedef struct dvb_mpi_early_payload {
     MPI_Message handle;
 } early_payload;
 
-static void post_receive(dvb_mpi_operation *op, int slot, MPI_Message handle)
-{
-    MPI_Request request;
-    int error = MPI_Imrecv(op->slots[slot].bytes, op->slots[slot].size, MPI_BYTE, &handle, &request);
-    if (dvb_mpi_check(op, error, "MPI_Imrecv"))
-        dvb_mpi_add_request(op, slot, request);
-}
-
 void dvb_mpi_payloads_receive(dvb_mpi_operation *op, int slot, void *bytes, uint64_t size, int32_t source, int32_t tag)
 {
     dvb_mpi_comm *comm = dvb_mpi_comm_of(op);
@@ -31,7 +23,7 @@ void dvb_mpi_payloads_receive(dvb_mpi_operation *op, int slot, void *bytes, uint
     }
     early_payload *early = DVB_CONTAINER(item, early_payload, item);
     dvb_mailbox_remove(&mailbox->messages, item);
-    post_receive(op, slot, early->handle);
+    dvb_mpi_post_receive(op, slot, early->handle);
     free(early);
 }
 
@@ -52,7 +44,7 @@ static bool take_next(dvb_mpi_comm *comm)
     dvb_mpi_slot *slot =
         dvb_mpi_take_slot(dvb_mailbox_find_receive(&payloads->mailbox, result.MPI_SOURCE, result.MPI_TAG));
     if (slot) {
-        post_receive(slot->op, (int)(slot - slot->op->slots), handle);
+        dvb_mpi_post_receive(slot->op, (int)(slot - slot->op->slots), handle);
     } else {
         payloads->spare->handle = handle;
         dvb_mailbox_add(&payloads->mailbox.messages, &payloads->spare->item, result.MPI_SOURCE, result.MPI_TAG);

@@ -23,16 +23,15 @@ void dvb_mpi_requests_deinit(dvb_mpi_requests *table)
     free(table->records);
 }
 
-static void place(dvb_mpi_requests *table, int position, MPI_Request handle, dvb_mpi_request *record)
+MPI_Request *dvb_mpi_requests_next(dvb_mpi_requests *table)
 {
-    table->handles[position] = handle;
-    table->records[position] = record;
-    record->position = position;
+    return &table->handles[table->count];
 }
 
-void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request handle, dvb_mpi_request *record)
+void dvb_mpi_requests_add(dvb_mpi_requests *table, dvb_mpi_request *record)
 {
-    place(table, table->count++, handle, record);
+    record->position = table->count++;
+    table->records[record->position] = record;
 }
 
 void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record)
@@ -43,8 +42,10 @@ void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *rec
 /* Removes a request, and moves the last one into its position. */
 static void complete(dvb_mpi_requests *table, dvb_mpi_request *record, int error, dvb_mpi_completion_fn *on_completion)
 {
-    table->count--;
-    place(table, record->position, table->handles[table->count], table->records[table->count]);
+    const int position = record->position, last = --table->count;
+    table->handles[position] = table->handles[last];
+    table->records[position] = table->records[last];
+    table->records[position]->position = position;
     on_completion(record, error);
 }
 

@@ -23,8 +23,10 @@ typedef struct dvb_mpi_requests {
 bool dvb_mpi_requests_reserve(dvb_mpi_requests *table, int capacity);
 void dvb_mpi_requests_deinit(dvb_mpi_requests *table);
 
-/* The room must have been reserved. */
-void dvb_mpi_requests_add(dvb_mpi_requests *table, MPI_Request handle, dvb_mpi_request *record);
+/* To add a request, have MPI store its handle at the address that the first of these returns, and then call the second.
+ * The room must have been reserved. */
+MPI_Request *dvb_mpi_requests_next(dvb_mpi_requests *table);
+void dvb_mpi_requests_add(dvb_mpi_requests *table, dvb_mpi_request *record);
 
 /* Asks MPI to cancel an outstanding request. It still completes in the usual way. */
 void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record);

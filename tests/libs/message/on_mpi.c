@@ -14,11 +14,11 @@ int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int t
     return fails ? MPI_ERR_INTERN : PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
 }
 
-int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm, MPI_Request *request)
+int MPI_Start(MPI_Request *request)
 {
     bool fails = next_receive_fails;
     next_receive_fails = false;
-    return fails ? MPI_ERR_INTERN : PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
+    return fails ? MPI_ERR_INTERN : PMPI_Start(request);
 }
 
 int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
