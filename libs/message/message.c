@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Each buffered send takes at least this much of the pool, which therefore also limits the number of tiny ones. */
 enum { MIN_BUFFERED_SIZE = 256 };
@@ -34,8 +35,13 @@ devbuf_status dvb_message_create(devbuf_comm *comm, dvb_message_kind kind, bool 
     if (status != DEVBUF_OK)
         return status;
     devbuf_request request = {.condition = message->request.condition, .value = message->request.value + 1};
-    *message = (devbuf_message){
-        .comm = comm, .request = request, .references = 2, .data_users = 1, .is_blocking = is_blocking, .kind = kind};
+    memset(message, 0, comm->transport->zeroed_size);
+    message->comm = comm;
+    message->request = request;
+    message->kind = kind;
+    message->is_blocking = is_blocking;
+    atomic_init(&message->references, 2);
+    atomic_init(&message->data_users, 1);
     dvb_comm_hold(comm);
     *out = message;
     return DEVBUF_OK;

@@ -40,7 +40,7 @@ struct devbuf_message {
     devbuf_request request;
 };
 
-/* Makes a message with two references, the caller's and the transport's. The transport's fields are not initialised. */
+/* Makes a message with two references, the caller's and the transport's. */
 devbuf_status dvb_message_create(devbuf_comm *comm, dvb_message_kind kind, bool is_blocking, devbuf_message **out);
 void dvb_message_release(devbuf_message *message);
 

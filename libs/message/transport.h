@@ -17,6 +17,7 @@ typedef struct dvb_envelope {
 /* Each function is called with no lock held. */
 typedef struct dvb_transport {
     size_t message_size; /* the size of the transport's message struct */
+    size_t zeroed_size;  /* how many bytes at the start of that struct are zero in a new message */
 
     /* Starts a send, receive or barrier, and later calls dvb_message_finish once. A failure here starts nothing. */
     devbuf_status (*start)(devbuf_message *message);

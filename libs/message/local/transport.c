@@ -10,10 +10,10 @@ enum { CACHE_LINE = 64 };
 
 typedef struct local_message {
     devbuf_message base;
-    dvb_mailbox_item item;
     struct local_message *partner; /* the receive that matched this send, or the other way round */
     uint64_t barrier_number;       /* a rank's first barrier has the number 1 */
     bool is_in_mailbox;
+    dvb_mailbox_item item;
 } local_message;
 
 /* Work that a call collects under the group's lock and does after unlocking, because it may block or run the user's
@@ -224,8 +224,6 @@ static devbuf_status start(devbuf_message *base)
 {
     local_message *message = (local_message *)base;
     dvb_local_group *group = dvb_local_group_of(base->comm);
-    message->partner = NULL;
-    message->is_in_mailbox = false;
     unlocked_work work = {0};
     pthread_mutex_lock(&group->lock);
     if (base->kind == DVB_MESSAGE_SEND)
@@ -363,6 +361,7 @@ static void deinit(devbuf_comm *comm)
 
 const dvb_transport dvb_local_transport = {
     .message_size = sizeof(local_message),
+    .zeroed_size = offsetof(local_message, item),
     .start = start,
     .resume = resume,
     .cancel = cancel,

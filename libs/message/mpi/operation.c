@@ -3,7 +3,6 @@
 #include "error.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { FIRST_CAPACITY = 16 };
 
@@ -30,7 +29,6 @@ devbuf_status dvb_mpi_operation_init(dvb_mpi_operation *op)
                            comm->base.rank, ids->in_use);
     if (ids->in_use == ids->capacity && !grow(comm))
         return devbuf_fail(DEVBUF_ERR_NO_MEMORY, "rank %d: no memory for another operation", comm->base.rank);
-    memset(&op->stage, 0, offsetof(dvb_mpi_operation, slots) - offsetof(dvb_mpi_operation, stage));
     op->id = ids->ids[ids->in_use++];
     return DEVBUF_OK;
 }

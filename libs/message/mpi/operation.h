@@ -33,7 +33,7 @@ typedef dvb_mpi_stage_result dvb_mpi_stage_fn(dvb_mpi_operation *op);
 struct dvb_mpi_operation {
     devbuf_message base;
 
-    /* dvb_mpi_operation_init zeroes the fields from here up to `slots`. */
+    /* The fields before `slots` are zero in a new operation. */
     dvb_mpi_stage_fn *stage; /* NULL once the operation has ended */
     int32_t id;
     unsigned pending;   /* a bit for each slot whose transfer has not completed */

@@ -136,6 +136,7 @@ static void deinit(devbuf_comm *base)
 
 const dvb_transport dvb_mpi_transport = {
     .message_size = sizeof(dvb_mpi_operation),
+    .zeroed_size = offsetof(dvb_mpi_operation, slots),
     .start = start,
     .resume = resume,
     .cancel = cancel,

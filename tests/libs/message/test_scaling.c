@@ -5,7 +5,10 @@
 
 #include <time.h>
 
-enum { FEW = 300, MANY = 30000, MAX_RATIO = 8, MAX_WORKLOADS = 32 };
+enum { FEW = 300, MANY = 30000, MAX_RATIO = 5, MAX_WORKLOADS = 32 };
+
+/* Added to the limit for each step, because MANY operations do not fit in the cache. A walk takes far longer. */
+static const double CACHE_MISS_SECONDS = 10e-6;
 
 static double cpu_seconds_of_round(backlog *load)
 {
@@ -18,26 +21,28 @@ static double cpu_seconds_of_round(backlog *load)
 
 static void cost_does_not_grow_with_what_is_pending(void **state)
 {
+    const workload *kind = *state;
     devbuf_env *env = make_env();
-    backlog *load = backlog_create(env, *state, FEW);
+    backlog *load = backlog_create(env, kind, FEW);
     if (!load) {
         devbuf_env_release(env);
         skip();
         return;
     }
     backlog_run_round(load);
-    const double limit = MAX_RATIO * cpu_seconds_of_round(load);
+    const double among_few = cpu_seconds_of_round(load);
+    const double limit = MAX_RATIO * among_few + kind->steps * CACHE_MISS_SECONDS;
     backlog_destroy(load);
 
     /* Noise only adds time, so one round within the limit is enough. */
-    load = backlog_create(env, *state, MANY);
+    load = backlog_create(env, kind, MANY);
     double seconds = cpu_seconds_of_round(load);
     for (int round = 1; round < MAX_ROUNDS && seconds > limit; round++)
         seconds = cpu_seconds_of_round(load);
     backlog_destroy(load);
     devbuf_env_release(env);
     if (seconds > limit)
-        fail_msg("with %d pending it takes %.0f times as long as with %d", MANY, seconds / limit * MAX_RATIO, FEW);
+        fail_msg("with %d pending it takes %.0f times as long as with %d", MANY, seconds / among_few, FEW);
 }
 
 int main(void)
