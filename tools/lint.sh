@@ -50,7 +50,7 @@ EOF
 check '\.(c|h|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
 check '(\.sh|^\.ci/run)$' shellcheck --external-sources
 check '\.py$' ruff check --quiet
-check '^(libs|tools|docs|tests/abi)/.*\.py$' mypy --strict --no-error-summary
+check '^(libs|tools|docs|tests/abi|tests/examples)/.*\.py$' mypy --strict --no-error-summary
 python3 tools/check_includes.py || failed+=(check_includes)
 check '\.c$' tidy
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}"

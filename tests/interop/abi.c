@@ -1,4 +1,4 @@
-/* Holds devbuf's own declarations of other projects' interfaces against those projects' headers. */
+/* Checks devbuf's own declarations of other projects' interfaces against those projects' real headers. */
 #include "../../core/support/dlpack_abi.h"
 #include "../../libs/onnxruntime/ort_abi.h"
 #include "../../libs/weights/dtype.c" /* NOLINT(bugprone-suspicious-include): its table is not exported */

@@ -1,4 +1,4 @@
-"""Downloads the two public models into the folder of the argument, unless they are there."""
+"""Downloads the public models that the tests use into the folder that the argument names, unless they are there."""
 
 import sys
 from pathlib import Path
@@ -13,6 +13,7 @@ MODELS = {
         "tokenizer_config.json",
         "vocab.txt",
     ],
+    "distilbert/distilgpt2": ["config.json", "model.safetensors"],
     "Xenova/all-MiniLM-L6-v2": ["onnx/model.onnx"],
 }
 

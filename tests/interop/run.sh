@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Usage: tests/interop/run.sh BUILD_DIR
 #
-# Runs a finished build under safetensors, gguf, NumPy, PyTorch, ONNX Runtime and ggml. The first run installs their
-# CPU builds from conda-forge, and two small models from Hugging Face, in ${XDG_CACHE_HOME:-~/.cache}/devbuf.
+# Runs a finished build against safetensors, gguf, NumPy, PyTorch, transformers, ONNX Runtime and ggml. The first run
+# installs their CPU builds from conda-forge, and three small models from Hugging Face, in
+# ${XDG_CACHE_HOME:-~/.cache}/devbuf.
 BUILD_DIR=${1:---help}
 # shellcheck source=tools/common.sh
 . "$(dirname "$0")/../../tools/common.sh"
@@ -26,7 +27,7 @@ need_environment() {
     echo "$*" >"$prefix/devbuf-packages"
 }
 
-# Builds the C file $1 with these libraries. The plain build cannot, since it lacks the runtimes' headers.
+# Builds the C file $1 with the libraries that follow. Meson cannot, because it lacks the runtimes' headers.
 compile() {
     local flags=(-std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -Wno-missing-field-initializers -Iinclude -Icore
         -isystem "$native_dir/include" -isystem "$native_dir/include/onnxruntime/core/session")
@@ -41,8 +42,10 @@ step() {
     timeout 900 "${@:2}" || failed+=("$1")
 }
 
-for file in tools/cli/devbuf libs/weights/libdevbuf-weights.so libs/onnxruntime/libdevbuf-onnxruntime.so; do
-    [[ -e $build_dir/$file ]] || die "$build_dir has no $file: build with the cli, weights and adapters features"
+for file in tools/cli/devbuf libs/weights/libdevbuf-weights.so libs/onnxruntime/libdevbuf-onnxruntime.so \
+    tests/examples/gpt2; do
+    [[ -e $build_dir/$file ]] ||
+        die "$build_dir has no $file: build with the cli, weights, adapters, opencl and tests features"
 done
 need_environment "$python_dir" python=3.12 pytorch-cpu=2.13 numpy=2.5 safetensors=0.8 transformers=5.17 gguf=0.17
 need_environment "$native_dir" 'onnxruntime-cpp=1.24=*cpu' 'llama.cpp=9222=cpu*' dlpack=1.3
@@ -51,18 +54,17 @@ export MODELS=$cache_dir/models
 "$python" tests/interop/fetch_models.py "$MODELS"
 
 mkdir -p "$programs"
-ln -sf "$build_dir/tools/cli/devbuf" "$native_dir/bin/llama-gguf-split" "$programs"
+ln -sf "$build_dir"/{tools/cli/devbuf,tests/examples/gpt2} "$native_dir/bin/llama-gguf-split" "$programs"
 compile tests/interop/abi.c -lggml-base
 compile docs/examples/ggml_graph.c -ldevbuf-weights -lggml-cpu -lggml-base
 compile docs/examples/onnxruntime_pool.c -ldevbuf-onnxruntime -lonnxruntime
 
 LD_LIBRARY_PATH=$(printf '%s:' "${library_dirs[@]}")${LD_LIBRARY_PATH-}
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH%:} PATH=$programs:$PATH PYTHONPATH=$PWD/docs/examples PYTHONDONTWRITEBYTECODE=1
-export DEVBUF_SHARED_DIR=${DEVBUF_SHARED_DIR:-$PWD/../shared} DEVICES='cpu cpu?strict=on'
-[[ $(devbuf list --json) != *'"opencl:0"'* ]] || DEVICES+=' opencl:0'
+export DEVBUF_SHARED_DIR=${DEVBUF_SHARED_DIR:-$PWD/../shared} DEVICES='cpu cpu?strict=on opencl:0'
 
 step "Declarations, against the headers of DLPack, ONNX Runtime and ggml" abi
-step "Files, DLPack and the ggml example, on $DEVICES" "$python" -m unittest discover -v -s tests/interop
+step "Files, DLPack, and the ggml and GPT-2 examples" "$python" -m unittest discover -v -s tests/interop
 step "PyTorch and NumPy" "$python" docs/examples/pytorch_model.py "$MODELS/sentence-transformers/all-MiniLM-L6-v2"
 step "ONNX Runtime" onnxruntime_pool "$MODELS/Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 ((${#failed[@]} == 0)) || die "Failed: $(printf '%s; ' "${failed[@]}")"

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import weakref
 from ctypes import byref, c_char_p, c_uint64, c_void_p, py_object
+from typing import Any
 
 import devbuf_ctypes
 import numpy as np
@@ -20,14 +21,14 @@ core.devbuf_buffer_device.restype = c_void_p
 core.devbuf_device_retain.restype = c_void_p
 
 
-def live_bytes(device):
+def live_bytes(device: c_void_p) -> int:
     counters = (c_uint64 * 2)(16)  # struct_size and the first field
     check(core.devbuf_device_get_counters(device, counters))
     return counters[1]
 
 
 class Export(Scratch):
-    def test_pytorch_takes_every_type_in_place(self):
+    def test_pytorch_takes_every_type_in_place(self) -> None:
         expected = {str(dtype): random_tensor(dtype) for dtype in TORCH_TYPES}
         save_file(expected, self.file)
         for name, tensor in devbuf_ctypes.load(self.file).items():
@@ -36,20 +37,20 @@ class Export(Scratch):
             self.assertTrue(torch.equal(got.view(torch.uint8), expected[name].view(torch.uint8)), name)
             self.assertEqual(got.data_ptr(), core.devbuf_buffer_host_pointer(tensor.buffer))
 
-    def test_scalars_and_empty_tensors(self):
+    def test_scalars_and_empty_tensors(self) -> None:
         save_file({"scalar": torch.tensor(2.5), "empty": torch.zeros(3, 0)}, self.file)
         tensors = devbuf_ctypes.load(self.file)
         for take in (np.from_dlpack, torch.from_dlpack):
             self.assertEqual(take(tensors["scalar"]).tolist(), 2.5)
             self.assertEqual(tuple(take(tensors["empty"]).shape), (3, 0))
 
-    def test_the_last_consumer_frees_the_memory(self):
+    def test_the_last_consumer_frees_the_memory(self) -> None:
         save_file({"a": torch.arange(6.0)}, self.file)
         tensor = devbuf_ctypes.load(self.file)["a"]
         device = c_void_p(core.devbuf_device_retain(c_void_p(core.devbuf_buffer_device(tensor.buffer))))
         self.addCleanup(core.devbuf_device_release, device)
         array, other = np.from_dlpack(tensor), torch.from_dlpack(tensor)
-        tensor.__dlpack__(max_version=(1, 0))  # which nobody takes
+        tensor.__dlpack__(max_version=(1, 0))  # an export that nobody consumes must not leak
         del tensor
         other[2] = 9
         del other
@@ -60,7 +61,7 @@ class Export(Scratch):
 
 
 class Import(Scratch):
-    def take(self, source):
+    def take(self, source: Any) -> tuple[c_void_p, TensorLayout]:
         device, buffer = devbuf_ctypes.open_device("cpu"), c_void_p()
         layout = TensorLayout(ctypes.sizeof(TensorLayout))
         capsule = source.__dlpack__(max_version=(1, 0))
@@ -70,10 +71,10 @@ class Import(Scratch):
         core.devbuf_device_release(device)
         return buffer, layout
 
-    def write(self, buffer, offset, value):
+    def write(self, buffer: c_void_p, offset: int, value: float) -> Any:
         return core.devbuf_buffer_write(buffer, c_uint64(offset), np.float32(value).tobytes(), c_uint64(4))
 
-    def test_a_reversed_numpy_view_is_shared_and_kept_alive(self):
+    def test_a_reversed_numpy_view_is_shared_and_kept_alive(self) -> None:
         base = np.zeros((4, 6), np.float32)
         view = base[::-1, 1::2]
         alive = weakref.ref(view)
@@ -87,14 +88,14 @@ class Import(Scratch):
         gc.collect()
         self.assertIsNone(alive())
 
-    def test_a_pytorch_slice_is_shared(self):
+    def test_a_pytorch_slice_is_shared(self) -> None:
         base = torch.zeros(4, 6)
         buffer, layout = self.take(base[2:].T)
         check(self.write(buffer, layout.offset, 7))
         core.devbuf_buffer_release(buffer)
         self.assertEqual(base.nonzero().tolist(), [[2, 0]])
 
-    def test_a_read_only_array_stays_unwritten(self):
+    def test_a_read_only_array_stays_unwritten(self) -> None:
         array = np.frombuffer(bytes(16), np.float32)
         buffer, _ = self.take(array)
         self.assertNotEqual(self.write(buffer, 0, 7), 0)

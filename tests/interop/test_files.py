@@ -1,4 +1,4 @@
-"""Files that the safetensors and gguf packages and llama.cpp write, read by them and by `devbuf load`."""
+"""Checks that `devbuf load` reads a file as the safetensors and gguf packages do, when they or llama.cpp wrote it."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import tempfile
 import unittest
 import zlib
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -24,13 +25,16 @@ TORCH_TYPES = [
 ]
 random = np.random.default_rng(1)
 
+# The type, shape, size in bytes and CRC-32 of each tensor, by name.
+Summary = dict[str, tuple[str, list[int], int, int]]
 
-def random_tensor(dtype, rows=3):
+
+def random_tensor(dtype: torch.dtype, rows: int = 3) -> torch.Tensor:
     top = 2 if dtype == torch.bool else 256
     return torch.from_numpy(random.integers(0, top, (rows, 5 * dtype.itemsize), np.uint8)).view(dtype)
 
 
-def by_safetensors(*files):
+def by_safetensors(*files: Path) -> Summary:
     return {
         name: (tensor["dtype"], tensor["shape"], len(tensor["data"]), zlib.crc32(tensor["data"]))
         for file in files
@@ -38,21 +42,21 @@ def by_safetensors(*files):
     }
 
 
-def by_gguf(file):
+def by_gguf(file: Path) -> Summary:
     return {
         tensor.name: (tensor.tensor_type.name, tensor.shape[::-1].tolist(), tensor.n_bytes, zlib.crc32(tensor.data))
         for tensor in gguf.GGUFReader(file).tensors
     }
 
 
-def finish(writer):
+def finish(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
-def write_every_gguf_type(path, alignment=None, **options):
+def write_every_gguf_type(path: Path, alignment: int | None = None, **options: Any) -> None:
     writer = gguf.GGUFWriter(path, "test", **options)
     if alignment:
         writer.add_custom_alignment(alignment)
@@ -64,17 +68,17 @@ def write_every_gguf_type(path, alignment=None, **options):
 
 
 class Scratch(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.file = self.folder / "model"
 
 
 class Files(Scratch):
-    def load(self, path, spec):
+    def load(self, path: Path, spec: str) -> subprocess.CompletedProcess[str]:
         command = ["devbuf", "load", path, "--device", spec, "--checksum", "--json"]
         return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
-    def assert_loads(self, path, expected):
+    def assert_loads(self, path: Path, expected: Summary) -> None:
         self.assertTrue(expected)
         for spec in os.environ["DEVICES"].split():
             result = self.load(path, spec)
@@ -82,18 +86,18 @@ class Files(Scratch):
             tensors = json.loads(result.stdout)["tensors"]
             self.assertEqual({t["name"]: (t["dtype"], t["shape"], t["bytes"], t["crc32"]) for t in tensors}, expected)
 
-    def assert_refused(self, path, cause):
+    def assert_refused(self, path: Path, cause: str) -> None:
         result = self.load(path, "cpu")
         self.assertEqual(result.returncode, 1)
         self.assertIn(cause, result.stderr)
 
-    def test_every_safetensors_type(self):
+    def test_every_safetensors_type(self) -> None:
         tensors = {str(dtype): random_tensor(dtype) for dtype in [*TORCH_TYPES, torch.float4_e2m1fn_x2]}
         tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 4), 'é😀"\n': torch.ones(3)}
         save_file(tensors, self.file, {"note": "ü"})
         self.assert_loads(self.file, by_safetensors(self.file))
 
-    def test_sharded_safetensors(self):
+    def test_sharded_safetensors(self) -> None:
         tensors = {f"layer.{i}": random_tensor(torch.bfloat16, 100 + i) for i in range(20)}
         save_torch_state_dict(tensors, self.folder, max_shard_size=5000)
         shards = list(self.folder.glob("*.safetensors"))
@@ -101,21 +105,21 @@ class Files(Scratch):
         self.assert_loads(self.folder, by_safetensors(*shards))
         self.assert_loads(self.folder / "model.safetensors.index.json", by_safetensors(*shards))
 
-    def test_a_pretrained_model(self):
+    def test_a_pretrained_model(self) -> None:
         self.assert_loads(MINILM, by_safetensors(MINILM / "model.safetensors"))
 
-    def test_every_gguf_type(self):
+    def test_every_gguf_type(self) -> None:
         for alignment in (None, 8, 256):
             write_every_gguf_type(self.file, alignment)
             self.assert_loads(self.file, by_gguf(self.file))
 
-    def test_gguf_split_by_the_package(self):
+    def test_gguf_split_by_the_package(self) -> None:
         write_every_gguf_type(self.folder / "model.gguf", split_max_tensors=7, small_first_shard=True)
         parts = sorted(self.folder.iterdir())
         self.assertGreater(len(parts), 3)
         self.assert_loads(parts[0], {name: tensor for part in parts for name, tensor in by_gguf(part).items()})
 
-    def test_gguf_split_and_merged_by_llama_cpp(self):
+    def test_gguf_split_and_merged_by_llama_cpp(self) -> None:
         write_every_gguf_type(self.file)
         first, merged = self.folder / "part-00001-of-00002.gguf", self.folder / "merged"
         for arguments in (["--split-max-tensors", "20", self.file, self.folder / "part"], ["--merge", first, merged]):
@@ -123,19 +127,19 @@ class Files(Scratch):
         for path in (self.folder, merged):
             self.assert_loads(path, by_gguf(self.file))
 
-    def test_big_endian_gguf_is_refused(self):
+    def test_big_endian_gguf_is_refused(self) -> None:
         writer = gguf.GGUFWriter(self.file, "test", endianess=gguf.GGUFEndian.BIG)
         writer.add_tensor("a", np.ones(4, np.float32))
         finish(writer)
         self.assert_refused(self.file, "big-endian")
 
-    def test_both_kinds_of_pytorch_checkpoint_are_refused(self):
+    def test_both_kinds_of_pytorch_checkpoint_are_refused(self) -> None:
         for zipped in (True, False):
             torch.save({"a": torch.ones(4)}, self.file, _use_new_zipfile_serialization=zipped)
             self.assert_refused(self.file, "pickle")
 
     @unittest.skipUnless(SAMPLES.is_dir(), "no public samples")
-    def test_public_samples(self):
+    def test_public_samples(self) -> None:
         for name in ("jfk-codes.safetensors", "multi_layer.safetensors", "mnist.safetensors"):
             self.assert_loads(SAMPLES / name, by_safetensors(SAMPLES / name))
         for name in ("dummy.gguf", "test-le-v3.gguf"):
@@ -143,7 +147,7 @@ class Files(Scratch):
 
 
 class Ggml(Scratch):
-    def test_the_example_computes_what_numpy_does(self):
+    def test_the_example_computes_what_numpy_does(self) -> None:
         weight = random.standard_normal((48, 256), np.float32)
         rows = random.standard_normal((5, 256), np.float32)
         # ggml also rounds the input to 8 bits when the weights are quantised.

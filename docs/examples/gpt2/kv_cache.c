@@ -1,0 +1,31 @@
+#include "kv_cache.h"
+
+#include "util.h"
+
+#include <stdlib.h>
+
+kv_cache kv_cache_create(devbuf_device *device, const gpt2_config *config, uint32_t positions)
+{
+    kv_cache cache = {.layer_count = config->layers,
+                      .key_bytes = config->width * sizeof(float),
+                      .layers = allocate(config->layers, sizeof *cache.layers)};
+    for (uint32_t i = 0; i < cache.layer_count; i++)
+        must(devbuf_buffer_alloc(device, 2 * cache.key_bytes * positions, NULL, &cache.layers[i]));
+    return cache;
+}
+
+void kv_cache_release(kv_cache *cache)
+{
+    for (uint32_t i = 0; i < cache->layer_count; i++)
+        devbuf_buffer_release(cache->layers[i]);
+    free(cache->layers);
+}
+
+void kv_cache_append(kv_cache *cache, devbuf_queue *queue, uint32_t layer, uint32_t position, uint32_t count,
+                     devbuf_buffer *qkv)
+{
+    const uint64_t query_bytes = cache->key_bytes, row_bytes = 2 * cache->key_bytes;
+    const devbuf_rows rows = {
+        .width = row_bytes, .count = count, .dst_pitch = row_bytes, .src_pitch = query_bytes + row_bytes};
+    must(devbuf_queue_copy_rows(queue, cache->layers[layer], position * row_bytes, qkv, query_bytes, &rows, NULL));
+}

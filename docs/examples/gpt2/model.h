@@ -1,0 +1,31 @@
+/* The model's weights, in device memory. */
+#ifndef GPT2_MODEL_H
+#define GPT2_MODEL_H
+
+#include "config.h"
+
+#include <devbuf/buffer.h>
+
+/* The parameters of a linear layer, or of a layer normalisation. */
+typedef struct gpt2_parameters {
+    devbuf_buffer *weight, *bias;
+} gpt2_parameters;
+
+typedef struct gpt2_layer {
+    gpt2_parameters attention_norm, attention_in, attention_out;
+    gpt2_parameters mlp_norm, mlp_in, mlp_out;
+} gpt2_layer;
+
+typedef struct gpt2_model {
+    gpt2_config config;
+    devbuf_buffer *token_embeddings, *position_embeddings;
+    gpt2_layer *layers;
+    gpt2_parameters final_norm;
+    devbuf_buffer *head; /* a row for each token of the vocabulary */
+} gpt2_model;
+
+/* Loads the folder's tensors. Dies if one is missing, is not F32, or has another shape than `config` implies. */
+gpt2_model model_load(const char *folder, const gpt2_config *config, devbuf_device *device);
+void model_release(gpt2_model *model);
+
+#endif
