@@ -9,18 +9,26 @@ typedef struct whole_buffer {
     dvb_memory memory;
     devbuf_release_fn *on_release;
     void *user;
-    dvb_task deferred;
+    dvb_task task;
 } whole_buffer;
 
-static void free_when_unused(dvb_task *deferred)
+static void free_when_unused(dvb_task *task)
 {
-    whole_buffer *whole = DVB_CONTAINER(deferred, whole_buffer, deferred);
+    whole_buffer *whole = DVB_CONTAINER(task, whole_buffer, task);
     devbuf_device *device = whole->memory.device;
-    if (dvb_uses_settle(&whole->buffer.uses)) {
-        dvb_executor_defer(device->workers->reaper, whole->buffer.uses.until, deferred, free_when_unused);
+    dvb_uses *uses = &whole->buffer.uses;
+    if (dvb_uses_advance(uses)) {
+        dvb_executor_defer(device->workers->reaper, dvb_timepoint_request(uses->first), task, free_when_unused);
         return;
     }
+    /* Memory that belongs to the program must be given up before its release returns, even if that means waiting. */
+    const dvb_memory_kind kind = whole->memory.kind;
+    const bool may_defer = whole->memory.obj && (kind == DVB_MEMORY_DEVICE || kind == DVB_MEMORY_HOST);
+    if (may_defer && !dvb_device_enter_or_defer(device, task, free_when_unused))
+        return;
     dvb_memory_close(&whole->memory);
+    if (may_defer)
+        dvb_backend_leave(device->backend, DEVBUF_OK);
     if (whole->on_release)
         whole->on_release(whole->user);
     free(whole);
@@ -29,10 +37,13 @@ static void free_when_unused(dvb_task *deferred)
 
 static void dispose(devbuf_buffer *buffer)
 {
-    free_when_unused(&DVB_CONTAINER(buffer, whole_buffer, buffer)->deferred);
+    if (dvb_uses_close(&buffer->uses))
+        dvb_timepoint_flush(buffer->uses.first);
+    free_when_unused(&DVB_CONTAINER(buffer, whole_buffer, buffer)->task);
 }
 
-/* What stands in the way may be a buffer that is released and out of use, but not freed yet. */
+/* A failure may be due to a released buffer that the reaper has not freed yet, so it waits for the reaper and retries.
+ */
 static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
 {
     dvb_executor *reaper = wanted->device->workers->reaper;
@@ -84,7 +95,8 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
         return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
 
     const uint64_t slack = size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
-    status = make_buffer(&(dvb_memory){device, DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
+    status =
+        make_buffer(&(dvb_memory){.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
     if (status == DEVBUF_OK) {
         (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
         (*out)->size = size;
@@ -101,7 +113,8 @@ devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uin
     const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_HOST, flags);
     if (status != DEVBUF_OK)
         return status;
-    return make_buffer(&(dvb_memory){device, DVB_MEMORY_HOST, flags, size}, NULL, NULL, out);
+    return make_buffer(&(dvb_memory){.device = device, .kind = DVB_MEMORY_HOST, .host_flags = flags, .size = size},
+                       NULL, NULL, out);
 }
 
 devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, uint64_t size, uint32_t flags,
@@ -117,7 +130,10 @@ devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, u
     const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_REGISTERED, flags);
     if (status != DEVBUF_OK)
         return status;
-    return make_buffer(&(dvb_memory){device, DVB_MEMORY_REGISTERED, flags, size, memory}, on_release, user, out);
+    return make_buffer(
+        &(dvb_memory){
+            .device = device, .kind = DVB_MEMORY_REGISTERED, .host_flags = flags, .size = size, .host = memory},
+        on_release, user, out);
 }
 
 devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *native, uint64_t size,
@@ -129,7 +145,7 @@ devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *nat
         return dvb_fail_null(!device ? "device" : !native ? "native" : "out");
     if (!dvb_device_can(device, DEVBUF_CAN_WRAP))
         return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "the backend cannot wrap native handles");
-    dvb_memory wanted = {device, DVB_MEMORY_WRAPPED, .size = size};
+    dvb_memory wanted = {.device = device, .kind = DVB_MEMORY_WRAPPED, .size = size};
     devbuf_native *known = &wanted.native;
     const devbuf_status status = dvb_struct_import(known, sizeof *known, native, "devbuf_native");
     if (status != DEVBUF_OK)

@@ -17,15 +17,6 @@ void devbuf_buffer_release(devbuf_buffer *buffer)
         buffer->dispose(buffer);
 }
 
-devbuf_status dvb_buffer_add_use(devbuf_buffer *buffer, devbuf_request until)
-{
-    devbuf_buffer *owner = buffer->owner;
-    dvb_spin_lock(&owner->uses_lock);
-    const devbuf_status status = dvb_uses_add(&owner->uses, until);
-    dvb_spin_unlock(&owner->uses_lock);
-    return status;
-}
-
 devbuf_status dvb_buffer_check_range(const devbuf_buffer *buffer, uint64_t offset, uint64_t size, const char *what)
 {
     if (devbuf_range_fits(offset, size, buffer->size))

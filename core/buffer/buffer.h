@@ -1,40 +1,36 @@
-/* The inside of a buffer: a stretch of some memory. */
+/* The fields of a buffer: a range of some memory. */
 #ifndef CORE_BUFFER_BUFFER_H
 #define CORE_BUFFER_BUFFER_H
 
 #include "buffer/uses.h"
+#include "condition/wait_graph.h"
 #include "device/device.h"
+#include "device/memory.h"
 
 struct devbuf_buffer {
     dvb_refs refs;
-    dvb_spinlock uses_lock;
     dvb_memory *memory;
     uint64_t offset, size;
-    devbuf_buffer *owner;                   /* itself, or for a view the buffer that it holds and that is no view */
-    void (*dispose)(devbuf_buffer *buffer); /* after the last release */
+    devbuf_buffer *owner; /* for a view, the buffer that owns the memory, which it holds; otherwise the buffer itself */
+    void (*dispose)(devbuf_buffer *buffer); /* runs after the last release */
 
-    /* Only an owner has these. A pool's block may come with earlier uses still running on the queue of its first
-     * use; `inherited` is where they end there, or 0. */
+    /* Only an owner has these. A pool may hand a block out while work on its previous contents is still queued;
+     * `prior_use` is the end of that work, and holds its timeline. It does not change while the buffer lives. */
+    dvb_timepoint prior_use;
     dvb_uses uses;
-    uint64_t inherited;
 };
 
-devbuf_status dvb_buffer_add_use(devbuf_buffer *buffer, devbuf_request until);
-
-/* What work on the buffer, which may be NULL, must wait for, unless it runs on that request's own queue. */
-static inline devbuf_request dvb_buffer_inherited(const devbuf_buffer *buffer)
+/* What work on the buffer must wait for, unless it runs on that timepoint's own queue. The buffer may be NULL. */
+static inline dvb_timepoint dvb_buffer_prior_use(const devbuf_buffer *buffer)
 {
-    if (!buffer || !buffer->owner->inherited)
-        return (devbuf_request){0};
-    return (devbuf_request){buffer->owner->uses.until.condition, buffer->owner->inherited};
+    return buffer ? buffer->owner->prior_use : (dvb_timepoint){0};
 }
 
-/* For work outside any queue. The earlier uses' failure is not this buffer's. */
-static inline devbuf_status dvb_buffer_await_inherited(const devbuf_buffer *buffer)
+/* For work outside any queue. */
+static inline devbuf_status dvb_buffer_await_prior_use(const devbuf_buffer *buffer)
 {
-    const devbuf_request earlier = dvb_buffer_inherited(buffer);
-    return dvb_request_is_over(earlier) ? DEVBUF_OK
-                                        : earlier.condition->timeline->outlast(earlier.condition, earlier.value);
+    const dvb_timepoint prior_use = dvb_buffer_prior_use(buffer);
+    return dvb_timepoint_has_passed(prior_use) ? DEVBUF_OK : dvb_timepoint_await(prior_use);
 }
 
 /* RANGE, with `what` in the message, unless the bytes lie inside the buffer. */

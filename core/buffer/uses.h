@@ -1,32 +1,37 @@
-/* A buffer's last use on each queue. */
+/* A buffer's last use on each queue, so that its memory is not freed or reused under that work. */
 #ifndef CORE_BUFFER_USES_H
 #define CORE_BUFFER_USES_H
 
-#include "condition/condition.h"
+#include "base/spinlock.h"
+#include "condition/timeline.h"
 
-/* As a use's value: the runtime's own work, for as long as the buffer lives. */
+/* As a use's sequence number: the runtime's own work may use the buffer until its last release. */
 #define DVB_UNTIL_RELEASE UINT64_MAX
 
-/* The same, for a pool's block that a queued call took for itself: if a call also releases it, and it was given to no
- * other work of that queue, the steps queued behind the call know nothing of it. */
-#define DVB_UNTIL_RELEASE_IN_CALL (UINT64_MAX - 1)
-
-/* A list whose first entry lies in the buffer, since most buffers meet one queue or none. Zeroed, it is empty. */
+/* Zeroed, there are none. Most buffers meet one queue or none, so the first use lies here. The others are allocated,
+ * and their timelines index them too: adding one takes constant time, and a queue that ends takes its uses away. */
 typedef struct dvb_uses {
-    devbuf_request until; /* holds its condition */
-    struct dvb_uses *next;
+    dvb_spinlock lock;
+    /* The first use is that of a pool's block which a queued call allocated, and which no other step of that queue has
+     * been given. If a call releases it too, the steps behind that call cannot be using it. */
+    bool first_is_call_local;
+    bool has_had_others; /* if not, no ending queue can be changing `others`, and the release needs no lock */
+    dvb_timepoint first; /* holds its timeline */
+    dvb_list others;
 } dvb_uses;
 
-/* The caller keeps others out. An unfinished first entry stays first. */
-devbuf_status dvb_uses_add(dvb_uses *uses, devbuf_request until);
+devbuf_status dvb_uses_add(dvb_uses *uses, dvb_timepoint until);
 
-/* After the last release: fixes the open-ended uses at their queues' positions, and drops those that are over. Gives
- * true if some remain; the first entry is then one of them. */
-bool dvb_uses_settle(dvb_uses *uses);
+/* For a queue that ends. */
+void dvb_uses_forget_timeline(dvb_timeline *timeline);
 
-static inline bool dvb_uses_any(const dvb_uses *uses)
-{
-    return uses->until.condition != NULL;
-}
+/* The rest is for after the buffer's last release, when nobody can add a use. */
+
+/* Drops the first use for as long as it has passed, putting another in its place. True if one is left. */
+bool dvb_uses_advance(dvb_uses *uses);
+
+/* Ends each DVB_UNTIL_RELEASE use at its timeline's present position, flushes all but the first, and then advances.
+ * Call it once, with no lock held. */
+bool dvb_uses_close(dvb_uses *uses);
 
 #endif

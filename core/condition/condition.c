@@ -10,13 +10,13 @@
 
 enum { MAX_LATE_WAKES = 8 };
 
-void dvb_condition_init(devbuf_condition *condition, const dvb_timeline_ops *timeline)
+void dvb_condition_init(devbuf_condition *condition)
 {
     *condition = (devbuf_condition){.refs = 1,
-                                    .timeline = timeline,
                                     .last_signaller_core = -1,
                                     .other_signaller_core = -1,
-                                    .lock = PTHREAD_MUTEX_INITIALIZER};
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .counted = condition};
 }
 
 void dvb_condition_await_signaller(devbuf_condition *condition)
@@ -33,6 +33,12 @@ void dvb_condition_deinit(devbuf_condition *condition)
     free(condition->failure_text);
 }
 
+static void destroy(devbuf_condition *condition)
+{
+    dvb_condition_deinit(condition);
+    free(condition);
+}
+
 devbuf_status devbuf_condition_create(devbuf_env *env, uint64_t initial, devbuf_condition **out)
 {
     if (!out)
@@ -43,7 +49,8 @@ devbuf_status devbuf_condition_create(devbuf_env *env, uint64_t initial, devbuf_
     devbuf_condition *condition = malloc(sizeof *condition);
     if (!condition)
         return dvb_fail_memory("a condition");
-    dvb_condition_init(condition, NULL);
+    dvb_condition_init(condition);
+    condition->destroy = destroy;
     condition->value = initial;
     *out = condition;
     return DEVBUF_OK;
@@ -52,20 +59,14 @@ devbuf_status devbuf_condition_create(devbuf_env *env, uint64_t initial, devbuf_
 devbuf_condition *devbuf_condition_retain(devbuf_condition *condition)
 {
     if (condition)
-        dvb_refs_add(&condition->refs);
+        dvb_refs_add(&condition->counted->refs);
     return condition;
 }
 
 void devbuf_condition_release(devbuf_condition *condition)
 {
-    if (!condition || !dvb_refs_drop(&condition->refs))
-        return;
-    if (condition->timeline) {
-        condition->timeline->destroy(condition);
-        return;
-    }
-    dvb_condition_deinit(condition);
-    free(condition);
+    if (condition && dvb_refs_drop(&condition->counted->refs))
+        condition->counted->destroy(condition->counted);
 }
 
 /* The threads to wake once the condition is unlocked. On one core they would otherwise run straight into the lock. */
@@ -198,15 +199,11 @@ void devbuf_condition_fail(devbuf_condition *condition, devbuf_status why)
 devbuf_status dvb_condition_raise(const devbuf_condition *condition)
 {
     const devbuf_status status = condition->failure;
+    if (status == DEVBUF_OK)
+        return DEVBUF_OK;
     if (condition->failure_text)
         return dvb_fail(status, "%s", condition->failure_text);
     return dvb_fail(status, "the condition has failed: %s", devbuf_status_string(status));
-}
-
-void dvb_request_demand(devbuf_request request)
-{
-    if (!dvb_request_is_over(request) && request.condition->timeline)
-        request.condition->timeline->demand(request.condition, request.value);
 }
 
 static dvb_heap *heap_for(devbuf_condition *condition, const dvb_watcher *watcher)
@@ -214,11 +211,10 @@ static dvb_heap *heap_for(devbuf_condition *condition, const dvb_watcher *watche
     return watcher->callback ? &condition->callbacks : &condition->threads;
 }
 
-bool dvb_request_watch(devbuf_request request, dvb_watcher *watcher)
+bool dvb_condition_watch(devbuf_request request, dvb_watcher *watcher)
 {
     if (dvb_request_is_over(request))
         return false;
-    dvb_request_demand(request);
     pthread_mutex_lock(&request.condition->lock);
     const bool is_pending = !dvb_request_is_over(request);
     if (is_pending) {
@@ -238,11 +234,4 @@ bool dvb_condition_unwatch(devbuf_condition *condition, dvb_watcher *watcher)
     watcher->is_watching = false;
     pthread_mutex_unlock(&condition->lock);
     return was_watching;
-}
-
-devbuf_status dvb_request_outcome(devbuf_request request)
-{
-    if (!dvb_request_is_over(request))
-        return DEVBUF_ERR_TIMEOUT;
-    return dvb_request_is_met(request) ? DEVBUF_OK : dvb_condition_raise(request.condition);
 }

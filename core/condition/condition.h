@@ -1,31 +1,15 @@
-/* The inside of a condition, for queues, which own one, and for whoever must hear when one is met. */
+/* The fields of a condition, for the structs that embed one and for code that must hear when one changes. */
 #ifndef CORE_CONDITION_CONDITION_H
 #define CORE_CONDITION_CONDITION_H
 
 #include "base/parker.h"
 #include "base/refs.h"
-#include "base/spinlock.h"
 #include "support/heap.h"
-#include "support/list.h"
 
 #include <devbuf/condition.h>
 #include <pthread.h>
-#include <sys/types.h>
 
-/* What a queue's condition asks of its queue. Each works for as long as the condition lives; only `outlast` blocks. */
-typedef struct dvb_timeline_ops {
-    /* Somebody needs to know when `value` is reached. */
-    void (*demand)(devbuf_condition *timeline, uint64_t value);
-    /* A value that covers all work so far, the runtime's own too; or, inside a queued call, no later step if asked. */
-    uint64_t (*position)(devbuf_condition *timeline, bool is_for_calls_only);
-    /* True if `value` will be reached while the calling thread waits, with no signal from anyone. */
-    bool (*will_reach)(devbuf_condition *timeline, uint64_t value);
-    /* Waits until the work up to `value` has stopped, well or not. Fails where that wait could never end. */
-    devbuf_status (*outlast)(devbuf_condition *timeline, uint64_t value);
-    void (*destroy)(devbuf_condition *timeline);
-} dvb_timeline_ops;
-
-/* Somebody who waits for a request to be over. Set either `parker` or `callback`. */
+/* Somebody who waits for a condition to reach a value or to fail. Set either `parker` or `callback`. */
 typedef struct dvb_watcher {
     dvb_heap_node node; /* its key is the awaited value */
     dvb_parker *parker;
@@ -36,62 +20,65 @@ typedef struct dvb_watcher {
 
 struct devbuf_condition {
     _Atomic uint64_t value;
-    _Atomic devbuf_status failure; /* once set, the value stands still */
+    _Atomic devbuf_status failure; /* once it is set, the value no longer changes */
     dvb_refs refs;
-    const dvb_timeline_ops *timeline; /* NULL unless a queue owns it */
-    pid_t timeline_process;
 
-    /* What waiters know about whether spinning pays. */
+    /* From these, a waiter judges whether spinning will pay. "Other" is the thread that signalled before the last. */
     _Atomic uintptr_t last_signaller;
-    _Atomic int last_signaller_core, other_signaller_core; /* "other" is the last thread to signal before that one */
+    _Atomic int last_signaller_core, other_signaller_core;
     _Atomic unsigned spin_misses, spins_to_skip;
 
-    pthread_mutex_t lock;        /* for changes to the value, the failure and the watchers */
+    pthread_mutex_t lock;        /* guards changes to the value and the failure, and the fields below */
     dvb_heap threads, callbacks; /* the two kinds of watcher */
     char *failure_text;
+
+    /* These never change. A timeline's conditions share one reference count, and only their queue advances them. */
+    struct dvb_timeline *timeline; /* NULL for the program's own conditions */
+    devbuf_condition *counted;     /* the condition whose `refs` are used: itself, or a sibling */
+    void (*destroy)(devbuf_condition *condition);
 };
 
 /* For a condition inside another struct. */
-void dvb_condition_init(devbuf_condition *condition, const dvb_timeline_ops *timeline);
+void dvb_condition_init(devbuf_condition *condition);
 void dvb_condition_deinit(devbuf_condition *condition);
 
 /* The owner's forms of set and fail. Advancing to a value that is already passed does nothing. */
 void dvb_condition_advance(devbuf_condition *condition, uint64_t value);
 void dvb_condition_fail(devbuf_condition *condition, devbuf_status why, const char *detail);
 
-/* Makes a failed condition's failure this thread's last error. */
+/* Makes a condition's failure this thread's last error, and returns it. OK if it has not failed. */
 devbuf_status dvb_condition_raise(const devbuf_condition *condition);
 
-/* Tells a queue that its request is needed, without which it may be in no hurry to find out. */
-void dvb_request_demand(devbuf_request request);
+/* Adds a watcher, or returns false if the request is over already. */
+bool dvb_condition_watch(devbuf_request request, dvb_watcher *watcher);
 
-/* Demands the request and lists the watcher, or gives false if the request is already over. */
-bool dvb_request_watch(devbuf_request request, dvb_watcher *watcher);
-
-/* False if the watcher has been told already. */
+/* Removes a watcher, or returns false if it has been told already. */
 bool dvb_condition_unwatch(devbuf_condition *condition, dvb_watcher *watcher);
 
 /* Returns once a signal that is under way has finished. After a watcher's callback, that makes the value visible. */
 void dvb_condition_await_signaller(devbuf_condition *condition);
-
-/* Sleeps until one of the requests is over, somebody rings the parker or the deadline comes. */
-enum { DVB_MAX_AWAITED = 3 };
-void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker *parker, uint64_t deadline);
 
 static inline bool dvb_request_is_met(devbuf_request request)
 {
     return !request.condition || request.condition->value >= request.value;
 }
 
-/* Met or failed. A queue fails its condition only after its work has stopped, so either way memory is out of use. */
+/* Met, or failed. */
 static inline bool dvb_request_is_over(devbuf_request request)
 {
     return dvb_request_is_met(request) || request.condition->failure != DEVBUF_OK;
 }
 
-devbuf_status dvb_request_check_process(devbuf_request request);
+/* A request that is over only once the condition fails. */
+static inline devbuf_request dvb_failure_of(devbuf_condition *condition)
+{
+    return (devbuf_request){.condition = condition, .value = UINT64_MAX};
+}
 
-/* OK, the condition's failure as the last error, or TIMEOUT with no text. */
-devbuf_status dvb_request_outcome(devbuf_request request);
+/* For a request that is over: OK, or the condition's failure, which becomes the last error. */
+static inline devbuf_status dvb_request_outcome(devbuf_request request)
+{
+    return dvb_request_is_met(request) ? DEVBUF_OK : dvb_condition_raise(request.condition);
+}
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "base/thread.h"
+#include "condition/request.h"
 
 #include <stdlib.h>
 
@@ -117,7 +118,8 @@ static bool watch(dvb_executor *executor, devbuf_request request, dvb_task *task
 {
     *task =
         (dvb_task){.watcher = {.callback = make_due}, .condition = request.condition, .executor = executor, .run = run};
-    return dvb_request_watch(request, &task->watcher);
+    dvb_request_demand(request);
+    return dvb_condition_watch(request, &task->watcher);
 }
 
 void dvb_executor_post(dvb_executor *executor, devbuf_request request, dvb_task *task, void (*run)(dvb_task *task))

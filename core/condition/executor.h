@@ -4,6 +4,7 @@
 #define CORE_CONDITION_EXECUTOR_H
 
 #include "condition/condition.h"
+#include "support/list.h"
 
 typedef struct dvb_executor dvb_executor;
 

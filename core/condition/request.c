@@ -1,33 +1,57 @@
-/* Testing and waiting for a condition's value. */
-#include "condition/condition.h"
+#include "condition/request.h"
 
+#include "base/assert.h"
+#include "base/spinlock.h"
 #include "base/status.h"
+#include "condition/timeline.h"
 
 #include <inttypes.h>
 #include <sched.h>
 #include <unistd.h>
 
-/* About what a sleep and a wake-up cost, so that two threads that have fallen asleep in turn find back to spinning. */
+/* About what a sleep and a wake-up cost. With less, two threads that have once fallen asleep in turn would never catch
+ * each other spinning again. */
 static const uint64_t SPIN_NS = 50 * DVB_MICROSECOND;
 
 enum { CHECKS_PER_CLOCK = 16, MAX_MISSES = 6 };
 
+void dvb_request_demand(devbuf_request request)
+{
+    dvb_timeline *timeline = dvb_request_is_over(request) ? NULL : request.condition->timeline;
+    if (timeline)
+        timeline->ops->demand(timeline, request.value);
+}
+
 void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker *parker, uint64_t deadline)
 {
+    DVB_ASSERT(count > 0 && count <= DVB_MAX_AWAITED);
     dvb_watcher watchers[DVB_MAX_AWAITED];
     size_t watched = 0;
     for (; watched < count; watched++) {
         watchers[watched] = (dvb_watcher){.parker = parker};
-        if (!dvb_request_watch(requests[watched], &watchers[watched]))
+        dvb_request_demand(requests[watched]);
+        if (!dvb_condition_watch(requests[watched], &watchers[watched]))
             break;
     }
-    if (watched == count)
+    if (watched == count) {
+        dvb_timeline_publish_wait(requests[0]);
         dvb_park(parker, deadline);
+        dvb_timeline_publish_wait((devbuf_request){0});
+    }
     for (size_t i = 0; i < watched; i++)
         dvb_condition_unwatch(requests[i].condition, &watchers[i]);
 }
 
-/* A signaller on this core cannot run while we spin. After a spin in vain, twice as many waits go without one. */
+devbuf_status dvb_request_check_process(devbuf_request request)
+{
+    if (!dvb_request_is_over(request) && request.condition->timeline &&
+        request.condition->timeline->process != getpid())
+        return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the request's queue belongs to the parent of this forked process");
+    return DEVBUF_OK;
+}
+
+/* A signaller on this core cannot run while we spin. Each spin that fails doubles the number of waits that
+ * skip spinning. */
 static bool spin_may_pay(devbuf_condition *condition)
 {
     /* Where threads take turns on one condition, the last signal was this thread's own, and says nothing. */
@@ -59,40 +83,22 @@ static void spin(devbuf_request request, uint64_t deadline)
         condition->spin_misses = 0;
 }
 
-devbuf_status dvb_request_check_process(devbuf_request request)
-{
-    if (!dvb_request_is_over(request) && request.condition->timeline && request.condition->timeline_process != getpid())
-        return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the request's queue belongs to the parent of this forked process");
-    return DEVBUF_OK;
-}
-
-static devbuf_status sleep_until_over(devbuf_request request, uint64_t deadline)
-{
-    if (dvb_request_check_process(request) != DEVBUF_OK)
-        return DEVBUF_ERR_DEVICE_LOST;
-    dvb_parker parker = {0};
-    dvb_watcher watcher = {.parker = &parker};
-    if (dvb_request_watch(request, &watcher) && !dvb_park(&parker, deadline))
-        dvb_condition_unwatch(request.condition, &watcher);
-    return dvb_request_outcome(request);
-}
-
 devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
 {
     dvb_request_demand(request);
-    devbuf_status status = dvb_request_outcome(request);
-    if (status == DEVBUF_ERR_TIMEOUT && timeout_ns) {
+    if (timeout_ns && !dvb_request_is_over(request)) {
         const uint64_t deadline = dvb_deadline(timeout_ns);
         if (spin_may_pay(request.condition))
             spin(request, deadline);
-        status = dvb_request_outcome(request);
-        if (status == DEVBUF_ERR_TIMEOUT)
-            status = sleep_until_over(request, deadline);
+        if (dvb_request_check_process(request) != DEVBUF_OK)
+            return DEVBUF_ERR_DEVICE_LOST;
+        if (!dvb_request_is_over(request))
+            dvb_requests_await(&request, 1, &(dvb_parker){0}, deadline);
     }
-    if (status == DEVBUF_ERR_TIMEOUT)
-        return dvb_fail(status, "timed out waiting for %" PRIu64 "; the condition is at %" PRIu64, request.value,
-                        (uint64_t)request.condition->value);
-    return status;
+    if (dvb_request_is_over(request))
+        return dvb_request_outcome(request);
+    return dvb_fail(DEVBUF_ERR_TIMEOUT, "timed out waiting for %" PRIu64 "; the condition is at %" PRIu64,
+                    request.value, (uint64_t)request.condition->value);
 }
 
 devbuf_status devbuf_request_test(devbuf_request request, bool *done)
@@ -100,21 +106,23 @@ devbuf_status devbuf_request_test(devbuf_request request, bool *done)
     if (!done)
         return dvb_fail_null("the output");
     dvb_request_demand(request);
-    const devbuf_status status = dvb_request_outcome(request);
-    *done = status == DEVBUF_OK;
-    return status == DEVBUF_ERR_TIMEOUT ? DEVBUF_OK : status;
+    const bool is_over = dvb_request_is_over(request);
+    *done = is_over && dvb_request_is_met(request);
+    return is_over ? dvb_request_outcome(request) : DEVBUF_OK;
 }
 
 devbuf_status devbuf_condition_wait(devbuf_condition *condition, uint64_t value, uint64_t timeout_ns)
 {
-    return condition ? devbuf_request_wait((devbuf_request){condition, value}, timeout_ns) : dvb_fail_null("condition");
+    return condition ? devbuf_request_wait((devbuf_request){.condition = condition, .value = value}, timeout_ns)
+                     : dvb_fail_null("condition");
 }
 
 devbuf_status devbuf_condition_test(devbuf_condition *condition, uint64_t value, bool *met)
 {
     if (met)
         *met = false;
-    return condition ? devbuf_request_test((devbuf_request){condition, value}, met) : dvb_fail_null("condition");
+    return condition ? devbuf_request_test((devbuf_request){.condition = condition, .value = value}, met)
+                     : dvb_fail_null("condition");
 }
 
 uint64_t devbuf_condition_value(devbuf_condition *condition)

@@ -1,9 +1,9 @@
-/* The inside of an open device. */
+/* The fields of an open device, and how its failures are reported. */
 #ifndef CORE_DEVICE_DEVICE_H
 #define CORE_DEVICE_DEVICE_H
 
+#include "condition/condition.h"
 #include "device/spec.h"
-#include "device/staging.h"
 #include "registry/backend.h"
 
 struct devbuf_device {
@@ -23,7 +23,7 @@ struct devbuf_device {
     pthread_mutex_t host_ranges_lock;
     void *host_ranges; /* a tsearch tree of the device's host memory */
 
-    dvb_staging staging;
+    struct dvb_staging *staging;
     dvb_spec spec;
 };
 
@@ -53,11 +53,8 @@ devbuf_status dvb_device_fail(devbuf_device *device, devbuf_status status, const
 /* For the core's own refusals. */
 #define dvb_device_refuse(device, status, format, ...) dvb_fail(status, "%s: " format, (device)->info.spec, __VA_ARGS__)
 
-/* In info.c: the info that a backend is given to fill in, and what the core makes of the answer. */
-void dvb_info_prepare(devbuf_device_info *info, const dvb_backend *backend, const char *address);
-devbuf_status dvb_info_settle(devbuf_device_info *info, const dvb_backend *backend);
-
-/* True if equal native handles of the two devices name the same memory. */
-bool dvb_devices_share_handles(const devbuf_device *a, const devbuf_device *b);
+/* For a release, which must not wait for the device: enters the backend and returns true or, if another thread is in a
+ * long call there, leaves the task to the reaper and returns false. */
+bool dvb_device_enter_or_defer(devbuf_device *device, dvb_task *task, void (*run)(dvb_task *task));
 
 #endif

@@ -1,4 +1,5 @@
-/* What devices a backend has, and what they can do. */
+#include "device/info.h"
+
 #include "device/device.h"
 #include "support/dlpack_abi.h"
 
@@ -21,8 +22,11 @@ static uint64_t abilities_of_slots(const dvb_backend *backend)
 
 void dvb_info_prepare(devbuf_device_info *info, const dvb_backend *backend, const char *address)
 {
-    *info = (devbuf_device_info){sizeof *info, .alignment = 1, .put_threshold = DEFAULT_THRESHOLD,
-                                 .get_threshold = DEFAULT_THRESHOLD, .abilities = abilities_of_slots(backend)};
+    *info = (devbuf_device_info){.struct_size = sizeof *info,
+                                 .alignment = 1,
+                                 .put_threshold = DEFAULT_THRESHOLD,
+                                 .get_threshold = DEFAULT_THRESHOLD,
+                                 .abilities = abilities_of_slots(backend)};
     snprintf(info->spec, sizeof info->spec, "%s:%.300s", backend->name, *address ? address : "0");
     snprintf(info->name, sizeof info->name, "%s", backend->name);
 }
@@ -125,8 +129,13 @@ devbuf_status devbuf_device_get_counters(devbuf_device *device, devbuf_device_co
 {
     if (!device)
         return dvb_fail_null("device");
-    const devbuf_device_counters counters = {sizeof counters,       device->live_bytes,    device->peak_live_bytes,
-                                             device->host_bytes,    device->staging_bytes, device->allocations,
-                                             device->bytes_written, device->bytes_read};
+    const devbuf_device_counters counters = {.struct_size = sizeof counters,
+                                             .live_bytes = device->live_bytes,
+                                             .peak_live_bytes = device->peak_live_bytes,
+                                             .host_bytes = device->host_bytes,
+                                             .staging_bytes = device->staging_bytes,
+                                             .allocations = device->allocations,
+                                             .bytes_written = device->bytes_written,
+                                             .bytes_read = device->bytes_read};
     return dvb_struct_export(out, &counters, sizeof counters, "devbuf_device_counters");
 }

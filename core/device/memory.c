@@ -54,7 +54,7 @@ static devbuf_status describe_object(dvb_memory *memory)
 {
     const devbuf_device *device = memory->device;
     dvb_backend *backend = device->backend;
-    devbuf_memory_info info = {sizeof info};
+    devbuf_memory_info info = {.struct_size = sizeof info};
     const devbuf_status status =
         backend->callbacks.memory ? DVB_CALL(backend, backend->memory.describe(memory->obj, &info)) : DEVBUF_OK;
     if (status != DEVBUF_OK)
@@ -71,8 +71,10 @@ static devbuf_status describe_object(dvb_memory *memory)
     }
     const bool has_handle = dvb_device_can(device, DEVBUF_CAN_NATIVE) &&
                             (!dvb_memory_is_host(memory) || memory->host_flags & DEVBUF_HOST_MAPPED);
-    memory->native = (devbuf_native){sizeof memory->native, has_handle ? info.native_kind : 0, info.native_handle,
-                                     info.native_offset};
+    memory->native = (devbuf_native){.struct_size = sizeof memory->native,
+                                     .kind = has_handle ? info.native_kind : 0,
+                                     .handle = info.native_handle,
+                                     .offset = info.native_offset};
     memory->handle_is_address = memory->native.kind && dvb_device_can(device, DEVBUF_CAN_ADDRESS);
     memory->root_handle = info.parent_handle ? info.parent_handle : info.native_handle;
     memory->root_offset = info.parent_handle ? info.parent_offset : info.native_offset;
@@ -95,7 +97,7 @@ static devbuf_status open_object(dvb_memory *memory)
     if (is_filled)
         status = describe_object(memory);
     if (status != DEVBUF_OK) {
-        dvb_error cause = {DEVBUF_OK};
+        dvb_error cause = {0};
         dvb_error_keep(&cause, status);
         destroy_object(memory, is_filled);
         dvb_error_raise(&cause);
@@ -103,18 +105,19 @@ static devbuf_status open_object(dvb_memory *memory)
     return status;
 }
 
-/* Pinned by the backend if it can; ordinary memory if not. */
+/* Pinned by the backend if it can. If it cannot, or has run out of pinned memory, it is ordinary memory. */
 static devbuf_status open_host(dvb_memory *memory)
 {
     const bool is_registered = memory->kind == DVB_MEMORY_REGISTERED;
     if (dvb_device_can(memory->device, is_registered ? DEVBUF_CAN_REGISTER_HOST : DEVBUF_CAN_ALLOC_HOST)) {
         const devbuf_status status = open_object(memory);
-        if (status != DEVBUF_ERR_UNSUPPORTED && !(status == DEVBUF_ERR_NO_MEMORY && memory->kind == DVB_MEMORY_STAGING))
+        if (status != DEVBUF_ERR_UNSUPPORTED && status != DEVBUF_ERR_NO_MEMORY)
             return status;
     }
     memory->host_flags &= DEVBUF_HOST_READ_ONLY;
+    const uint64_t alignment = dvb_max(ORDINARY_ALIGNMENT, memory->device->info.alignment);
     if (!is_registered)
-        memory->host = aligned_alloc(ORDINARY_ALIGNMENT, dvb_round_up(memory->size, ORDINARY_ALIGNMENT));
+        memory->host = aligned_alloc(alignment, dvb_round_up(memory->size, alignment));
     return memory->host ? DEVBUF_OK : dvb_fail_memory("the buffer");
 }
 
@@ -233,12 +236,13 @@ void dvb_memory_close(dvb_memory *memory)
     devbuf_device *device = memory->device;
     if (memory->size == 0)
         return;
-    /* Listed addresses are ours: an allocation leaves the list before its free, a registration after. */
+    /* A range may be listed only while nobody else can have its addresses. So an allocation is unlisted before it is
+     * freed, and a registration after it is unregistered. */
     if (memory->kind == DVB_MEMORY_HOST)
         unlist_host_range(memory);
     give_back(memory);
     unlist_host_range(memory);
-    devbuf_condition_release(memory->claim.condition);
+    dvb_timeline_release(memory->last_exclusive_use.timeline);
     if (dvb_memory_is_host(memory))
         *(memory->kind == DVB_MEMORY_STAGING ? &device->staging_bytes : &device->host_bytes) -= memory->size;
     else

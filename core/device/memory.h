@@ -2,8 +2,9 @@
 #ifndef CORE_DEVICE_MEMORY_H
 #define CORE_DEVICE_MEMORY_H
 
+#include "condition/timeline.h"
+
 #include <devbuf/buffer.h>
-#include <devbuf/condition.h>
 #include <stdatomic.h>
 
 typedef enum dvb_memory_kind {
@@ -18,7 +19,7 @@ typedef enum dvb_memory_kind {
 typedef struct dvb_memory {
     devbuf_device *device; /* not held */
     dvb_memory_kind kind;
-    uint32_t host_flags; /* as wished, and once it is open, as granted */
+    uint32_t host_flags; /* as asked for, and once it is open, as granted */
     uint64_t size;
     uint8_t *host;        /* NULL where the CPU cannot reach it */
     devbuf_native native; /* kind 0 where there is no handle */
@@ -29,12 +30,15 @@ typedef struct dvb_memory {
 
     void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
     _Atomic uint64_t committed;
-    bool is_listed;       /* among the device's host ranges */
-    devbuf_request claim; /* the last queued work, where queues take turns on an object; under the environment's lock */
+    bool is_listed; /* among the device's host ranges */
+
+    /* Where only one queue at a time may work on an object: the last step that has taken its turn. Holds its timeline.
+     */
+    dvb_timepoint last_exclusive_use;
 } dvb_memory;
 
-/* The caller sets the first four fields, `host` to register and `native` to wrap, and zeroes the rest. The struct
- * must not move while it is open. */
+/* The caller sets `device`, `kind`, `size` and any `host_flags`, also `host` to register or `native` to wrap, and
+ * zeroes the rest. The struct must not move while it is open. */
 devbuf_status dvb_memory_open(dvb_memory *memory);
 void dvb_memory_close(dvb_memory *memory);
 

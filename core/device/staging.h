@@ -3,23 +3,16 @@
 #define CORE_DEVICE_STAGING_H
 
 #include "device/memory.h"
-#include "support/math.h"
-
-#include <pthread.h>
+#include "support/units.h"
 
 #define DVB_STAGING_CHUNK (2 * DVB_MIB)
 
-enum { DVB_STAGING_SLOTS = 16 };
+typedef struct dvb_staging dvb_staging;
 
-typedef struct dvb_staging {
-    pthread_mutex_t lock;
-    pthread_cond_t slot_returned;
-    uint32_t taken; /* a bit for each slot */
-    dvb_memory slots[DVB_STAGING_SLOTS];
-} dvb_staging;
-
-void dvb_staging_init(dvb_staging *staging);
-void dvb_staging_end(dvb_staging *staging);
+/* NULL if there is no memory. The slots must be freed while the device is still open, and so before the rest. */
+dvb_staging *dvb_staging_create(void);
+void dvb_staging_free_slots(dvb_staging *staging);
+void dvb_staging_destroy(dvb_staging *staging);
 
 /* Lends DVB_STAGING_CHUNK bytes, allocated on first need, and waits while all slots are lent. So that this wait ends,
  * hold one slot at a time, and only across work that waits for no signal. */

@@ -81,7 +81,7 @@ static devbuf_status measure(const devbuf_tensor_layout *layout, int64_t strides
 /* Sets the tensor's device, data and byte_offset. Consumers often ignore the last, so addresses absorb it. */
 static devbuf_status locate(devbuf_buffer *buffer, uint64_t offset, dvb_dl_tensor *tensor)
 {
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_status status = devbuf_device_get_info(devbuf_buffer_device(buffer), &info);
     if (status != DEVBUF_OK)
         return status;
@@ -97,7 +97,7 @@ static devbuf_status locate(devbuf_buffer *buffer, uint64_t offset, dvb_dl_tenso
     if (!tensor->device_type)
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "%s: DLPack has no name for its memory; copy to a host buffer first",
                            info.spec);
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     status = devbuf_buffer_native(buffer, &native);
     tensor->device_id = tensor->device_type == DVB_DL_CPU ? 0 : (int32_t)info.index;
     const bool is_address = info.abilities & DEVBUF_CAN_ADDRESS;
@@ -137,8 +137,8 @@ devbuf_status devbuf_dlpack_export(devbuf_buffer *buffer, const devbuf_tensor_la
                            " of them before offset %" PRIu64 ", and are not all inside the buffer of %" PRIu64 " bytes",
                            span.size, span.before, layout.offset, size);
 
-    dvb_dl_tensor tensor = {DVB_DL_MAJOR,
-                            DVB_DL_MINOR,
+    dvb_dl_tensor tensor = {.major = DVB_DL_MAJOR,
+                            .minor = DVB_DL_MINOR,
                             .deleter = delete_exported,
                             .flags = layout.flags,
                             .rank = (int32_t)layout.rank,
@@ -178,7 +178,7 @@ static void release_imported(void *tensor)
 /* Makes the buffer that owns the tensor. */
 static devbuf_status adopt(devbuf_device *device, dvb_dl_tensor *tensor, extent span, devbuf_buffer **out)
 {
-    devbuf_device_info info = {sizeof info};
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_status status = devbuf_device_get_info(device, &info);
     if (status != DEVBUF_OK)
         return status;
@@ -206,8 +206,10 @@ static devbuf_status adopt(devbuf_device *device, dvb_dl_tensor *tensor, extent 
     if (on_host && (read_only || !wraps_host_memory))
         return devbuf_buffer_register_host(device, (void *)(uintptr_t)first, span.size,
                                            read_only ? DEVBUF_HOST_READ_ONLY : 0, release_imported, tensor, out);
-    devbuf_native native = {sizeof native, info.native_kind, is_address ? first : (uintptr_t)tensor->data,
-                            is_address ? 0 : first};
+    devbuf_native native = {.struct_size = sizeof native,
+                            .kind = info.native_kind,
+                            .handle = is_address ? first : (uintptr_t)tensor->data,
+                            .offset = is_address ? 0 : first};
     return devbuf_buffer_wrap(device, &native, span.size, release_imported, tensor, out);
 }
 
@@ -224,8 +226,12 @@ devbuf_status devbuf_dlpack_import(devbuf_device *device, struct DLManagedTensor
                            "DLPack import: the tensor has version %" PRIu32 ".%" PRIu32 ", not %d.x", tensor->major,
                            tensor->minor, DVB_DL_MAJOR);
 
-    devbuf_tensor_layout found = {sizeof found,  tensor->type,    (uint32_t)tensor->rank,
-                                  tensor->shape, tensor->strides, .flags = (uint32_t)(tensor->flags & KNOWN_FLAGS)};
+    devbuf_tensor_layout found = {.struct_size = sizeof found,
+                                  .type = tensor->type,
+                                  .rank = (uint32_t)tensor->rank,
+                                  .shape = tensor->shape,
+                                  .strides = tensor->strides,
+                                  .flags = (uint32_t)(tensor->flags & KNOWN_FLAGS)};
     int64_t strides[DEVBUF_MAX_RANK];
     extent span = {0};
     devbuf_status status = measure(&found, strides, &span);

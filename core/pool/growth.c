@@ -1,14 +1,19 @@
-/* Taking memory from the backend and giving it back. */
-#include "pool/pool.h"
-#include "transfer/transfer.h"
+#include "pool/growth.h"
+
+#include "pool/blocks.h"
+#include "transfer/run.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 /* A new slab is a small share of what is reserved, so that their number grows slowly and little lies unused. */
 static const uint64_t MIN_SLAB = 2 * DVB_MIB;
 enum { SLAB_SHARE = 32 };
 
 static const uint64_t RANGE_IF_UNKNOWN = 256 * DVB_GIB;
+
+/* Under an address-space limit, a range may take this fraction of it. A pool that would need more uses slabs. */
+enum { ADDRESS_SPACE_SHARE = 16 };
 
 enum { POISON_NEW = 0xFF, POISON_FREED = 0xFE };
 
@@ -22,17 +27,20 @@ static uint64_t room_under_limit(const devbuf_pool *pool)
     return pool->options.limit - pool->stats.reserved_bytes - pool->growing_bytes;
 }
 
-static void leave_for_backend(devbuf_pool *pool, uint64_t growing_bytes)
+devbuf_status dvb_pool_fail_limit(const devbuf_pool *pool)
 {
-    pool->moves++;
-    pool->growing_bytes += growing_bytes;
-    dvb_spin_unlock(&pool->lock);
+    return dvb_fail(DEVBUF_ERR_NO_MEMORY, "its limit is %s", devbuf_size_format(pool->options.limit).text);
 }
 
-static void return_from_backend(devbuf_pool *pool, uint64_t growing_bytes, bool has_grown)
+static void begin_growth(devbuf_pool *pool, uint64_t growing_bytes)
 {
-    dvb_spin_lock(&pool->lock);
-    pool->moves--;
+    pool->growing_bytes += growing_bytes;
+    dvb_pool_begin_move(pool);
+}
+
+static void end_growth(devbuf_pool *pool, uint64_t growing_bytes, bool has_grown)
+{
+    dvb_pool_end_move(pool);
     pool->growing_bytes -= growing_bytes;
     if (!has_grown)
         return;
@@ -43,16 +51,19 @@ static void return_from_backend(devbuf_pool *pool, uint64_t growing_bytes, bool 
 
 static devbuf_status poison(dvb_memory *memory, uint8_t byte)
 {
-    return dvb_transfer_run(&(dvb_transfer){dvb_endpoint_at(memory, 0, 0), {0}, memory->size, 1, 1, {byte}});
+    return dvb_transfer_run(&(dvb_transfer){
+        .dst = dvb_endpoint_at(memory, 0, 0), .width = memory->size, .rows = 1, .pattern_size = 1, .pattern = {byte}});
 }
 
-/* With no lock. */
+/* Called with no lock held. */
 static devbuf_status open_region(devbuf_pool *pool, dvb_memory_kind kind, uint64_t size, dvb_region **out)
 {
     dvb_region *region = malloc(sizeof *region);
     if (!region)
         return dvb_fail_memory("a pool's bookkeeping");
-    *region = (dvb_region){{pool->device, kind, pool->options.host_flags, size}, pool};
+    *region = (dvb_region){
+        .memory = {.device = pool->device, .kind = kind, .host_flags = pool->options.host_flags, .size = size},
+        .pool = pool};
     devbuf_status status = dvb_memory_open(&region->memory);
     if (status == DEVBUF_OK && pool->is_debug && (status = poison(&region->memory, POISON_NEW)) != DEVBUF_OK)
         dvb_memory_close(&region->memory);
@@ -63,7 +74,7 @@ static devbuf_status open_region(devbuf_pool *pool, dvb_memory_kind kind, uint64
     return status;
 }
 
-/* With no lock. */
+/* Called with no lock held. */
 static void close_region(dvb_region *region)
 {
     if (region->pool->is_debug && dvb_device_is_usable(region->memory.device))
@@ -114,12 +125,19 @@ void dvb_pool_reserve_range(devbuf_pool *pool)
     /* Twice the memory that it can hold, as holes take addresses too. */
     const uint64_t total = pool->device->info.total_bytes, page = page_of(pool);
     const uint64_t size = 2 * dvb_round_up(dvb_min(pool->options.limit, total ? total : RANGE_IF_UNKNOWN), page);
-    dvb_region *range = NULL;
-    if (!dvb_pool_has_spares(pool) || open_region(pool, DVB_MEMORY_RANGE, size, &range) != DEVBUF_OK)
+    struct rlimit addresses = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &addresses);
+    if (size > addresses.rlim_cur / ADDRESS_SPACE_SHARE || dvb_pool_ensure_spares(pool) != DEVBUF_OK)
         return;
-    if (dvb_memory_address(&range->memory) % pool->granule)
+    dvb_region *range = NULL;
+    dvb_pool_begin_move(pool);
+    if (open_region(pool, DVB_MEMORY_RANGE, size, &range) == DEVBUF_OK &&
+        dvb_memory_address(&range->memory) % pool->granule) {
         close_region(range);
-    else
+        range = NULL;
+    }
+    dvb_pool_end_move(pool);
+    if (range)
         make_hole(pool, add_region(pool, range, dvb_pool_take_spare(pool), size));
 }
 
@@ -154,9 +172,9 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
     if (block->extent > size)
         make_hole(pool, dvb_block_split(pool, block, size));
     refile(pool, block->before);
-    leave_for_backend(pool, size);
+    begin_growth(pool, size);
     const devbuf_status status = dvb_memory_commit(block->buffer.memory, block->buffer.offset, size);
-    return_from_backend(pool, size, status == DEVBUF_OK);
+    end_growth(pool, size, status == DEVBUF_OK);
     if (status == DEVBUF_OK)
         *out = dvb_pool_put_free(pool, block);
     else
@@ -165,10 +183,10 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
 }
 
 /* Models ask for the same sizes again and again, so a whole number of this one leaves no odd end. */
-static uint64_t slab_extent(const devbuf_pool *pool, uint64_t extent, uint64_t most)
+static uint64_t slab_extent(const devbuf_pool *pool, uint64_t extent, uint64_t max_extent)
 {
     const uint64_t usual = dvb_max(MIN_SLAB, pool->stats.reserved_bytes / SLAB_SHARE);
-    return dvb_max(dvb_min(usual, most) / extent, 1) * extent;
+    return dvb_max(dvb_min(usual, max_extent) / extent, 1) * extent;
 }
 
 static devbuf_status add_slab(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out)
@@ -176,16 +194,16 @@ static devbuf_status add_slab(devbuf_pool *pool, uint64_t extent, bool is_frugal
     const dvb_memory_kind kind = pool->options.flags & DEVBUF_POOL_HOST ? DVB_MEMORY_HOST : DVB_MEMORY_DEVICE;
     const uint64_t slack = dvb_memory_slack(pool->device, kind, pool->granule), room = room_under_limit(pool);
     if (extent + slack > room)
-        return dvb_fail(DEVBUF_ERR_NO_MEMORY, "its limit is %s", devbuf_size_format(pool->options.limit).text);
+        return dvb_pool_fail_limit(pool);
     const uint64_t largest = pool->device->info.max_alloc_bytes;
     if (!is_frugal && !pool->is_debug)
         extent = slab_extent(pool, extent, (largest ? dvb_min(room, dvb_max(largest, slack)) : room) - slack);
 
     dvb_block *block = dvb_pool_take_spare(pool);
     dvb_region *slab = NULL;
-    leave_for_backend(pool, extent + slack);
+    begin_growth(pool, extent + slack);
     const devbuf_status status = open_region(pool, kind, extent + slack, &slab);
-    return_from_backend(pool, extent + slack, status == DEVBUF_OK);
+    end_growth(pool, extent + slack, status == DEVBUF_OK);
     if (status == DEVBUF_OK)
         *out = dvb_pool_put_free(pool, add_region(pool, slab, block, extent));
     else
@@ -193,58 +211,104 @@ static devbuf_status add_slab(devbuf_pool *pool, uint64_t extent, bool is_frugal
     return status;
 }
 
-devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out)
+/* The hole that needs the least memory to give a free block of `extent`, or NULL. The tail loses a tie. */
+static dvb_block *best_hole(const devbuf_pool *pool, uint64_t extent, size_t tries)
 {
-    dvb_block *best = NULL;
-    uint64_t least = UINT64_MAX;
-    for (dvb_link *link = pool->holes.first; link; link = link->next) {
-        const uint64_t needed = needed_of(pool, dvb_block_at(link), extent);
-        if (needed < least || (best && needed == least && best == pool->tail)) {
-            best = dvb_block_at(link);
-            least = needed;
+    uint64_t min_needed = pool->tail ? needed_of(pool, pool->tail, extent) : UINT64_MAX;
+    dvb_block *best = min_needed == UINT64_MAX ? NULL : pool->tail;
+    for (dvb_block *hole = dvb_block_at(pool->holes.first); hole && tries;
+         hole = dvb_block_at(hole->link.next), tries--) {
+        const uint64_t needed = needed_of(pool, hole, extent);
+        if (needed < min_needed || (best && needed == min_needed && best == pool->tail)) {
+            best = hole;
+            min_needed = needed;
         }
     }
+    return best;
+}
+
+devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out)
+{
+    dvb_block *hole = best_hole(pool, extent, is_frugal ? SIZE_MAX : DVB_CAREFUL_TRIES);
+    if (!hole && !is_frugal)
+        hole = best_hole(pool, extent, SIZE_MAX);
+    const uint64_t needed = hole ? needed_of(pool, hole, extent) : UINT64_MAX;
     devbuf_status status = DEVBUF_OK;
-    if (best && least <= room_under_limit(pool)) {
-        status = fill_hole(pool, best, least, out);
+    if (needed <= room_under_limit(pool)) {
+        status = fill_hole(pool, hole, needed, out);
         if (status != DEVBUF_ERR_NO_MEMORY || !is_frugal)
             return status;
     }
-    /* Empty slabs are too small, or this would not be happening; their memory is better spent on the new one. Beside
-     * a range, a slab is for the last bytes, where whole pages no longer fit. */
+    /* Any empty slabs are too small for this allocation, so their memory is better spent on the new one. A pool with a
+     * range takes a slab only for the last bytes under its limit, where a whole page no longer fits. */
     status = pool->tail ? DEVBUF_OK : dvb_pool_shrink(pool, 0);
-    if (status == DEVBUF_OK && !dvb_pool_has_spares(pool))
-        status = dvb_fail_memory("a pool's bookkeeping");
+    if (status == DEVBUF_OK)
+        status = dvb_pool_ensure_spares(pool);
     return status == DEVBUF_OK ? add_slab(pool, extent, is_frugal, out) : status;
 }
 
-/* Sets aside what can be given back of a free block, up to about `excess`, and tells how much that is. */
-static uint64_t set_aside(devbuf_pool *pool, dvb_block *block, uint64_t excess, dvb_list *leaving)
+static void set_aside(devbuf_pool *pool, dvb_block *block, uint64_t size, dvb_list *leaving)
 {
-    uint64_t size = block->buffer.memory->size;
-    if (block->buffer.memory->kind == DVB_MEMORY_RANGE) {
-        const uint64_t page = page_of(pool), start = block->buffer.offset;
-        const uint64_t first = dvb_round_up(start, page), end = dvb_round_down(start + block->extent, page);
-        if (first >= end || !dvb_pool_has_spares(pool))
-            return 0;
-        size = dvb_min(end - first, dvb_round_up(excess, page));
-        dvb_bins_remove(&pool->free, block);
-        if (end < start + block->extent)
-            dvb_pool_file_free(pool, dvb_block_split(pool, block, end - start));
-        if (end - size > start) {
-            block = dvb_block_split(pool, block, end - size - start);
-            dvb_pool_file_free(pool, block->before);
-        }
-    } else if (block->before || block->after) {
-        return 0;
-    } else {
-        dvb_bins_remove(&pool->free, block);
-        dvb_list_remove(&pool->regions, &dvb_block_region(block)->link);
-    }
     block->state = DVB_BLOCK_MOVING;
     dvb_list_append(leaving, &block->link);
     pool->leaving_bytes += size;
-    return size;
+}
+
+static uint64_t excess_over(const devbuf_pool *pool, uint64_t keep_bytes)
+{
+    const uint64_t staying = pool->stats.reserved_bytes - pool->leaving_bytes;
+    return staying - dvb_min(staying, keep_bytes);
+}
+
+/* Sets aside the last whole pages of a free block of the range, up to about `excess`. False if it has none. */
+static bool set_pages_aside(devbuf_pool *pool, dvb_block *block, uint64_t excess, dvb_list *leaving)
+{
+    const uint64_t page = page_of(pool), start = block->buffer.offset;
+    const uint64_t first = dvb_round_up(start, page), end = dvb_round_down(start + block->extent, page);
+    if (block->buffer.memory->kind != DVB_MEMORY_RANGE || first >= end || !excess || !dvb_pool_has_spares(pool))
+        return false;
+    const uint64_t size = dvb_min(end - first, dvb_round_up(excess, page));
+    dvb_bins_remove(&pool->free, block);
+    if (end < start + block->extent)
+        dvb_pool_file_free(pool, dvb_block_split(pool, block, end - start));
+    if (end - size > start) {
+        block = dvb_block_split(pool, block, end - size - start);
+        dvb_pool_file_free(pool, block->before);
+    }
+    set_aside(pool, block, size, leaving);
+    return true;
+}
+
+/* Sets aside one batch of the range's free pages, from the largest blocks down. */
+static void set_range_aside(devbuf_pool *pool, uint64_t keep_bytes, dvb_list *leaving)
+{
+    if (dvb_pool_top(pool))
+        set_pages_aside(pool, dvb_pool_top(pool), excess_over(pool, keep_bytes), leaving);
+    /* The next batch passes the same unusable blocks again, so each of those makes this batch larger. */
+    size_t room = DVB_CAREFUL_TRIES;
+    const unsigned min_bin = dvb_bin_of(page_of(pool));
+    for (unsigned bin = DVB_NO_BIN; (bin = dvb_bins_below(&pool->free, bin)) != DVB_NO_BIN && bin >= min_bin;) {
+        for (dvb_block *block = pool->free.first[bin], *next; block; block = next) {
+            if (!room || !excess_over(pool, keep_bytes) || !dvb_pool_has_spares(pool))
+                return;
+            next = block->next;
+            room = set_pages_aside(pool, block, excess_over(pool, keep_bytes), leaving) ? room - 1 : room + 1;
+        }
+    }
+}
+
+/* Sets aside one empty slab, if there is any. */
+static void set_slab_aside(devbuf_pool *pool, dvb_list *leaving)
+{
+    for (dvb_region *slab; (slab = DVB_ITEM(dvb_list_pop(&pool->maybe_empty), dvb_region, maybe_empty_link));) {
+        slab->is_maybe_empty = false;
+        if (slab->first->state == DVB_BLOCK_FREE && !slab->first->after) {
+            dvb_bins_remove(&pool->free, slab->first);
+            dvb_list_remove(&pool->regions, &slab->link);
+            set_aside(pool, slab->first, slab->memory.size, leaving);
+            return;
+        }
+    }
 }
 
 static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
@@ -253,12 +317,12 @@ static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
     const bool is_range = memory->kind == DVB_MEMORY_RANGE;
     const uint64_t size = is_range ? block->extent : memory->size;
     devbuf_status status = DEVBUF_OK;
-    leave_for_backend(pool, 0);
+    dvb_pool_begin_move(pool);
     if (is_range)
         status = dvb_memory_decommit(memory, block->buffer.offset, size);
     else
         close_region(dvb_block_region(block));
-    return_from_backend(pool, 0, false);
+    dvb_pool_end_move(pool);
     pool->leaving_bytes -= size;
 
     if (status != DEVBUF_OK) {
@@ -275,22 +339,23 @@ static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
 
 devbuf_status dvb_pool_shrink(devbuf_pool *pool, uint64_t keep_bytes)
 {
-    dvb_list leaving = {0};
-    uint64_t left = pool->stats.reserved_bytes - pool->leaving_bytes;
-    if (left > keep_bytes && dvb_pool_top(pool))
-        left -= set_aside(pool, dvb_pool_top(pool), left - keep_bytes, &leaving);
-    for (unsigned bin = DVB_NO_BIN; left > keep_bytes && (bin = dvb_bins_below(&pool->free, bin)) != DVB_NO_BIN;) {
-        for (dvb_block *block = pool->free.first[bin], *next; block && left > keep_bytes; block = next) {
-            next = block->next;
-            left -= set_aside(pool, block, left - keep_bytes, &leaving);
-        }
-    }
+    if (pool->options.flags & DEVBUF_POOL_KEEP)
+        return DEVBUF_OK;
+    /* Other threads may keep freeing memory, so this gives back no more than there is now. */
     devbuf_status status = DEVBUF_OK;
-    while (leaving.first) {
-        dvb_block *block = dvb_block_at(leaving.first);
-        dvb_list_remove(&leaving, leaving.first);
-        const devbuf_status outcome = give_back(pool, block);
-        status = outcome != DEVBUF_OK ? outcome : status;
+    for (uint64_t left = excess_over(pool, keep_bytes); left && excess_over(pool, keep_bytes) && status == DEVBUF_OK;) {
+        if (pool->tail && (status = dvb_pool_ensure_spares(pool)) != DEVBUF_OK)
+            break;
+        dvb_list leaving = {0};
+        const uint64_t leaving_before = pool->leaving_bytes;
+        set_slab_aside(pool, &leaving);
+        if (pool->tail)
+            set_range_aside(pool, keep_bytes, &leaving);
+        left = leaving.first ? left - dvb_min(left, pool->leaving_bytes - leaving_before) : 0;
+        for (dvb_block *block; (block = dvb_block_at(dvb_list_pop(&leaving)));) {
+            const devbuf_status outcome = give_back(pool, block);
+            status = outcome != DEVBUF_OK ? outcome : status;
+        }
     }
     return status;
 }

@@ -1,106 +1,64 @@
-/* Starting one step. Here TIMEOUT, from anything that was told not to block, means "leave it to the runner". */
-#include "queue/queue.h"
+#include "queue/start.h"
 
-enum { BATCH_SIZE = 64 };
+#include "condition/request.h"
+#include "transfer/run.h"
 
-static devbuf_status queue_error(const devbuf_queue *queue)
+#include <stdlib.h>
+
+/* Turns a status into a result. A failure, which must be this thread's last error, becomes the queue's. */
+static dvb_stream_result result_of(dvb_starter *queue, devbuf_status status)
 {
-    return queue->has_failed ? dvb_error_raise(&queue->error) : DEVBUF_OK;
+    if (status == DEVBUF_OK)
+        return DVB_STREAM_STARTED;
+    dvb_condition_fail(&queue->failure, status, devbuf_last_error());
+    return DVB_STREAM_FAILED;
 }
 
-/* Before anything slow: earlier work should not wait for it to be found finished. */
-static devbuf_status prepare_to_block(devbuf_queue *queue, bool may_block)
+static bool has_failed(const dvb_starter *queue)
 {
-    if (!may_block)
-        return DEVBUF_ERR_TIMEOUT;
-    dvb_flight_fence(queue);
-    return DEVBUF_OK;
+    return queue->failure.failure != DEVBUF_OK;
 }
 
-/* Keeps the stream within the depth at which its driver would block. */
-static devbuf_status make_room(devbuf_queue *queue, const dvb_step *step, size_t operations, bool may_block)
+static dvb_stream_result check_health(dvb_starter *queue)
 {
-    const uint64_t depth = queue->device->info.stream_depth, events = 2;
-    if (!depth || !queue->stream)
-        return DEVBUF_OK;
-    const uint64_t load = queue->load_started - queue->load_finished;
-    if (load == 0 || load + operations + events <= depth)
-        return DEVBUF_OK;
-    return may_block ? dvb_flight_drain(queue, step) : DEVBUF_ERR_TIMEOUT;
+    return has_failed(queue) ? DVB_STREAM_FAILED : result_of(queue, dvb_device_check(queue->device));
 }
 
-static devbuf_status await_other_queues(devbuf_queue *queue, const dvb_step *step, bool may_block)
+static void fence(dvb_starter *queue)
+{
+    if (queue->stream)
+        dvb_stream_fence(queue->stream);
+}
+
+static dvb_stream_result drain(dvb_starter *queue)
+{
+    return queue->stream ? dvb_stream_drain(queue->stream) : DVB_STREAM_STARTED;
+}
+
+/* ---- Transfers ---- */
+
+/* Other queues' failures do not matter here. A step that is in line for an object waits even if its own queue fails,
+ * because the next in line takes this step's retirement to mean that the object is free. */
+static dvb_stream_result await_other_queues(dvb_starter *queue, const dvb_step *step, bool may_block)
 {
     for (size_t i = 0; i < step->wait_count; i++) {
-        while (!dvb_request_is_over(step->waits[i])) { /* their failure is not ours */
-            if (prepare_to_block(queue, may_block) != DEVBUF_OK)
-                return DEVBUF_ERR_TIMEOUT;
-            if (queue->has_failed)
-                return queue_error(queue);
-            dvb_requests_await(&step->waits[i], 1, &queue->runner_bell, DEVBUF_FOREVER);
+        const devbuf_request wakers[] = {dvb_timepoint_request(step->waits[i]), dvb_failure_of(&queue->failure)};
+        while (!dvb_request_is_over(wakers[0])) {
+            if (!step->has_taken_exclusive_use && has_failed(queue))
+                return DVB_STREAM_FAILED;
+            if (!may_block)
+                return DVB_STREAM_WOULD_BLOCK;
+            fence(queue);
+            dvb_requests_await(wakers, step->has_taken_exclusive_use ? 1 : 2, &queue->parker, DEVBUF_FOREVER);
         }
     }
-    return DEVBUF_OK;
+    return DVB_STREAM_STARTED;
 }
 
-/* These two give UNSUPPORTED, with nothing done, if the stream does not take the work. */
-static devbuf_status submit_many(devbuf_queue *queue, dvb_step *step, bool may_block)
+static bool stream_is_idle(const dvb_starter *queue, const dvb_step *step)
 {
-    devbuf_device *device = queue->device;
-    dvb_backend *backend = device->backend;
-    devbuf_op ops[BATCH_SIZE];
-    const devbuf_op *list[BATCH_SIZE];
-    const uint64_t half_depth = device->info.stream_depth ? device->info.stream_depth / 2 : BATCH_SIZE;
-    const size_t most = dvb_min(step->transfer_count - step->transfers_started, dvb_min(half_depth, BATCH_SIZE));
-    size_t count = 0;
-    for (; count < most; count++) {
-        const dvb_transfer *transfer = &step->transfers[step->transfers_started + count];
-        if (!transfer->width || !dvb_transfer_lower(transfer, device, &ops[count]) ||
-            ops[count].kind == DEVBUF_OP_COPY_PEER)
-            break;
-        list[count] = &ops[count];
-    }
-    if (count < 2)
-        return DEVBUF_ERR_UNSUPPORTED;
-    devbuf_status status = make_room(queue, step, count, may_block);
-    if (status != DEVBUF_OK)
-        return status;
-    status = DVB_CALL(backend, backend->streams.submit_batch(queue->stream, list, count, may_block));
-    if (status == DEVBUF_ERR_UNSUPPORTED || (status == DEVBUF_ERR_TIMEOUT && !may_block))
-        return status;
-    if (status != DEVBUF_OK)
-        return dvb_device_fail(device, status, "cannot start a batch of %zu copies", count);
-    for (size_t i = 0; i < count; i++)
-        dvb_op_conclude(device, &ops[i], DEVBUF_OK);
-    step->transfers_started += count;
-    queue->load_started += count;
-    step->is_on_stream = true;
-    return DEVBUF_OK;
-}
-
-static devbuf_status submit_one(devbuf_queue *queue, dvb_step *step, bool may_block)
-{
-    devbuf_device *device = queue->device;
-    dvb_backend *backend = device->backend;
-    devbuf_op op;
-    if (!dvb_transfer_lower(&step->transfers[step->transfers_started], device, &op) ||
-        dvb_op_is_large_and_pageable(device, &op))
-        return DEVBUF_ERR_UNSUPPORTED;
-    devbuf_status status = make_room(queue, step, 1, may_block);
-    if (status != DEVBUF_OK)
-        return status;
-    status = DVB_CALL(backend, backend->streams.submit(queue->stream, &op, false));
-    if (status == DEVBUF_ERR_TIMEOUT) {
-        if (prepare_to_block(queue, may_block) != DEVBUF_OK)
-            return DEVBUF_ERR_TIMEOUT;
-        status = DVB_CALL(backend, backend->streams.submit(queue->stream, &op, true));
-    }
-    if (status == DEVBUF_ERR_UNSUPPORTED)
-        return status;
-    step->transfers_started++;
-    queue->load_started++;
-    step->is_on_stream |= status == DEVBUF_OK;
-    return dvb_op_conclude(device, &op, status);
+    return !queue->stream ||
+           (queue->timeline->retired.value + 1 == step->entry.sequence && !dvb_stream_needs_event(queue->stream));
 }
 
 static devbuf_status check_devices(const dvb_transfer *transfer)
@@ -110,169 +68,175 @@ static devbuf_status check_devices(const dvb_transfer *transfer)
     return status == DEVBUF_OK && src ? dvb_device_check(src->device) : status;
 }
 
-static bool stream_is_empty(devbuf_queue *queue, const dvb_step *step)
+static bool starts_on_stream(const dvb_plan *plan)
 {
-    return queue->progress.value + 1 == step->number && !step->is_on_stream && !queue->is_exposed;
+    return plan->count && plan->routes[0].kind == DVB_ROUTE_STREAM;
 }
 
-static devbuf_status start_next_transfer(devbuf_queue *queue, dvb_step *step, bool may_block)
+/* Submits as many of the next transfers as can go in one call. */
+static dvb_stream_result start_batch(dvb_starter *queue, dvb_step *step, bool may_block)
+{
+    const dvb_transfer *transfers = &step->transfers[step->transfers_started];
+    const size_t max_count =
+        dvb_min(step->transfer_count - step->transfers_started, dvb_stream_max_batch(queue->stream));
+    dvb_route *routes = max_count ? malloc(max_count * sizeof *routes) : NULL;
+    const dvb_plan_limits limits = {
+        .stream_device = queue->device, .must_not_run_inline = true, .must_not_block = true};
+    size_t count = 0;
+    for (; routes && count < max_count && check_devices(&transfers[count]) == DEVBUF_OK; count++) {
+        const dvb_plan plan = dvb_plan_transfer(&transfers[count], limits);
+        if (!starts_on_stream(&plan) || plan.routes[0].op_kind == DEVBUF_OP_COPY_PEER)
+            break;
+        routes[count] = plan.routes[0];
+    }
+    const dvb_stream_result result = dvb_stream_submit_batch(queue->stream, transfers, routes, count, may_block);
+    free(routes);
+    if (result == DVB_STREAM_STARTED)
+        step->transfers_started += count;
+    else if (result == DVB_STREAM_DECLINED)
+        step->unbatched_until = step->transfers_started + count;
+    return result;
+}
+
+static dvb_stream_result start_next_transfer(dvb_starter *queue, dvb_step *step, bool may_block)
 {
     const dvb_transfer *transfer = &step->transfers[step->transfers_started];
-    devbuf_status status = check_devices(transfer);
-    if (status != DEVBUF_OK)
-        return status;
-    const bool is_quick = !transfer->width || (stream_is_empty(queue, step) && dvb_transfer_is_small(transfer) &&
-                                               (may_block || !step->is_large || step->transfer_count == 1));
-    if (!is_quick) {
-        status = DEVBUF_ERR_UNSUPPORTED;
-        if (queue->stream && step->transfer_count > 1 && queue->device->backend->streams.submit_batch)
-            status = submit_many(queue, step, may_block);
-        if (queue->stream && status == DEVBUF_ERR_UNSUPPORTED)
-            status = submit_one(queue, step, may_block);
-        if (status != DEVBUF_ERR_UNSUPPORTED)
-            return status;
-        status = may_block ? dvb_flight_drain(queue, step) : DEVBUF_ERR_TIMEOUT;
-        if (status != DEVBUF_OK)
-            return status;
-        step->is_on_stream = false;
+    dvb_stream_result result = result_of(queue, check_devices(transfer));
+    if (result != DVB_STREAM_STARTED)
+        return result;
+    /* Many small copies can add up to more than an enqueueing thread should be kept for. */
+    const bool is_too_long = !may_block && step->is_batch && step->is_large;
+    const bool is_idle = stream_is_idle(queue, step);
+    const dvb_plan plan =
+        dvb_plan_transfer(transfer, (dvb_plan_limits){.stream_device = queue->stream ? queue->device : NULL,
+                                                      .must_not_run_inline = !is_idle || is_too_long,
+                                                      .must_not_block = !may_block});
+    if (starts_on_stream(&plan)) {
+        if (step->is_batch && step->transfers_started >= step->unbatched_until &&
+            (result = start_batch(queue, step, may_block)) != DVB_STREAM_DECLINED)
+            return result;
+        result = dvb_stream_submit(queue->stream, transfer, &plan.routes[0], may_block);
+        step->transfers_started += result == DVB_STREAM_STARTED;
+        if (result != DVB_STREAM_DECLINED)
+            return result;
     }
+    const bool has_other_route = plan.count > starts_on_stream(&plan);
+    if (!has_other_route)
+        return DVB_STREAM_WOULD_BLOCK;
+    if (!is_idle && drain(queue) == DVB_STREAM_FAILED)
+        return DVB_STREAM_FAILED;
     step->transfers_started++;
-    return dvb_transfer_run(transfer);
+    return result_of(queue, dvb_transfer_run_plan(transfer, &plan));
 }
 
-static devbuf_status start_transfers(devbuf_queue *queue, dvb_step *step, bool may_block)
+static dvb_stream_result start_transfers(dvb_starter *queue, dvb_step *step, bool may_block)
 {
-    /* Inherited uses come first: one of them may yet have to claim the same object. */
-    devbuf_status status = await_other_queues(queue, step, may_block);
-    if (status != DEVBUF_OK)
-        return status;
-    dvb_step_claim(queue, step);
-    status = await_other_queues(queue, step, may_block);
-    if (status == DEVBUF_OK && step->is_large)
-        dvb_flight_fence(queue);
-    while (status == DEVBUF_OK && step->transfers_started < step->transfer_count)
-        status = start_next_transfer(queue, step, may_block);
-    return status;
+    /* Prior uses come first, because one of them may yet have to take the same object. */
+    dvb_stream_result result = await_other_queues(queue, step, may_block);
+    if (result == DVB_STREAM_STARTED)
+        result = check_health(queue);
+    if (result != DVB_STREAM_STARTED)
+        return result;
+    dvb_step_take_exclusive_use(step, queue->timeline, queue->device->workers);
+    result = await_other_queues(queue, step, may_block);
+    if (result == DVB_STREAM_STARTED)
+        result = check_health(queue);
+    if (result == DVB_STREAM_STARTED && step->is_large)
+        fence(queue);
+    while (result == DVB_STREAM_STARTED && step->transfers_started < step->transfer_count)
+        result = start_next_transfer(queue, step, may_block);
+    return result;
 }
 
-/* The queue that owns the awaited condition, if its events might be followed natively. */
-static devbuf_queue *leader_of(const devbuf_queue *queue, const dvb_step *step)
+/* ---- Waits ---- */
+
+/* The stream that the step could wait for on the device, or NULL. */
+static dvb_stream *leader_of(const dvb_starter *queue, const dvb_step *step)
 {
-    devbuf_queue *leader = dvb_queue_of(step->request.condition);
-    dvb_backend *backend = queue->device->backend;
-    const bool can_follow = queue->stream && backend->streams.follow && dvb_backend_is_thread_safe(backend);
-    return can_follow && leader != queue ? leader : NULL;
+    const dvb_timeline *awaited = step->request.condition ? step->request.condition->timeline : NULL;
+    return queue->stream && awaited && dvb_stream_can_follow(queue->stream, awaited->stream) ? awaited->stream : NULL;
 }
 
-/* UNSUPPORTED if there is no event to follow, or the backend cannot follow it. */
-static devbuf_status follow(devbuf_queue *queue, devbuf_queue *leader, uint64_t number)
+static dvb_stream_result start_after(dvb_starter *queue, dvb_step *step, bool may_block)
 {
-    dvb_backend *backend = queue->device->backend;
-    devbuf_status status = DEVBUF_ERR_UNSUPPORTED;
-    void *event = NULL;
-    pthread_mutex_lock(&leader->lock);
-    for (dvb_link *link = leader->flight.first; link && !leader->has_failed; link = link->next) {
-        const dvb_step *step = dvb_step_at(link);
-        event = step->event ? step->event : event;
-        if (step->number < number)
-            continue;
-        if (event && leader->device->backend == backend)
-            status = DVB_CALL(backend, backend->streams.follow(queue->stream, event));
-        break;
-    }
-    pthread_mutex_unlock(&leader->lock);
-    if (status == DEVBUF_OK || status == DEVBUF_ERR_UNSUPPORTED)
-        return status;
-    return dvb_device_fail(queue->device, status, "cannot follow another queue");
-}
-
-static devbuf_status check_still_waiting(devbuf_queue *queue, const dvb_step *step)
-{
-    pthread_mutex_lock(&queue->lock);
-    const bool is_cancelled = step->is_cancelled;
-    pthread_mutex_unlock(&queue->lock);
-    if (is_cancelled)
-        return dvb_device_refuse(queue->device, DEVBUF_ERR_CANCELLED, "%s",
-                                 "the queue was released while it waited for a condition");
-    const devbuf_status status = queue_error(queue);
-    return status == DEVBUF_OK ? dvb_device_check(queue->device) : status;
-}
-
-static devbuf_status start_after(devbuf_queue *queue, dvb_step *step, bool may_block)
-{
-    devbuf_queue *leader = leader_of(queue, step);
+    dvb_stream *leader = leader_of(queue, step);
     for (;;) {
-        devbuf_status status = check_still_waiting(queue, step);
-        if (status == DEVBUF_OK)
-            status = dvb_request_outcome(step->request);
-        if (status != DEVBUF_ERR_TIMEOUT)
-            return status;
+        if (step->entry.sequence >= queue->cancel_from)
+            return result_of(queue, dvb_device_refuse(queue->device, DEVBUF_ERR_CANCELLED, "%s",
+                                                      "the queue was released while it waited for a condition"));
+        if (check_health(queue) == DVB_STREAM_FAILED)
+            return DVB_STREAM_FAILED;
+        if (dvb_request_is_over(step->request))
+            return result_of(queue, dvb_request_outcome(step->request));
 
         dvb_request_demand(step->request);
-        const devbuf_request on_its_stream = {leader ? &leader->recorded : NULL, step->request.value};
-        if (leader && dvb_request_is_over(on_its_stream)) {
-            dvb_flight_fence(queue);
-            status = follow(queue, leader, step->request.value);
-            step->is_on_stream = status == DEVBUF_OK;
-            if (status != DEVBUF_ERR_UNSUPPORTED)
-                return status;
+        const devbuf_request recorded = {.condition = leader ? dvb_stream_recorded(leader) : NULL,
+                                         .value = step->request.value};
+        if (leader && dvb_request_is_met(recorded)) {
+            const dvb_stream_result result = dvb_stream_follow(queue->stream, leader, recorded.value);
+            if (result == DVB_STREAM_STARTED)
+                step->entry.followed = step->request;
+            if (result != DVB_STREAM_DECLINED)
+                return result;
             leader = NULL;
         }
-        if (prepare_to_block(queue, may_block) != DEVBUF_OK)
-            return DEVBUF_ERR_TIMEOUT;
-        const devbuf_request wakers[] = {step->request, {&queue->device->life, 1}, on_its_stream};
-        dvb_requests_await(wakers, leader ? 3 : 2, &queue->runner_bell, DEVBUF_FOREVER);
+        if (!may_block)
+            return DVB_STREAM_WOULD_BLOCK;
+        fence(queue);
+        const devbuf_request wakers[] = {step->request, dvb_failure_of(&queue->failure),
+                                         dvb_failure_of(&queue->device->life), recorded};
+        dvb_requests_await(wakers, leader ? 4 : 3, &queue->parker, DEVBUF_FOREVER);
     }
 }
 
-static devbuf_status run_call(devbuf_queue *queue, const dvb_step *step, void *native, devbuf_status so_far)
-{
-    queue->call = step;
-    const devbuf_status status = step->fn(step->user, native, so_far);
-    queue->call = NULL;
-    return status;
-}
+/* ---- Calls ---- */
 
-static devbuf_status start_call(devbuf_queue *queue, dvb_step *step, devbuf_status so_far)
+static dvb_stream_result run_call(dvb_starter *queue, dvb_step *step)
 {
-    dvb_backend *backend = queue->device->backend;
-    void *native = NULL;
-    if (so_far == DEVBUF_OK && !queue->is_exposed)
-        so_far = dvb_flight_drain(queue, step);
-    if (so_far != DEVBUF_OK) {
-        /* Its clean-up may free what earlier work still uses. */
-        dvb_queue_fail(queue, so_far);
-        so_far = dvb_flight_drain(queue, step);
-        run_call(queue, step, NULL, so_far);
-        return so_far;
-    }
-    dvb_flight_fence(queue);
-    if (queue->is_exposed && backend->streams.native)
-        DVB_DO(backend, native = backend->streams.native(queue->stream));
+    dvb_timeline *timeline = queue->timeline;
+    const bool is_healthy = check_health(queue) == DVB_STREAM_STARTED;
+    const bool may_launch = is_healthy && step->kind == DVB_STEP_CALL && timeline->is_shared;
+    /* A call on a failed queue is there to clean up, and may free what earlier work still uses. */
+    if (may_launch)
+        fence(queue);
+    else
+        drain(queue);
+    void *native = may_launch ? dvb_stream_native(queue->stream) : NULL;
+
     dvb_error_forget();
-    const devbuf_status status = run_call(queue, step, native, DEVBUF_OK);
-    return status == DEVBUF_OK ? DEVBUF_OK
-                               : dvb_fail_context(status, "%s: a queued call failed", queue->device->info.spec);
+    const devbuf_status so_far = may_launch ? DEVBUF_OK : dvb_condition_raise(&queue->failure);
+    /* Where the call cannot launch anything, its work so far has always finished. */
+    timeline->call_position = step->entry.sequence - !may_launch;
+    timeline->call_thread = (uintptr_t)pthread_self();
+    const devbuf_status status =
+        step->call ? step->call(step->user, native, so_far) : step->host_call(step->user, so_far);
+    timeline->call_thread = 0;
+    if (status != DEVBUF_OK)
+        dvb_fail_context(status, "%s: a queued call failed", queue->device->info.spec);
+    return result_of(queue, status);
 }
 
-bool dvb_step_start(devbuf_queue *queue, dvb_step *step, bool may_block)
+static dvb_stream_result run_step(dvb_starter *queue, dvb_step *step, bool may_block)
 {
-    devbuf_status status = queue_error(queue);
-    if (status == DEVBUF_OK)
-        status = dvb_device_check(queue->device);
-    if (status == DEVBUF_OK && step->kind != DVB_STEP_TRANSFER)
-        status = make_room(queue, step, 0, may_block);
-    if (step->kind == DVB_STEP_CALL)
-        status = may_block ? start_call(queue, step, status) : DEVBUF_ERR_TIMEOUT;
-    else if (status == DEVBUF_OK && step->kind == DVB_STEP_TRANSFER)
-        status = start_transfers(queue, step, may_block);
-    else if (status == DEVBUF_OK && step->kind == DVB_STEP_AFTER)
-        status = start_after(queue, step, may_block);
+    /* The runtime may have begun a capture since the step was enqueued. */
+    if (queue->stream && may_block && !has_failed(queue))
+        dvb_stream_await_accepting(queue->stream);
+    if (step->kind == DVB_STEP_TRANSFER)
+        return start_transfers(queue, step, may_block);
+    if (queue->stream && dvb_stream_make_room(queue->stream, 0, may_block) == DVB_STREAM_WOULD_BLOCK)
+        return DVB_STREAM_WOULD_BLOCK;
+    if (dvb_step_is_call(step))
+        return run_call(queue, step);
+    return step->kind == DVB_STEP_AFTER ? start_after(queue, step, may_block) : check_health(queue);
+}
 
-    if (status == DEVBUF_ERR_TIMEOUT && !may_block)
+bool dvb_step_start(dvb_starter *queue, dvb_step *step, bool may_block)
+{
+    if (!step->has_run && run_step(queue, step, may_block) == DVB_STREAM_WOULD_BLOCK)
         return false;
-    step->status = status;
-    if (status != DEVBUF_OK)
-        dvb_queue_fail(queue, status);
-    return true;
+    step->has_run = true;
+    /* No later step has started yet, so any failure is this step's or an earlier one's. */
+    step->entry.has_failed = has_failed(queue);
+    const bool may_share_event = step->kind == DVB_STEP_TRANSFER && !step->is_large;
+    return !queue->stream || dvb_stream_seal(queue->stream, &step->entry, may_share_event, may_block);
 }

@@ -1,79 +1,103 @@
-/* A step's memory, and the work of other queues that it must let end first. */
-#include "queue/queue.h"
+#include "queue/step.h"
+
+#include "buffer/buffer.h"
 
 #include <stdlib.h>
 
-/* For each of its two sides, a pool block's earlier uses and an object's last claim. */
+/* Each of its two sides can have a prior use and an exclusive use to wait for. */
 enum { WAITS_PER_TRANSFER = 4 };
 
-dvb_step *dvb_step_create(dvb_step_kind kind, size_t transfer_count)
+static const uint64_t LARGE_STEP = 256 * DVB_KIB;
+
+dvb_step *dvb_step_create(dvb_step_kind kind, size_t max_transfers)
 {
-    const size_t per_transfer = sizeof(dvb_transfer) + WAITS_PER_TRANSFER * sizeof(devbuf_request);
+    const size_t per_transfer = sizeof(dvb_transfer) + WAITS_PER_TRANSFER * sizeof(dvb_timepoint);
     dvb_step *step = NULL;
-    if (transfer_count <= UINT32_MAX)
-        step = malloc(sizeof *step + transfer_count * per_transfer);
+    if (max_transfers <= UINT32_MAX)
+        step = malloc(sizeof *step + max_transfers * per_transfer);
     if (!step) {
         (void)dvb_fail_memory("queued work");
         return NULL;
     }
-    *step = (dvb_step){.kind = kind, .transfer_count = transfer_count};
-    step->waits = (devbuf_request *)(step->transfers + transfer_count);
+    *step = (dvb_step){.kind = kind, .is_batch = max_transfers > 1};
+    step->waits = (dvb_timepoint *)(step->transfers + max_transfers);
     return step;
 }
 
-void dvb_step_free(devbuf_queue *queue, dvb_step *step)
+void dvb_step_free(dvb_step *step)
 {
     if (!step)
         return;
-    if (step->event)
-        DVB_DO(queue->device->backend, queue->device->backend->streams.release_event(step->event));
     for (size_t i = 0; i < step->wait_count; i++)
-        devbuf_condition_release(step->waits[i].condition);
+        dvb_timeline_release(step->waits[i].timeline);
     devbuf_condition_release(step->request.condition);
     free(step);
 }
 
-void dvb_step_add_wait(devbuf_queue *queue, dvb_step *step, devbuf_request request)
+/* False if the step need not wait for it, or does so already. */
+static bool add_wait(dvb_step *step, const dvb_timeline *own, dvb_timepoint point)
 {
-    if (request.condition == &queue->progress || dvb_request_is_over(request))
-        return;
-    devbuf_condition_retain(request.condition);
-    step->waits[step->wait_count++] = request;
+    if (point.timeline == own || dvb_timepoint_has_passed(point))
+        return false;
+    const dvb_timepoint *last = step->wait_count ? &step->waits[step->wait_count - 1] : NULL;
+    if (last && last->timeline == point.timeline && last->sequence >= point.sequence)
+        return false;
+    dvb_timeline_retain(point.timeline);
+    step->waits[step->wait_count++] = point;
+    return true;
 }
 
-static bool needs_claim(const dvb_endpoint *end)
+static devbuf_status add_prior_use(dvb_step *step, const dvb_timeline *own, const devbuf_buffer *buffer)
 {
-    const devbuf_device *device = dvb_endpoint_device(end);
+    const dvb_timepoint prior_use = dvb_buffer_prior_use(buffer);
+    return add_wait(step, own, prior_use) ? dvb_timepoint_flush_prior_use(prior_use) : DEVBUF_OK;
+}
+
+devbuf_status dvb_step_add_transfer(dvb_step *step, const dvb_timeline *timeline, const dvb_transfer *transfer,
+                                    const devbuf_buffer *dst, const devbuf_buffer *src)
+{
+    if (transfer->width == 0)
+        return DEVBUF_OK;
+    step->transfer_count = dvb_transfer_append(step->transfers, step->transfer_count, transfer);
+    step->bytes += dvb_min(dvb_transfer_bytes(transfer), LARGE_STEP);
+    step->is_large = step->bytes >= LARGE_STEP;
+    const devbuf_status status = add_prior_use(step, timeline, dst);
+    return status == DEVBUF_OK ? add_prior_use(step, timeline, src) : status;
+}
+
+static bool is_exclusive(const dvb_endpoint *side)
+{
+    const devbuf_device *device = dvb_endpoint_device(side);
     return device && !dvb_device_can(device, DEVBUF_CAN_SHARE_OBJECTS);
 }
 
-static void claim(devbuf_queue *queue, dvb_step *step, const dvb_endpoint *end)
+static void take_side(dvb_step *step, dvb_timeline *timeline, const dvb_endpoint *side)
 {
-    if (!needs_claim(end))
+    if (!is_exclusive(side))
         return;
-    devbuf_request *last = &end->memory->claim;
-    if (last->condition != &queue->progress) {
-        dvb_step_add_wait(queue, step, *last);
-        devbuf_condition_release(last->condition);
-        last->condition = devbuf_condition_retain(&queue->progress);
+    dvb_timepoint *last = &side->memory->last_exclusive_use;
+    if (last->timeline != timeline) {
+        add_wait(step, timeline, *last);
+        dvb_timeline_release(last->timeline);
+        last->timeline = dvb_timeline_retain(timeline);
     }
-    last->value = step->number;
+    last->sequence = step->entry.sequence;
 }
 
-/* A step claims all its objects at once, and only when it is next to start. It then waits just for steps that claimed
- * before it, so the waits form no circle, and a stalled queue holds up nobody. */
-void dvb_step_claim(devbuf_queue *queue, dvb_step *step)
+/* A step takes all its objects under one lock, and then waits only for steps that took theirs earlier. So these waits
+ * cannot form a cycle, and a queue that is held up for another reason is in nobody's way. */
+void dvb_step_take_exclusive_use(dvb_step *step, dvb_timeline *timeline, dvb_workers *workers)
 {
     bool is_needed = false;
     for (size_t i = 0; i < step->transfer_count && !is_needed; i++)
-        is_needed = needs_claim(&step->transfers[i].dst) || needs_claim(&step->transfers[i].src);
-    if (!is_needed || step->has_claimed)
+        is_needed = is_exclusive(&step->transfers[i].dst) || is_exclusive(&step->transfers[i].src);
+    if (!is_needed || step->has_taken_exclusive_use)
         return;
-    step->has_claimed = true;
-    pthread_mutex_lock(&queue->device->env->process->lock);
+    step->has_taken_exclusive_use = true;
+    pthread_mutex_lock(&workers->exclusive_use_lock);
     for (size_t i = 0; i < step->transfer_count; i++) {
-        claim(queue, step, &step->transfers[i].dst);
-        claim(queue, step, &step->transfers[i].src);
+        take_side(step, timeline, &step->transfers[i].dst);
+        take_side(step, timeline, &step->transfers[i].src);
     }
-    pthread_mutex_unlock(&queue->device->env->process->lock);
+    pthread_mutex_unlock(&workers->exclusive_use_lock);
 }

@@ -1,6 +1,7 @@
 #include "registry/env.h"
 
 #include "base/status.h"
+#include "condition/request.h"
 
 #include <stdio.h>
 #include <stdlib.h>

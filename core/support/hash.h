@@ -25,9 +25,12 @@ typedef struct dvb_hash {
     dvb_hash_link **segments[DVB_HASH_MAX_SEGMENTS]; /* segment i has the buckets from 2^i to 2^(i+1) - 1 */
 } dvb_hash;
 
+/* Buckets are chosen by the low bits, which one multiplication does not mix well enough. */
 static inline size_t dvb_hash_of(uint64_t key)
 {
-    return key * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    key *= golden_ratio;
+    return (key ^ key >> 32) * golden_ratio >> 32;
 }
 
 static inline unsigned dvb_hash_segment_of(size_t bucket)

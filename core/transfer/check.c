@@ -1,5 +1,4 @@
-/* From a call's arguments to a checked transfer. */
-#include "transfer/transfer.h"
+#include "transfer/check.h"
 
 #include <inttypes.h>
 
@@ -30,7 +29,7 @@ static devbuf_status check_pointer(const void *pointer, uint64_t size, const cha
     return pointer || !size ? DEVBUF_OK : dvb_fail(DEVBUF_ERR_INVALID, "%s pointer is NULL", what);
 }
 
-static dvb_endpoint end_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
+static dvb_endpoint endpoint_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
 {
     return dvb_endpoint_at(buffer->memory, buffer->offset + offset, pitch);
 }
@@ -41,35 +40,35 @@ static devbuf_status finish(dvb_endpoint dst, dvb_endpoint src, uint64_t width, 
         width = dst.pitch = src.pitch = width * rows;
         rows = 1;
     }
-    *out = (dvb_transfer){dst, src, width, rows};
+    *out = (dvb_transfer){.dst = dst, .src = src, .width = width, .rows = rows};
     if (width && dvb_transfer_overlaps(out))
         return dvb_device_refuse((dst.memory ? dst.memory : src.memory)->device, DEVBUF_ERR_INVALID,
                                  "cannot copy %" PRIu64 " bytes: the source and the destination overlap", width * rows);
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_transfer_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size, dvb_transfer *out)
+devbuf_status dvb_check_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size, dvb_transfer *out)
 {
     devbuf_status status = dvb_check_destination(dst, offset, size);
     if (status == DEVBUF_OK)
         status = check_pointer(src, size, "the source");
     if (status != DEVBUF_OK)
         return status;
-    return finish(end_in(dst, offset, size), (dvb_endpoint){.host = (uint8_t *)src}, size, 1, out);
+    return finish(endpoint_in(dst, offset, size), (dvb_endpoint){.host = (uint8_t *)src}, size, 1, out);
 }
 
-devbuf_status dvb_transfer_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size, dvb_transfer *out)
+devbuf_status dvb_check_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size, dvb_transfer *out)
 {
     devbuf_status status = check_source(src, offset, size);
     if (status == DEVBUF_OK)
         status = check_pointer(dst, size, "the destination");
     if (status != DEVBUF_OK)
         return status;
-    return finish((dvb_endpoint){.host = dst}, end_in(src, offset, size), size, 1, out);
+    return finish((dvb_endpoint){.host = dst}, endpoint_in(src, offset, size), size, 1, out);
 }
 
-devbuf_status dvb_transfer_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size, const void *pattern,
-                                size_t pattern_size, dvb_transfer *out)
+devbuf_status dvb_check_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size, const void *pattern,
+                             size_t pattern_size, dvb_transfer *out)
 {
     if (!dvb_is_power_of_two(pattern_size) || pattern_size > sizeof out->pattern)
         return dvb_fail(DEVBUF_ERR_INVALID, "a pattern has 1, 2, 4 or 8 bytes, not %zu", pattern_size);
@@ -83,7 +82,8 @@ devbuf_status dvb_transfer_fill(devbuf_buffer *dst, uint64_t offset, uint64_t si
                         pattern_size);
     while (pattern_size > 1 && memcmp(pattern, (const uint8_t *)pattern + pattern_size / 2, pattern_size / 2) == 0)
         pattern_size /= 2;
-    *out = (dvb_transfer){end_in(dst, offset, size), .width = size, .rows = 1, .pattern_size = (uint32_t)pattern_size};
+    *out = (dvb_transfer){
+        .dst = endpoint_in(dst, offset, size), .width = size, .rows = 1, .pattern_size = (uint32_t)pattern_size};
     memcpy(out->pattern, pattern, pattern_size);
     return DEVBUF_OK;
 }
@@ -103,8 +103,8 @@ static devbuf_status span_of(const devbuf_rows *rows, uint64_t pitch, uint64_t *
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_transfer_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src, uint64_t src_offset,
-                                const devbuf_rows *rows, dvb_transfer *out)
+devbuf_status dvb_check_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buffer *src, uint64_t src_offset,
+                             const devbuf_rows *rows, dvb_transfer *out)
 {
     uint64_t dst_span = 0, src_span = 0;
     devbuf_status status = check_pointer(rows, sizeof *rows, "the rows");
@@ -118,12 +118,12 @@ devbuf_status dvb_transfer_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_
         status = check_source(src, src_offset, src_span);
     if (status != DEVBUF_OK)
         return status;
-    return finish(end_in(dst, dst_offset, rows->dst_pitch), end_in(src, src_offset, rows->src_pitch), rows->width,
-                  rows->count, out);
+    return finish(endpoint_in(dst, dst_offset, rows->dst_pitch), endpoint_in(src, src_offset, rows->src_pitch),
+                  rows->width, rows->count, out);
 }
 
-devbuf_status dvb_transfer_copy(const devbuf_copy *copy, dvb_transfer *out)
+devbuf_status dvb_check_copy(const devbuf_copy *copy, dvb_transfer *out)
 {
-    const devbuf_rows one = {copy->size, 1, copy->size, copy->size};
-    return dvb_transfer_rows(copy->dst, copy->dst_offset, copy->src, copy->src_offset, &one, out);
+    const devbuf_rows one = {.width = copy->size, .count = 1, .dst_pitch = copy->size, .src_pitch = copy->size};
+    return dvb_check_rows(copy->dst, copy->dst_offset, copy->src, copy->src_offset, &one, out);
 }

@@ -40,6 +40,11 @@ typedef struct devbuf_op {
     uint64_t dst_offset, src_offset;
     uint64_t size;
     uint64_t rows, dst_pitch, src_pitch;
+
+    /* If `host` lies in host memory that this device allocated or registered: its object, and where `host` is in it.
+     * Otherwise NULL. A backend then need not ask its driver whether the bytes are pinned. */
+    void *host_obj;
+    uint64_t host_offset;
 } devbuf_op;
 
 /* Without this group, a backend has one device and no options of its own. */
@@ -107,7 +112,9 @@ typedef struct devbuf_stream_ops {
     devbuf_status (*submit)(void *stream, const devbuf_op *op, bool may_block);
 
     /* Makes an event for all that is on the stream, and sees to it that this work will run. If it fails, the core
-     * takes the stream's work to have ended, so wait for that work first where the device still allows. */
+     * takes the stream's work to have ended, so wait for that work first where the device still allows. The
+     * exception is UNSUPPORTED from a backend with `check`, on a stream that the runtime can use: the stream has just
+     * stopped taking work, nothing was recorded, and the core asks again once `check` succeeds. */
     devbuf_status (*record)(void *stream, void **event);
 
     /* OK once the event's work has finished and its bytes are visible, TIMEOUT while it has not, or the work's
@@ -128,6 +135,10 @@ typedef struct devbuf_stream_ops {
 
     /* As submit, for independent WRITE, READ and COPY operations: all of them, or none. */
     devbuf_status (*submit_batch)(void *stream, const devbuf_op *const *ops, size_t count, bool may_block);
+
+    /* The most operations that one submit_batch takes; such a call then counts as one operation against the device's
+     * stream_depth. With 0, it gets up to 64, and each of them counts. */
+    uint64_t max_batch;
 } devbuf_stream_ops;
 
 /* Addresses without memory, for pools that grow in place. Offsets and sizes are multiples of the device's

@@ -9,11 +9,18 @@ DEVBUF_BEGIN_DECLS
 enum {
     DEVBUF_POOL_HOST = 1 << 0,  /* blocks are host memory, as from devbuf_buffer_alloc_host */
     DEVBUF_POOL_SLABS = 1 << 1, /* use slabs even where one range could grow */
-    DEVBUF_POOL_DEBUG = 1 << 2  /* no reuse: each block is its own allocation, poisoned when new and when freed */
+    DEVBUF_POOL_DEBUG = 1 << 2, /* no reuse: each block is its own allocation, poisoned when new and when freed */
+
+    /* Reuse a released block on its own queue at once, even where the CPU can reach it. The caller then touches a block
+     * that it allocated with a queue only through devbuf's transfers, or in that queue's order. */
+    DEVBUF_POOL_QUEUE_ORDERED = 1 << 3,
+
+    /* Give no memory back before the pool ends, not even on a trim: a captured graph goes on using released blocks. */
+    DEVBUF_POOL_KEEP = 1 << 4
 };
 
 /* Called, with no lock held, when `size` bytes cannot be found even after reclaiming and trimming. Release what can
- * be spared and return true to try again, or return false to fail. */
+ * be spared and return true to try again, or return false to fail. It is not called for a size above the limit. */
 typedef bool devbuf_pool_pressure_fn(void *user, devbuf_pool *pool, uint64_t size);
 
 typedef struct devbuf_pool_options {
@@ -31,13 +38,14 @@ typedef struct devbuf_pool_stats {
     size_t struct_size;
     uint64_t live_bytes, peak_live_bytes;         /* as asked for */
     uint64_t reserved_bytes, peak_reserved_bytes; /* as held from the backend */
-    uint64_t largest_free_block;
+    uint64_t largest_free_block;                  /* may be up to 3% low when there are very many of about that size */
     uint64_t live_blocks;
     uint64_t pending_bytes;       /* released, but not yet known to be out of use by queues */
     uint64_t backend_allocations; /* slabs taken, or steps of growth */
 } devbuf_pool_stats;
 
-/* Reserves nothing yet. */
+/* Takes no memory yet. Where the device can grow a range, it reserves addresses for twice the limit or, without one,
+ * twice the device's memory. */
 DEVBUF_API devbuf_status devbuf_pool_create(devbuf_device *device, const devbuf_pool_options *options,
                                             devbuf_pool **out);
 DEVBUF_API devbuf_pool *devbuf_pool_retain(devbuf_pool *pool);
@@ -48,8 +56,9 @@ DEVBUF_API void devbuf_pool_release(devbuf_pool *pool);
  * With no queue, all earlier uses of the block have finished. A queue implies devbuf_queue_uses, and the block's
  * earlier uses may still be running on that queue; devbuf's operations from elsewhere wait for them.
  *
- * It waits for the device only when memory has run out, and never for work behind an unmet wait. NO_MEMORY comes
- * with the bytes asked, live and reserved, and the largest free block. */
+ * It blocks only when memory has run out, and then only for blocks that were released before the call and whose work
+ * will finish with no help from the program. It never hangs: when in doubt, it fails. NO_MEMORY comes with the bytes
+ * asked, live and reserved, and the largest free block. */
 DEVBUF_API devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *queue, devbuf_buffer **out);
 
 /* For free(pointer) hooks: borrows the live block that starts at `address`, which is its native address, or its

@@ -1,4 +1,4 @@
-/* Queues: work that runs in order, while the caller goes on.
+/* Queues, which are streams: work that runs in order, while the caller goes on.
  *
  * Enqueueing checks its arguments as the blocking calls do, and never waits for the device. A failure of the work
  * itself comes through its request. The queue then skips what it has not yet started, fails every later request and
@@ -25,9 +25,13 @@ typedef struct devbuf_copy {
     uint64_t size;
 } devbuf_copy;
 
-/* The runtime's compute. If `so_far` is an error, it must only clean up. An error that it returns fails the queue;
- * devbuf_fail gives that a text. It may enqueue and release, but must not wait for its own queue. */
+/* A function that launches the runtime's kernels; see devbuf_queue_call. If `so_far` is not OK, the queue has failed:
+ * the function must then launch nothing, and only free what `user` holds. An error that it returns fails the queue, and
+ * devbuf_fail gives that error a text. It may enqueue and release, but must not wait for its own queue. */
 typedef devbuf_status devbuf_queue_fn(void *user, void *native_stream, devbuf_status so_far);
+
+/* The same for work on the CPU; see devbuf_queue_call_host. */
+typedef devbuf_status devbuf_host_fn(void *user, devbuf_status so_far);
 
 /* The queue's threads start on first need, and sleep while the queue is idle. */
 DEVBUF_API devbuf_status devbuf_queue_create(devbuf_device *device, const devbuf_queue_options *options,
@@ -45,6 +49,10 @@ DEVBUF_API void devbuf_queue_release(devbuf_queue *queue);
 
 /* Borrows the queue's device. */
 DEVBUF_API devbuf_device *devbuf_queue_device(const devbuf_queue *queue);
+
+/* Tells whether the queue would take work now, without enqueueing any: OK, UNSUPPORTED while its stream is capturing a
+ * graph, or the failure of the queue or its device. Never waits for the device. */
+DEVBUF_API devbuf_status devbuf_queue_check(devbuf_queue *queue);
 
 /* The buffers may be on any device of the queue's environment, and may be released at once. Host pointers stay in
  * use until the request is done; patterns, rows and lists are copied. */
@@ -75,12 +83,22 @@ DEVBUF_API devbuf_status devbuf_queue_signal(devbuf_queue *queue, devbuf_conditi
 /* A request for everything so far, including what the runtime launched on the native stream. */
 DEVBUF_API devbuf_status devbuf_queue_mark(devbuf_queue *queue, devbuf_request *out);
 
-/* Waits for a mark. */
+/* Blocks until all work so far has finished, including what the runtime launched on the native stream. */
 DEVBUF_API devbuf_status devbuf_queue_finish(devbuf_queue *queue, uint64_t timeout_ns);
 
-/* Runs `fn` on the queue's thread when all earlier work is on the native stream, or finished where there is none
- * (native_stream is then NULL). It runs exactly once, unless this call fails. The request covers what it launches. */
+/* Runs `fn` on the queue's thread, to launch kernels on the native stream. The request covers what it launches. It runs
+ * exactly once, unless this call fails.
+ *
+ * When `fn` runs, earlier work and devbuf_queue_after waits are on the stream, but MAY NOT HAVE FINISHED. Its kernels
+ * follow them; its own code on the CPU does not. To read results or touch memory, use devbuf_queue_call_host. Only
+ * where there is no stream, as on `cpu`, has earlier work finished, and native_stream is then NULL. */
 DEVBUF_API devbuf_status devbuf_queue_call(devbuf_queue *queue, devbuf_queue_fn *fn, void *user, devbuf_request *out);
+
+/* Runs `fn` on the queue's thread, for work on the CPU. Unlike with devbuf_queue_call, all earlier work and waits HAVE
+ * FINISHED by then, on every backend, and later work starts only after it returns. It runs exactly once, unless this
+ * call fails. */
+DEVBUF_API devbuf_status devbuf_queue_call_host(devbuf_queue *queue, devbuf_host_fn *fn, void *user,
+                                                devbuf_request *out);
 
 /* Borrows the native stream, once all earlier work is on it: a kernel launched before the next enqueue follows that
  * work. UNSUPPORTED without DEVBUF_CAN_STREAM. */

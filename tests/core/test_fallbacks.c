@@ -102,6 +102,19 @@ TEST(host_memory_says_whether_it_was_really_pinned)
                      DEVBUF_HOST_READ_ONLY);
 }
 
+TEST(host_memory_is_ordinary_once_pinned_memory_has_run_out)
+{
+    mock *m = a_mock();
+    devbuf_device *device = a_device_of(m, "");
+    mock_fail(m, MOCK_ALLOC_HOST, MOCK_EVERY_CALL, DEVBUF_ERR_NO_MEMORY);
+    mock_fail(m, MOCK_REGISTER_HOST, MOCK_EVERY_CALL, DEVBUF_ERR_NO_MEMORY);
+    devbuf_buffer *host = a_host_buffer(device, 64, 1), *buffer = a_blank_buffer(device, 64);
+    assert_int_equal(devbuf_buffer_host_flags(host), 0);
+    assert_int_equal(devbuf_buffer_host_flags(a_registration(device, some_bytes(64, 1), 64, DEVBUF_HOST_MAPPED)), 0);
+    assert_ok(devbuf_buffer_copy(buffer, 0, host, 0, 64));
+    assert_buffer_has_seed(buffer, 1);
+}
+
 TEST(a_slot_that_can_do_the_work_does_it_in_one_call)
 {
     mock *m = a_mock();
@@ -126,10 +139,10 @@ TEST(a_real_failure_of_an_optional_slot_is_not_hidden_by_a_fallback)
     devbuf_buffer *buffer = a_blank_buffer(device, 64), *made = NULL;
     unsigned char *bytes = some_bytes(64, 1);
     mock_fail(m, MOCK_RUN, 1, DEVBUF_ERR_DRIVER);
-    mock_fail(m, MOCK_ALLOC_HOST, 1, DEVBUF_ERR_NO_MEMORY);
+    mock_fail(m, MOCK_ALLOC_HOST, 1, DEVBUF_ERR_DRIVER);
     mock_fail(m, MOCK_REGISTER_HOST, 1, DEVBUF_ERR_EXISTS);
     assert_fails(devbuf_buffer_fill(buffer, 0, 64, "x", 1), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
-    assert_fails(devbuf_buffer_alloc_host(device, 64, 0, &made), DEVBUF_ERR_NO_MEMORY, MOCK_FAILURE_TEXT);
+    assert_fails(devbuf_buffer_alloc_host(device, 64, 0, &made), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
     assert_fails(devbuf_buffer_register_host(device, bytes, 64, 0, NULL, NULL, &made), DEVBUF_ERR_EXISTS,
                  MOCK_FAILURE_TEXT);
     a_registration(device, bytes, 64, 0);

@@ -395,10 +395,11 @@ TEST(memory_is_not_freed_under_a_kernel_while_the_stream_takes_no_event)
     mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);
     mock before = mock_snapshot(r.mock);
     release_now(r.buffer);
-    assert_eventually(mock_calls(r.mock, MOCK_CHECK) > before.slots[MOCK_CHECK].calls + 1);
+    assert_true(mock_calls(r.mock, MOCK_CHECK) > before.slots[MOCK_CHECK].calls);
     assert_int_equal(mock_calls(r.mock, MOCK_RECORD), before.slots[MOCK_RECORD].calls);
     assert_int_equal(mock_calls(r.mock, MOCK_FREE), 0);
     mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_OK);
+    mark_of(r.queue); /* Only a call of the program's records on its stream. */
     assert_eventually(mock_calls(r.mock, MOCK_FREE) == 1);
     assert_int_equal(mock_calls(r.mock, MOCK_WORK), 1);
 }

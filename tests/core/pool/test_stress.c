@@ -85,6 +85,8 @@ static void *work(void *argument)
             CHECK(devbuf_pool_trim(w->pool, random_below(&w->seed, 2 * MIB)));
         const char *violation = step % 4 ? NULL : pool_violation(w->pool);
         holds(w, !violation, violation);
+        violation = queue_violation(w->queues[step % QUEUES]);
+        holds(w, !violation, violation);
     }
     for (size_t i = 0; i < LIVE; i++)
         release_block(w, &w->live[i]);

@@ -1,6 +1,7 @@
-/* Blocks, and lists of them by size: two-level segregated fit, where every step takes constant time. */
-#ifndef CORE_POOL_BINS_H
-#define CORE_POOL_BINS_H
+/* A block is a range of a pool's memory. Free blocks are kept in bins by size: this is TLSF (two-level segregated fit),
+ * in which every step takes constant time. */
+#ifndef CORE_POOL_BLOCK_H
+#define CORE_POOL_BLOCK_H
 
 #include "buffer/buffer.h"
 
@@ -12,29 +13,53 @@ enum {
     DVB_NO_BIN = UINT16_MAX
 };
 
+/* How many blocks a search looks at: on the fast path, and before the pool grows. Only an allocation that is about to
+ * fail looks at all of them. */
+enum { DVB_QUICK_TRIES = 4, DVB_CAREFUL_TRIES = 64 };
+
 typedef enum dvb_block_state {
     DVB_BLOCK_FREE,
     DVB_BLOCK_LIVE,
-    DVB_BLOCK_PARKED,   /* released, and still in use by queues */
-    DVB_BLOCK_REUSABLE, /* the same, but its one queue may have it again */
+    DVB_BLOCK_PENDING,  /* released, and still in use by queues */
+    DVB_BLOCK_REUSABLE, /* pending too, but on one queue only, which may have it again at once */
     DVB_BLOCK_HOLE,     /* addresses with no memory */
-    DVB_BLOCK_MOVING    /* being taken from the backend or given back, outside the lock */
+    DVB_BLOCK_MOVING    /* a thread is working on it outside the pool's lock */
 } dvb_block_state;
 
-/* A stretch of a region, from buffer.offset on. */
 typedef struct dvb_block {
     struct dvb_block *before, *after; /* its neighbours in the region */
-    struct dvb_block *next, **home;   /* in a bin, in the index while it is live, or among the spares */
-    uint64_t extent;
-    uint8_t state; /* dvb_block_state */
+    union {
+        struct {
+            struct dvb_block *next, **home; /* in a bin, or among the spares; `home` is the pointer that leads to it */
+        };
+        dvb_hash_link by_address; /* while it is live and indexed */
+    };
+    uint64_t extent; /* its size, from buffer.offset on; buffer.size is what was asked for */
+    uint8_t state;   /* dvb_block_state */
+    bool is_indexed;
     uint16_t bin;
     devbuf_buffer buffer;
     union {
-        dvb_link link; /* in its lane, among the holes, or among those being given back */
+        dvb_link link; /* in its pending list, among the holes, or among those being given back */
         uint64_t trace_id;
     };
-    struct dvb_lane *lane;
+
+    /* While it is pending. */
+    struct dvb_pending_list *list;
+    dvb_heap_node by_sequence;
+    uint64_t release_number;
 } dvb_block;
+
+static inline dvb_block *dvb_block_at(dvb_link *link)
+{
+    return DVB_ITEM(link, dvb_block, link);
+}
+
+/* The block may be NULL. */
+static inline bool dvb_block_is(const dvb_block *block, dvb_block_state state)
+{
+    return block && block->state == state;
+}
 
 /* Zeroed, they are empty. */
 typedef struct dvb_bins {

@@ -1,0 +1,247 @@
+#include "pool/take.h"
+
+#include "condition/request.h"
+#include "pool/growth.h"
+
+/* devbuf cannot see everything that work may wait for, such as a mutex inside a queued call or a flag inside a kernel.
+ * So an allocation gives up when the queues that it waits for have not finished a step for this long. */
+static const uint64_t MAX_STALL = 10 * DVB_SECOND;
+
+static const uint64_t MOVE_POLL_INTERVAL = 50 * DVB_MICROSECOND;
+
+enum {
+    MAX_RETRIES = 64,     /* after losing a race for memory, so that other threads' traffic cannot keep it trying */
+    SUGGEST_FLAG_FROM = 4 /* times the size asked for, pending on the allocation's own queue */
+};
+
+typedef struct waiter {
+    dvb_link link;
+    dvb_allocation wanted;
+    dvb_block *block; /* live; while the waiter is in dvb_pool.waiters, any thread may set it */
+
+    uint64_t released_before; /* it waits only for blocks whose release_number is lower */
+    uint64_t last_position, stall_deadline;
+    dvb_error cause; /* of the latest failure to grow */
+} waiter;
+
+/* Memory that comes back goes to the allocations that have waited for it, before any newcomer can take it. */
+static void serve_waiters(devbuf_pool *pool)
+{
+    DVB_LIST_FOR_EACH(next, &pool->waiters, waiter, link)
+        if (!next->block && !pool->is_debug && dvb_pool_has_spares(pool))
+            next->block = dvb_pool_take_cached(pool, next->wanted, true);
+}
+
+static void take_cached(devbuf_pool *pool, waiter *self, bool may_use_top)
+{
+    serve_waiters(pool);
+    if (!self->block && !pool->is_debug && dvb_pool_has_spares(pool))
+        self->block = dvb_pool_take_cached(pool, self->wanted, may_use_top);
+}
+
+static void take_free(devbuf_pool *pool, waiter *self, dvb_block *block)
+{
+    if (!self->block && block && block->extent >= self->wanted.extent && dvb_pool_has_spares(pool))
+        self->block = dvb_pool_make_live(pool, dvb_pool_cut_free(pool, block, self->wanted.extent), self->wanted.size);
+}
+
+static void search(devbuf_pool *pool, waiter *self, size_t tries)
+{
+    take_cached(pool, self, true);
+    if (self->block || pool->is_debug || !dvb_pool_has_spares(pool))
+        return;
+    const dvb_allocation wanted = self->wanted;
+    take_free(pool, self, dvb_bins_find(&pool->free, wanted.extent, tries));
+    dvb_block *joined =
+        !self->block && wanted.reuse_limit.timeline ? dvb_pending_join(pool, wanted.reuse_limit, wanted.extent) : NULL;
+    if (joined)
+        self->block = dvb_pool_make_live(pool, joined, wanted.size);
+}
+
+/* Reclaims only until the allocation fits, so that it does not pay for everything that has finished. */
+static void reclaim_until_it_fits(devbuf_pool *pool, waiter *self)
+{
+    take_cached(pool, self, false);
+    for (int rounds = 0; !self->block && dvb_pending_has_news(pool);) {
+        if (!pool->pending.to_reclaim && rounds++)
+            break;
+        dvb_pending_reclaim_some(pool);
+        take_cached(pool, self, false);
+    }
+}
+
+/* Unlocks meanwhile. */
+static void suggest_queue_order(devbuf_pool *pool, const waiter *self)
+{
+    const uint32_t silencing_flags = DEVBUF_POOL_QUEUE_ORDERED | DEVBUF_POOL_HOST | DEVBUF_POOL_DEBUG;
+    const dvb_timeline *timeline = self->wanted.reuse_limit.timeline;
+    if (pool->has_suggested_flag || !timeline || pool->options.flags & silencing_flags ||
+        !dvb_device_can(pool->device, DEVBUF_CAN_HOST_POINTER))
+        return;
+    const uint64_t pending_bytes = dvb_pending_bytes(pool, timeline);
+    if (pending_bytes / SUGGEST_FLAG_FROM < self->wanted.extent)
+        return;
+    pool->has_suggested_flag = true;
+    dvb_spin_unlock(&pool->lock);
+    devbuf_backend_log(pool->device->env, DEVBUF_LOG_WARNING,
+                       "%s: a pool grows although %s are pending on the allocation's own queue, because the CPU can "
+                       "reach them; DEVBUF_POOL_QUEUE_ORDERED would reuse them at once",
+                       pool->device->info.spec, devbuf_size_format(pending_bytes).text);
+    dvb_spin_lock(&pool->lock);
+}
+
+/* OK with a block, or a failure, which is also kept as the cause. Unlocks meanwhile. */
+static devbuf_status take_or_grow(devbuf_pool *pool, waiter *self, bool is_frugal)
+{
+    devbuf_status status = DEVBUF_OK;
+    while (status == DEVBUF_OK && !self->block && (status = dvb_pool_ensure_spares(pool)) == DEVBUF_OK) {
+        reclaim_until_it_fits(pool, self);
+        search(pool, self, is_frugal ? SIZE_MAX : DVB_CAREFUL_TRIES);
+        if (self->block || !dvb_pool_has_spares(pool))
+            continue;
+        dvb_block *grown = NULL;
+        status = dvb_pool_grow(pool, self->wanted.extent, is_frugal, &grown);
+        take_free(pool, self, grown);
+        if (status != DEVBUF_OK) {
+            self->cause.status = DEVBUF_OK;
+            dvb_error_keep(&self->cause, status);
+        }
+        dvb_pending_flush(pool); /* So that the pool need not grow the next time. */
+        suggest_queue_order(pool, self);
+    }
+    if (status != DEVBUF_OK)
+        dvb_error_keep(&self->cause, status);
+    return self->block ? DEVBUF_OK : dvb_error_raise(&self->cause);
+}
+
+/* Brings in all memory that can be had without waiting for a queue. Unlocks meanwhile. */
+static void collect(devbuf_pool *pool)
+{
+    dvb_spin_unlock(&pool->lock);
+    dvb_executor_drain(pool->device->workers->reaper);
+    dvb_spin_lock(&pool->lock);
+    for (const uint64_t begun = pool->moves_begun; pool->moves_ended < begun;) {
+        dvb_spin_unlock(&pool->lock);
+        dvb_sleep(MOVE_POLL_INTERVAL);
+        dvb_spin_lock(&pool->lock);
+    }
+    dvb_pending_reclaim_all(pool);
+}
+
+/* Trimming slows every other user of the pool down, so it is not done while it cannot make enough room. */
+static bool trimming_may_help(const devbuf_pool *pool, uint64_t extent)
+{
+    return pool->stats.live_bytes + pool->stats.pending_bytes + extent <= pool->options.limit;
+}
+
+static devbuf_status try_everything(devbuf_pool *pool, waiter *self, bool always_trims)
+{
+    collect(pool);
+    devbuf_status status = take_or_grow(pool, self, false);
+    if (status != DEVBUF_ERR_NO_MEMORY)
+        return status;
+    search(pool, self, SIZE_MAX);
+    if (!self->block && (always_trims || trimming_may_help(pool, self->wanted.extent)) &&
+        (status = dvb_pool_shrink(pool, 0)) != DEVBUF_OK)
+        return status;
+    return take_or_grow(pool, self, true);
+}
+
+/* Sleeps until a queue has moved on. False if no block that it may wait for is sure to come back. Unlocks meanwhile. */
+static bool await_a_block(devbuf_pool *pool, waiter *self)
+{
+    dvb_timepoint points[DVB_MAX_AWAITED];
+    const size_t count = dvb_pending_find_awaitable(pool, self->released_before, points, DVB_MAX_AWAITED);
+    if (count == 0)
+        return false;
+    const bool is_served = self->block;
+    dvb_spin_unlock(&pool->lock);
+    devbuf_request requests[DVB_MAX_AWAITED];
+    uint64_t position = count;
+    for (size_t i = 0; i < count; i++) {
+        requests[i] = dvb_timepoint_request(points[i]);
+        position += points[i].sequence + points[i].timeline->retired.value;
+    }
+    if (position != self->last_position)
+        self->stall_deadline = dvb_deadline(MAX_STALL);
+    self->last_position = position;
+    const bool has_time = dvb_time_left(self->stall_deadline);
+    if (has_time && !is_served)
+        dvb_requests_await(requests, count, &(dvb_parker){0}, dvb_deadline(DVB_RECHECK_INTERVAL));
+    for (size_t i = 0; i < count; i++) {
+        if (dvb_timepoint_has_passed(points[i]))
+            dvb_timeline_notify_all(points[i].timeline); /* This thread may have woken before the queue got to that. */
+        dvb_timeline_release(points[i].timeline);
+    }
+    dvb_spin_lock(&pool->lock);
+    return has_time;
+}
+
+/* While this thread was unlocked, others may have freed memory, or be about to. */
+static bool others_made_room(const devbuf_pool *pool, uint64_t extent)
+{
+    return pool->leaving_bytes || pool->moves_begun != pool->moves_ended ||
+           (!pool->is_debug && dvb_pool_largest_free(pool) >= extent);
+}
+
+/* Waits for the blocks that are pending now, and for no later ones. */
+static devbuf_status take_when_short(devbuf_pool *pool, waiter *self)
+{
+    devbuf_status status = try_everything(pool, self, false);
+    for (int retries = 0; status == DEVBUF_ERR_NO_MEMORY;) {
+        const bool is_last_try =
+            !await_a_block(pool, self) && !(others_made_room(pool, self->wanted.extent) && retries++ < MAX_RETRIES);
+        status = try_everything(pool, self, is_last_try);
+        if (is_last_try)
+            break;
+    }
+    return status;
+}
+
+static bool ask_the_user(devbuf_pool *pool, uint64_t size)
+{
+    if (!pool->options.on_pressure)
+        return false;
+    dvb_spin_unlock(&pool->lock);
+    const bool tries_again = pool->options.on_pressure(pool->options.user, pool, size);
+    dvb_spin_lock(&pool->lock);
+    return tries_again;
+}
+
+static devbuf_status fail_exhausted(devbuf_pool *pool, const waiter *self)
+{
+    const devbuf_pool_stats stats = pool->stats;
+    const uint64_t largest_free = dvb_pool_largest_free(pool);
+    dvb_spin_unlock(&pool->lock);
+    const devbuf_status status =
+        dvb_device_refuse(pool->device, DEVBUF_ERR_NO_MEMORY,
+                          "the pool is out of memory: %s asked, %s live, %s reserved, %s pending on queues, "
+                          "largest free block %s (%s)",
+                          devbuf_size_format(self->wanted.size).text, devbuf_size_format(stats.live_bytes).text,
+                          devbuf_size_format(stats.reserved_bytes).text, devbuf_size_format(stats.pending_bytes).text,
+                          devbuf_size_format(largest_free).text, self->cause.text);
+    dvb_spin_lock(&pool->lock);
+    return status;
+}
+
+devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
+{
+    waiter self = {.wanted = wanted, .released_before = pool->pending.release_count};
+    if (wanted.extent > pool->options.limit) {
+        dvb_error_keep(&self.cause, dvb_pool_fail_limit(pool));
+        return fail_exhausted(pool, &self);
+    }
+    devbuf_status status = take_or_grow(pool, &self, false);
+    while (status == DEVBUF_ERR_NO_MEMORY) {
+        dvb_list_append(&pool->waiters, &self.link);
+        status = take_when_short(pool, &self);
+        dvb_list_remove(&pool->waiters, &self.link);
+        if (self.block || status != DEVBUF_ERR_NO_MEMORY)
+            break;
+        if (!ask_the_user(pool, wanted.size))
+            return fail_exhausted(pool, &self);
+        self.released_before = pool->pending.release_count; /* What the callback has released may be pending. */
+    }
+    *out = self.block;
+    return self.block ? DEVBUF_OK : status;
+}

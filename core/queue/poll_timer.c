@@ -1,0 +1,43 @@
+#include "queue/poll_timer.h"
+
+#include <sched.h>
+
+static const uint64_t YIELD_FOR = 100 * DVB_MICROSECOND;
+static const uint64_t MAX_AWAITED_INTERVAL = DVB_MILLISECOND;
+
+/* The bounds of a backend's patience, and of the interval while nobody waits. */
+static const uint64_t MIN_LONG_WAIT = DVB_MILLISECOND, MAX_LONG_WAIT = 100 * DVB_MILLISECOND;
+
+static uint64_t long_wait(uint64_t ns)
+{
+    return dvb_min(dvb_max(ns, MIN_LONG_WAIT), MAX_LONG_WAIT);
+}
+
+static uint64_t age_at(dvb_poll_timer *timer, bool is_awaited, uint64_t now)
+{
+    if (!timer->since || is_awaited != timer->was_awaited)
+        timer->since = now;
+    timer->was_awaited = is_awaited;
+    return now - timer->since;
+}
+
+uint64_t dvb_poll_timer_begin(dvb_poll_timer *timer, bool is_awaited)
+{
+    timer->poll_start = dvb_now();
+    const uint64_t age = age_at(timer, is_awaited, timer->poll_start);
+    return is_awaited ? long_wait(age) : 0;
+}
+
+void dvb_poll_timer_sleep(dvb_poll_timer *timer, bool is_awaited, dvb_parker *parker)
+{
+    const uint64_t now = dvb_now(), age = age_at(timer, is_awaited, now);
+    /* Time that the backend has spent waiting counts, so a backend that can wait is never slept on. */
+    const uint64_t start = timer->poll_start ? timer->poll_start : now;
+    timer->poll_start = 0;
+    if (!is_awaited)
+        dvb_park(parker, now + long_wait(age / 4));
+    else if (age < YIELD_FOR)
+        sched_yield();
+    else if (start + dvb_poll_interval(age, MAX_AWAITED_INTERVAL) > now)
+        dvb_park(parker, start + dvb_poll_interval(age, MAX_AWAITED_INTERVAL));
+}
