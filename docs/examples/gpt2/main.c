@@ -5,26 +5,54 @@
 
 #include <devbuf/devbuf.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Tokens are downloaded on a second queue, which waits for each step of the decoder's. */
+/* Enqueueing ahead keeps the device busy. The limit bounds the work that is wasted after the end of the text. */
+enum { MAX_STEPS_AHEAD = 4 };
+
+typedef struct token_printer {
+    uint32_t token; /* the output queue downloads each token to here */
+    int64_t eos_token;
+    const char *separator;
+    atomic_bool has_ended;
+} token_printer;
+
+/* Runs on the output queue's thread, after the token's download has finished. */
+static devbuf_status print_token(void *user, devbuf_status so_far)
+{
+    token_printer *printer = user;
+    if (so_far != DEVBUF_OK || printer->has_ended)
+        return so_far;
+    if (printf("%s%u", printer->separator, printer->token) < 0 || fflush(stdout) != 0)
+        return devbuf_fail(DEVBUF_ERR_IO, "cannot print a token: %s", strerror(errno));
+    printer->separator = " ";
+    printer->has_ended = printer->token == printer->eos_token;
+    return DEVBUF_OK;
+}
+
+/* Tokens are downloaded and printed on a second queue, so the decoder's queue never waits for the terminal. */
 static void generate(gpt2_decoder *decoder, devbuf_device *device, uint32_t count)
 {
     devbuf_queue *output;
     must(devbuf_queue_create(device, NULL, &output));
-    for (uint32_t step = 0; step < count; step++) {
-        uint32_t token;
-        const uint64_t offset = decoder->length * sizeof token;
+    token_printer printer = {.eos_token = decoder->model->config.eos_token, .separator = ""};
+    devbuf_request printed[MAX_STEPS_AHEAD] = {0}; /* a zeroed request is already done */
+
+    for (uint32_t step = 0; step < count && !printer.has_ended; step++) {
+        devbuf_request *slot = &printed[step % MAX_STEPS_AHEAD];
+        must(devbuf_request_wait(*slot, DEVBUF_FOREVER));
+
+        const uint64_t offset = decoder->length * sizeof printer.token;
         must(devbuf_queue_after(output, decoder_step(decoder)));
-        must(devbuf_queue_read(output, &token, decoder->tokens, offset, sizeof token, NULL));
-        must(devbuf_queue_finish(output, DEVBUF_FOREVER));
-        if (printf("%s%u", step ? " " : "", token) < 0 || fflush(stdout) != 0)
-            die("cannot print a token: %s", strerror(errno));
-        if (token == decoder->model->config.eos_token)
-            break;
+        must(devbuf_queue_read(output, &printer.token, decoder->tokens, offset, sizeof printer.token, NULL));
+
+        /* devbuf_queue_call would be wrong here: it runs once the read is launched, which may be before it is done. */
+        must(devbuf_queue_call_host(output, print_token, &printer, slot));
     }
+    must(devbuf_queue_finish(output, DEVBUF_FOREVER));
     devbuf_queue_release(output);
     putchar('\n');
 }

@@ -3,6 +3,8 @@
 #include "runtime.h"
 #include "support/units.h"
 
+#include <stdatomic.h>
+
 enum { SIZE = 4096 };
 
 /* Long enough for work that nothing holds back to finish, on most runs. */
@@ -171,6 +173,90 @@ static void the_runtime_gets_its_memory_back_only_after_its_kernel(void **state)
     devbuf_condition_release(released);
 }
 
+typedef struct host_check {
+    const unsigned char *downloaded;
+    unsigned char seen[SIZE];
+    atomic_bool has_run;
+} host_check;
+
+static devbuf_status look_at_download(void *user, devbuf_status so_far)
+{
+    host_check *check = user;
+    memcpy(check->seen, check->downloaded, SIZE);
+    check->has_run = true;
+    return so_far;
+}
+
+/* The wait becomes an OpenCL event, so the follower's steps all reach the driver while the kernel is stalled. */
+static void a_host_call_after_a_wait_sees_the_awaited_work_finished(void **state)
+{
+    const runtime *rt = *state;
+    devbuf_queue *leader = adopt_queue(rt->device, rt->queue), *follower = make_queue(rt->device);
+    devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1);
+    unsigned char downloaded[SIZE] = {0}, *expected = scaled_bytes(SIZE, 1, 1);
+    host_check check = {.downloaded = downloaded};
+    devbuf_request read, called;
+    stall held = stall_queue(rt, rt->queue);
+    launch_scale(rt, rt->queue, buffer, buffer);
+    assert_ok(devbuf_queue_read(leader, downloaded, buffer, 0, SIZE, &read));
+    assert_ok(devbuf_queue_after(follower, read));
+    assert_ok(devbuf_queue_call_host(follower, look_at_download, &check, &called));
+    assert_fails(devbuf_request_wait(called, A_MOMENT_NS), DEVBUF_ERR_TIMEOUT, "");
+    const bool ran_early = check.has_run;
+
+    end_stall(held, CL_COMPLETE);
+    assert_ok(devbuf_request_wait(called, PATIENCE_NS));
+    assert_false(ran_early);
+    assert_memory_equal(check.seen, expected, SIZE);
+    free(expected);
+    devbuf_buffer_release(buffer);
+    devbuf_queue_release(leader);
+    devbuf_queue_release(follower);
+}
+
+/* Enqueues layers behind a stall, each with one 16 MiB activation that it releases at once. Only the start of the
+ * activation is used, to keep the test quick. Gives the most that the pool reserved. */
+static uint64_t reserved_for_layers_ahead(const runtime *rt, uint32_t flags, int layers)
+{
+    const uint64_t activation_bytes = 16 * MIB;
+    devbuf_queue *queue = adopt_queue(rt->device, rt->queue);
+    devbuf_buffer *state = make_buffer(rt->device, SIZE, 1);
+    devbuf_pool *pool = NULL;
+    assert_ok(devbuf_pool_create(
+        rt->device, &(devbuf_pool_options){.struct_size = sizeof(devbuf_pool_options), .flags = flags}, &pool));
+
+    stall held = stall_queue(rt, rt->queue);
+    for (int layer = 0; layer < layers; layer++) {
+        devbuf_buffer *activation = NULL;
+        void *native = NULL;
+        assert_ok(devbuf_pool_alloc(pool, activation_bytes, queue, &activation));
+        assert_ok(devbuf_queue_copy(queue, activation, 0, state, 0, SIZE, NULL));
+        assert_ok(devbuf_queue_native(queue, PATIENCE_NS, &native));
+        launch_scale(rt, native, state, activation);
+        devbuf_buffer_release(activation);
+    }
+    end_stall(held, CL_COMPLETE);
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_is_scaled(state, 1, layers);
+
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
+    assert_ok(devbuf_pool_get_stats(pool, &stats));
+    devbuf_buffer_release(state);
+    devbuf_pool_release(pool);
+    devbuf_queue_release(queue);
+    return stats.peak_reserved_bytes;
+}
+
+static void a_queue_ordered_pool_reuses_an_activation_whose_kernels_have_not_run(void **state)
+{
+    const runtime *rt = *state;
+    assert_in_range(reserved_for_layers_ahead(rt, DEVBUF_POOL_QUEUE_ORDERED, 100), 16 * MIB, 32 * MIB);
+
+    /* Without the flag, memory that the CPU can reach is not reused until its kernels have run. */
+    if (info_of(rt->device).abilities & DEVBUF_CAN_HOST_POINTER)
+        assert_true(reserved_for_layers_ahead(rt, 0, 4) >= 4 * 16 * MIB);
+}
+
 /* The plugin has to read the event's status: clFinish reports success for a failed command, and PoCL never runs the
  * event's callback. */
 static void a_command_that_the_driver_fails_wakes_all_who_wait(void **state)
@@ -207,6 +293,8 @@ int main(void)
         cmocka_unit_test(a_queue_of_another_context_follows_on_the_host),
         cmocka_unit_test(a_block_that_a_kernel_uses_is_not_given_to_anyone_else),
         cmocka_unit_test(the_runtime_gets_its_memory_back_only_after_its_kernel),
+        cmocka_unit_test(a_host_call_after_a_wait_sees_the_awaited_work_finished),
+        cmocka_unit_test(a_queue_ordered_pool_reuses_an_activation_whose_kernels_have_not_run),
         cmocka_unit_test(a_command_that_the_driver_fails_wakes_all_who_wait),
     };
     return cmocka_run_group_tests(tests, runtime_start_with_kernels, runtime_stop);
