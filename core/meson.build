@@ -1,5 +1,6 @@
 core_sources = files(
   'base/fair_lock.c',
+  'base/file.c',
   'base/host_copy.c',
   'base/parker.c',
   'base/size.c',
@@ -28,10 +29,10 @@ core_sources = files(
   'device/staging.c',
   'buffer/alloc.c',
   'buffer/buffer.c',
+  'buffer/from_file.c',
   'buffer/uses.c',
   'transfer/blocking.c',
   'transfer/check.c',
-  'transfer/file.c',
   'transfer/load.c',
   'transfer/operation.c',
   'transfer/plan.c',

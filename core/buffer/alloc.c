@@ -1,5 +1,4 @@
-/* Buffers that have a piece of memory to themselves. */
-#include "buffer/buffer.h"
+#include "buffer/alloc.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -59,8 +58,8 @@ static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
     return dvb_memory_open(memory);
 }
 
-static devbuf_status make_buffer(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
-                                 devbuf_buffer **out)
+devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
+                                devbuf_buffer **out)
 {
     whole_buffer *whole = malloc(sizeof *whole);
     if (!whole)
@@ -95,8 +94,8 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
         return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
 
     const uint64_t slack = size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
-    status =
-        make_buffer(&(dvb_memory){.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack}, NULL, NULL, out);
+    status = dvb_buffer_create(&(dvb_memory){.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack}, NULL,
+                               NULL, out);
     if (status == DEVBUF_OK) {
         (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
         (*out)->size = size;
@@ -113,8 +112,8 @@ devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uin
     const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_HOST, flags);
     if (status != DEVBUF_OK)
         return status;
-    return make_buffer(&(dvb_memory){.device = device, .kind = DVB_MEMORY_HOST, .host_flags = flags, .size = size},
-                       NULL, NULL, out);
+    return dvb_buffer_create(
+        &(dvb_memory){.device = device, .kind = DVB_MEMORY_HOST, .host_flags = flags, .size = size}, NULL, NULL, out);
 }
 
 devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, uint64_t size, uint32_t flags,
@@ -130,7 +129,7 @@ devbuf_status devbuf_buffer_register_host(devbuf_device *device, void *memory, u
     const devbuf_status status = dvb_memory_check_flags(DVB_MEMORY_REGISTERED, flags);
     if (status != DEVBUF_OK)
         return status;
-    return make_buffer(
+    return dvb_buffer_create(
         &(dvb_memory){
             .device = device, .kind = DVB_MEMORY_REGISTERED, .host_flags = flags, .size = size, .host = memory},
         on_release, user, out);
@@ -157,5 +156,5 @@ devbuf_status devbuf_buffer_wrap(devbuf_device *device, const devbuf_native *nat
     if (!devbuf_range_fits(known->offset, size, UINT64_MAX - base))
         return dvb_device_refuse(device, DEVBUF_ERR_RANGE, "%" PRIu64 " bytes at offset %" PRIu64 " wrap around", size,
                                  known->offset);
-    return make_buffer(&wanted, on_release, user, out);
+    return dvb_buffer_create(&wanted, on_release, user, out);
 }

@@ -208,7 +208,7 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
 {
     devbuf_device *device = memory->device;
     devbuf_status status = dvb_device_check(device);
-    if (status != DEVBUF_OK)
+    if (status != DEVBUF_OK || memory->file)
         return status;
     if (memory->size == 0) {
         memory->host_flags &= DEVBUF_HOST_READ_ONLY;
@@ -234,7 +234,7 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
 void dvb_memory_close(dvb_memory *memory)
 {
     devbuf_device *device = memory->device;
-    if (memory->size == 0)
+    if (memory->size == 0 || memory->file)
         return;
     /* A range may be listed only while nobody else can have its addresses. So an allocation is unlisted before it is
      * freed, and a registration after it is unregistered. */

@@ -2,6 +2,7 @@
 #ifndef CORE_DEVICE_MEMORY_H
 #define CORE_DEVICE_MEMORY_H
 
+#include "base/file.h"
 #include "condition/timeline.h"
 
 #include <devbuf/buffer.h>
@@ -11,6 +12,7 @@ typedef enum dvb_memory_kind {
     DVB_MEMORY_DEVICE,
     DVB_MEMORY_RANGE, /* addresses, with memory only where it is committed */
     DVB_MEMORY_WRAPPED,
+    DVB_MEMORY_FILE, /* no memory at all, and unknown to the backend */
     DVB_MEMORY_HOST, /* this kind and those below are host memory */
     DVB_MEMORY_REGISTERED,
     DVB_MEMORY_STAGING
@@ -22,6 +24,7 @@ typedef struct dvb_memory {
     uint32_t host_flags; /* as asked for, and once it is open, as granted */
     uint64_t size;
     uint8_t *host;        /* NULL where the CPU cannot reach it */
+    dvb_file *file;       /* only for DVB_MEMORY_FILE; not owned */
     devbuf_native native; /* kind 0 where there is no handle */
     bool handle_is_address;
     /* The first byte's place, in a form that is equal for all handles of the same memory. For an address, the handle

@@ -1,6 +1,5 @@
 /* devbuf_load: turns ranges of files into transfers for the staging engine. */
 #include "transfer/check.h"
-#include "transfer/file.h"
 #include "transfer/run.h"
 
 #include <devbuf/load.h>
@@ -11,8 +10,8 @@ typedef struct load {
     dvb_transfer *transfers;
     size_t count;
     uint64_t total_bytes;
-    const int *sized_fd; /* the descriptor whose file has `file_size`, so that a run of ranges asks once */
-    uint64_t file_size;
+    dvb_file *files; /* one for each run of ranges with the same descriptor */
+    size_t file_count;
 } load;
 
 static devbuf_status add_range(load *job, const devbuf_file_range *range)
@@ -20,16 +19,16 @@ static devbuf_status add_range(load *job, const devbuf_file_range *range)
     devbuf_status status = dvb_check_destination(range->dst, range->dst_offset, range->size);
     if (status != DEVBUF_OK || range->size == 0)
         return status;
-    if (!job->sized_fd || *job->sized_fd != range->fd)
-        status = dvb_file_size(range->fd, &job->file_size);
-    job->sized_fd = &range->fd;
+    if (!job->file_count || job->files[job->file_count - 1].fd != range->fd)
+        status = dvb_file_borrow(range->fd, &job->files[job->file_count++]);
+    dvb_file *file = &job->files[job->file_count - 1];
     if (status == DEVBUF_OK)
-        status = dvb_file_check_range(range->file_offset, range->size, job->file_size);
+        status = dvb_file_check_range(range->file_offset, range->size, file->size);
     if (status != DEVBUF_OK)
         return status;
     const dvb_transfer transfer = {
         .dst = dvb_endpoint_at(range->dst->memory, range->dst->offset + range->dst_offset, range->size),
-        .src = {.fd = &range->fd, .offset = range->file_offset},
+        .src = {.file = file, .offset = range->file_offset},
         .width = range->size,
         .rows = 1};
     job->count = dvb_transfer_append(job->transfers, job->count, &transfer);
@@ -57,7 +56,8 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
         return dvb_fail_null("ranges");
     load job = {0};
     devbuf_status status = dvb_struct_import(&job.options, sizeof job.options, options, "devbuf_load_options");
-    if (status == DEVBUF_OK && count && !(job.transfers = calloc(count, sizeof *job.transfers)))
+    if (status == DEVBUF_OK && count &&
+        (!(job.transfers = calloc(count, sizeof *job.transfers)) || !(job.files = calloc(count, sizeof *job.files))))
         status = dvb_fail_memory("a list of ranges");
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         if ((status = add_range(&job, &ranges[i])) != DEVBUF_OK)
@@ -67,5 +67,6 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
     if (status == DEVBUF_OK && job.count)
         status = dvb_transfer_run_reads(job.transfers, job.count, report_unless_last, &job);
     free(job.transfers);
+    free(job.files);
     return status == DEVBUF_OK ? report(&job, job.total_bytes) : status;
 }

@@ -2,7 +2,6 @@
 
 #include "base/assert.h"
 #include "base/host_copy.h"
-#include "transfer/file.h"
 
 static bool is_write(uint32_t op_kind)
 {
@@ -95,6 +94,18 @@ static devbuf_status run_copies(const dvb_transfer *transfer, const dvb_route *r
     return status;
 }
 
+static devbuf_status run_file(const dvb_transfer *transfer)
+{
+    devbuf_status status = DEVBUF_OK;
+    for (uint64_t row = 0; row < transfer->rows && status == DEVBUF_OK; row++) {
+        const dvb_endpoint dst = dvb_endpoint_advance(transfer->dst, row, 0);
+        const dvb_endpoint src = dvb_endpoint_advance(transfer->src, row, 0);
+        status = src.file ? dvb_file_read(src.file, src.offset, dst.host, transfer->width)
+                          : dvb_file_write(dst.file, dst.offset, src.host, transfer->width);
+    }
+    return status;
+}
+
 /* False if the route does not take the transfer. */
 static bool run_route(const dvb_transfer *transfer, const dvb_route *route, devbuf_status *out)
 {
@@ -115,7 +126,7 @@ static bool run_route(const dvb_transfer *transfer, const dvb_route *route, devb
         status = run_copies(transfer, route);
         break;
     case DVB_ROUTE_FILE:
-        status = dvb_file_read(*transfer->src.fd, transfer->src.offset, transfer->dst.host, transfer->width);
+        status = run_file(transfer);
         break;
     default:
         return false;

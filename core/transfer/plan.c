@@ -101,8 +101,11 @@ static void add_host_routes(dvb_plan *plan, const dvb_transfer *transfer, bool m
 static void add_blocking_routes(dvb_plan *plan, const dvb_transfer *transfer, bool may_stage)
 {
     devbuf_device *to = dvb_endpoint_device(&transfer->dst), *from = dvb_endpoint_device(&transfer->src);
-    if (transfer->src.fd) {
-        add(plan, transfer->dst.host ? DVB_ROUTE_FILE : DVB_ROUTE_STAGED, to, 0);
+    if (transfer->src.file || transfer->dst.file) {
+        if (transfer->dst.host || transfer->src.host)
+            add(plan, DVB_ROUTE_FILE, NULL, 0);
+        else
+            add(plan, DVB_ROUTE_STAGED, from ? from : transfer->dst.memory->device, 0);
         return;
     }
     if ((!to && !from) || is_small(transfer)) {

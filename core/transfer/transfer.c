@@ -10,6 +10,8 @@ bool dvb_transfer_overlaps(const dvb_transfer *transfer)
         .width = transfer->width, .count = transfer->rows, .dst_pitch = dst->pitch, .src_pitch = src->pitch};
     if (dst->host && src->host)
         return dvb_rows_overlap(&rows, (uintptr_t)dst->host, (uintptr_t)src->host);
+    if (dst->file && src->file)
+        return dvb_files_are_same(dst->file, src->file) && dvb_rows_overlap(&rows, dst->offset, src->offset);
     const dvb_memory *to = dst->memory, *from = src->memory;
     if (!to || !from)
         return false;
@@ -24,7 +26,7 @@ bool dvb_transfer_overlaps(const dvb_transfer *transfer)
 
 static bool continues(const dvb_endpoint *first, uint64_t size, const dvb_endpoint *next)
 {
-    const bool is_same_file = first->fd && next->fd && *first->fd == *next->fd;
+    const bool is_same_file = first->file && first->file == next->file;
     return (is_same_file || (first->memory && first->memory == next->memory)) && next->offset == first->offset + size;
 }
 

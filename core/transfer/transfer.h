@@ -9,9 +9,9 @@
 /* One side of a transfer. It names memory and not a buffer, because the buffer may be released, and a pool may hand
  * its block out again, while the transfer is still queued. */
 typedef struct dvb_endpoint {
-    dvb_memory *memory; /* NULL for the caller's own bytes, for a file, and for a fill's source */
+    dvb_memory *memory; /* NULL for the caller's own bytes, for devbuf_load's files, and for a fill's source */
     uint8_t *host;      /* the first byte, or NULL where the CPU cannot reach it */
-    const int *fd;      /* NULL unless it is a file, which can only be a source */
+    dvb_file *file;     /* NULL unless it is a file */
     uint64_t offset, pitch;
 } dvb_endpoint;
 
@@ -33,13 +33,16 @@ size_t dvb_transfer_append(dvb_transfer *transfers, size_t count, const dvb_tran
 /* The device whose own memory this is, or NULL for host memory and files. */
 static inline devbuf_device *dvb_endpoint_device(const dvb_endpoint *side)
 {
-    return side->memory && !dvb_memory_is_host(side->memory) ? side->memory->device : NULL;
+    return side->memory && !side->file && !dvb_memory_is_host(side->memory) ? side->memory->device : NULL;
 }
 
 static inline dvb_endpoint dvb_endpoint_at(dvb_memory *memory, uint64_t offset, uint64_t pitch)
 {
-    return (dvb_endpoint){
-        .memory = memory, .host = memory->host ? memory->host + offset : NULL, .offset = offset, .pitch = pitch};
+    return (dvb_endpoint){.memory = memory,
+                          .host = memory->host ? memory->host + offset : NULL,
+                          .file = memory->file,
+                          .offset = offset,
+                          .pitch = pitch};
 }
 
 /* The same side, some rows and bytes further on. */

@@ -7,6 +7,7 @@
 #include <devbuf/condition.h>
 #include <devbuf/device.h>
 #include <devbuf/env.h>
+#include <devbuf/file.h>
 #include <devbuf/load.h>
 #include <devbuf/pool.h>
 #include <devbuf/queue.h>
