@@ -11,7 +11,8 @@ subdir('modules')
 core_test_kwargs = {'depends': test_depends + test_modules, 'timeout': 300}
 
 foreach topic : ['support', 'status', 'arguments', 'registry', 'plugins', 'morapi', 'specs', 'conditions', 'thresholds',
-                 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses', 'notify']
+                 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses', 'notify', 'shortage', 'guest',
+                 'shared_streams']
   program = executable('test_' + topic, 'test_' + topic + '.c', topic == 'morapi' ? morapi_backend : [],
     c_args: test_module_args, dependencies: fixture)
   test(topic, program, suite: 'core', env: test_env, kwargs: core_test_kwargs)
@@ -33,6 +34,29 @@ every_device = executable('test_every_device',
 foreach name, spec : core_devices
   test('on-' + name, every_device, suite: 'core',
     env: test_env + {'DEVBUF_TEST_DEVICE': spec, 'DEVBUF_TEST_PEERS': ' '.join(peers)}, kwargs: core_test_kwargs)
+endforeach
+
+# These read the core's private structs, so they link the static library, which finds no plugins beside itself.
+inside_env = test_env + {'DEVBUF_PLUGIN_PATH': built_plugin_dir}
+test('plan', executable('test_plan', 'test_plan.c', link_whole: libdevbuf.get_static_lib(), dependencies: fixture),
+  suite: 'core', env: inside_env, kwargs: core_test_kwargs)
+random_programs = executable('test_random_programs', 'test_random_programs.c',
+  link_whole: libdevbuf.get_static_lib(), dependencies: fixture)
+foreach name, spec : core_devices
+  test('random-programs-' + name, random_programs, suite: 'core', env: inside_env + {'DEVBUF_TEST_DEVICE': spec},
+    kwargs: core_test_kwargs)
+endforeach
+
+soak = executable('test_soak', 'test_soak.c', dependencies: fixture)
+event_loop = executable('event_loop', meson.project_source_root() / 'docs' / 'examples' / 'event_loop.c',
+  dependencies: devbuf_dep)
+foreach name : ['cpu', 'cpu-strict', 'opencl-discrete', 'cuda']
+  if name in test_devices
+    test('soak-' + name, soak, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': test_devices[name]},
+      kwargs: core_test_kwargs)
+    test('example-event-loop-' + name, event_loop, args: test_devices[name], suite: 'core', env: test_env,
+      kwargs: core_test_kwargs)
+  endif
 endforeach
 
 test_dlpack = executable('test_dlpack', 'test_dlpack.c', dependencies: test_support)
