@@ -1,6 +1,7 @@
 #include "device.h"
 
-#include "range.h"
+#include "peer.h"
+#include "physical.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,8 +40,10 @@ static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gp
     gpu->max_pitch = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
     gpu->can_register = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED);
     gpu->can_register_read_only = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
+    gpu->can_rdma = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+    gpu->is_integrated = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED);
     if (attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
-        gpu->page_size = cuda_page_size(cu, gpu->handle);
+        gpu->page_size = cuda_page_size(cu, gpu);
 
     info->index = index;
     info->total_bytes = gpu->total_bytes;
@@ -64,45 +67,43 @@ static devbuf_status describe_device(devbuf_env *env, void *user, uint32_t index
     return status == DEVBUF_OK ? inspect(user, index, &gpu, info) : status;
 }
 
-CUresult cuda_lane_take(cuda_device *device, cuda_lane **out)
+CUresult cuda_borrow_stream(cuda_device *device, cuda_borrowed_stream **out)
 {
     pthread_mutex_lock(&device->lock);
-    cuda_lane *lane = device->idle_lanes;
-    if (lane)
-        device->idle_lanes = lane->next;
+    *out = DVB_ITEM(dvb_list_pop(&device->idle_streams), cuda_borrowed_stream, link);
     pthread_mutex_unlock(&device->lock);
-    *out = lane;
-    if (lane)
+    if (*out)
         return CUDA_SUCCESS;
 
-    lane = calloc(1, sizeof *lane);
-    if (!lane)
+    cuda_borrowed_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = device->cu->StreamCreateWithPriority(&lane->stream, CU_STREAM_NON_BLOCKING, 0);
+    CUresult result = device->cu->StreamCreateWithPriority(&stream->handle, CU_STREAM_NON_BLOCKING, 0);
     if (result == CUDA_SUCCESS)
-        *out = lane;
+        *out = stream;
     else
-        free(lane);
+        free(stream);
     return result;
 }
 
-void cuda_lane_give_back(cuda_device *device, cuda_lane *lane)
+void cuda_return_stream(cuda_device *device, cuda_borrowed_stream *stream)
 {
     pthread_mutex_lock(&device->lock);
-    lane->next = device->idle_lanes;
-    device->idle_lanes = lane;
+    dvb_list_insert_after(&device->idle_streams, NULL, &stream->link);
     pthread_mutex_unlock(&device->lock);
 }
 
 static void destroy_device(cuda_device *device)
 {
+    cuda_forget_peers(device);
+
     cuda_scope scope;
     bool entered = cuda_enter(&scope, device->cu, device->context) == CUDA_SUCCESS;
-    for (cuda_lane *lane = device->idle_lanes, *next; lane; lane = next) {
-        next = lane->next;
+    while (device->idle_streams.first) {
+        cuda_borrowed_stream *stream = DVB_ITEM(dvb_list_pop(&device->idle_streams), cuda_borrowed_stream, link);
         if (entered)
-            device->cu->StreamDestroy(lane->stream);
-        free(lane);
+            device->cu->StreamDestroy(stream->handle);
+        free(stream);
     }
     cuda_leave(&scope);
 
@@ -110,10 +111,6 @@ static void destroy_device(cuda_device *device)
         cuda_enter(&scope, device->cu, NULL);
         device->cu->DevicePrimaryCtxRelease(device->gpu.handle);
         cuda_leave(&scope);
-    }
-    for (cuda_peer *peer = device->peers, *next; peer; peer = next) {
-        next = peer->next;
-        free(peer);
     }
     pthread_mutex_destroy(&device->lock);
     free(device);
@@ -136,24 +133,26 @@ static devbuf_status retain_primary_context(cuda_device *device)
     return cuda_status(device->cu, result, "retain the primary context");
 }
 
-/* Making a stream can wait behind a kernel that spins, so the first is made before any can be waiting for a copy. */
-static devbuf_status make_first_lane(cuda_device *device)
+/* Creating a stream can wait for a running kernel, and that kernel may be waiting for the very copy that needs the
+ * stream. So the first stream is created when the device opens. */
+static devbuf_status make_first_stream(cuda_device *device)
 {
     cuda_scope scope;
-    cuda_lane *lane = NULL;
+    cuda_borrowed_stream *stream = NULL;
     CUresult result = cuda_enter(&scope, device->cu, device->context);
     if (result == CUDA_SUCCESS)
-        result = cuda_lane_take(device, &lane);
+        result = cuda_borrow_stream(device, &stream);
     cuda_leave(&scope);
-    device->idle_lanes = lane;
+    if (stream)
+        cuda_return_stream(device, stream);
     return cuda_status(device->cu, result, "create a stream");
 }
 
-/* With no `context`, on the GPU's primary one. */
+/* If `context` is NULL, the device uses the GPU's primary context. */
 static devbuf_status make_device(const devbuf_device *owner, uint32_t index, CUcontext context,
                                  devbuf_device_info *info, void **state)
 {
-    const cuda_driver *cu = devbuf_backend_user(owner);
+    cuda_driver *cu = devbuf_backend_user(owner);
     cuda_device *device = malloc(sizeof *device);
     if (!device)
         return cuda_no_host_memory(cu);
@@ -166,7 +165,7 @@ static devbuf_status make_device(const devbuf_device *owner, uint32_t index, CUc
     if (status == DEVBUF_OK && !context)
         status = retain_primary_context(device);
     if (status == DEVBUF_OK)
-        status = make_first_lane(device);
+        status = make_first_stream(device);
     if (status != DEVBUF_OK) {
         destroy_device(device);
         return status;
@@ -237,49 +236,6 @@ static devbuf_status native_device(const devbuf_device *owner, void **context, v
     if (handle)
         *handle = (void *)(intptr_t)device->gpu.handle;
     return DEVBUF_OK;
-}
-
-/* Access is never turned off again: the runtime shares the contexts, and may have come to rely on it. */
-static bool enable_access(const cuda_device *from, const cuda_device *to)
-{
-    int possible = 0;
-    cuda_scope scope;
-    CUresult result = cuda_enter(&scope, from->cu, from->context);
-    if (result == CUDA_SUCCESS)
-        result = from->cu->DeviceCanAccessPeer(&possible, from->gpu.handle, to->gpu.handle);
-    if (result == CUDA_SUCCESS && possible)
-        result = from->cu->CtxEnablePeerAccess(to->context, 0);
-    cuda_leave(&scope);
-    return possible && (result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-}
-
-devbuf_status cuda_reach_peer(cuda_device *device, const cuda_device *peer, bool may_block)
-{
-    if (device->gpu.handle == peer->gpu.handle)
-        return DEVBUF_OK;
-    if (!device->wants_peers || !peer->wants_peers)
-        return DEVBUF_ERR_UNSUPPORTED;
-
-    pthread_mutex_lock(&device->lock);
-    cuda_peer *known = device->peers;
-    while (known && known->context != peer->context)
-        known = known->next;
-    pthread_mutex_unlock(&device->lock);
-
-    if (!known) {
-        if (!may_block)
-            return DEVBUF_ERR_TIMEOUT;
-        known = malloc(sizeof *known);
-        if (!known)
-            return cuda_no_host_memory(device->cu);
-        known->context = peer->context;
-        known->reachable = enable_access(device, peer) && enable_access(peer, device);
-        pthread_mutex_lock(&device->lock);
-        known->next = device->peers;
-        device->peers = known;
-        pthread_mutex_unlock(&device->lock);
-    }
-    return known->reachable ? DEVBUF_OK : DEVBUF_ERR_UNSUPPORTED;
 }
 
 devbuf_status cuda_allocation_status(const cuda_device *device, CUresult result, const char *action)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { OLDEST_DRIVER = 12000 };
+enum { MIN_DRIVER_VERSION = 12000 };
 
 cuda_driver *cuda_driver_create(devbuf_env *env)
 {
@@ -14,6 +14,7 @@ cuda_driver *cuda_driver_create(devbuf_env *env)
         return NULL;
     cu->env = env;
     pthread_mutex_init(&cu->start_lock, NULL);
+    pthread_mutex_init(&cu->peer_lock, NULL);
     return cu;
 }
 
@@ -22,6 +23,7 @@ void cuda_driver_destroy(void *driver)
 {
     cuda_driver *cu = driver;
     pthread_mutex_destroy(&cu->start_lock);
+    pthread_mutex_destroy(&cu->peer_lock);
     free(cu);
 }
 
@@ -83,6 +85,8 @@ static const char *why_no_driver(CUresult result)
         return "libcuda.so.1 and the kernel module have different versions";
     case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
         return "this GPU does not support the forward-compatibility driver";
+    case CUDA_ERROR_SYSTEM_NOT_READY:
+        return "the system is not ready; on a host with NVSwitch, start nvidia-fabricmanager";
     case CUDA_ERROR_NOT_INITIALIZED:
         return "the driver does not start, as happens in a process forked after CUDA was used";
     default:
@@ -107,6 +111,8 @@ static devbuf_status find_functions(cuda_driver *cu, PFN_cuGetProcAddress_v12000
     CUDA_FUNCTIONS(CUDA_FIND)
 #undef CUDA_FIND
 
+    if (driver_version >= 12040)
+        cu->StreamGetGreenCtx = (PFN_cuStreamGetGreenCtx_v12040)look_up(get, "cuStreamGetGreenCtx", 12040);
     if (driver_version >= 13000)
         cu->MemcpyBatchAsync13 = (PFN_cuMemcpyBatchAsync_v13000)look_up(get, "cuMemcpyBatchAsync", 13000);
     else if (driver_version >= 12080)
@@ -134,7 +140,7 @@ static devbuf_status open_driver(cuda_driver *cu)
     if (result != CUDA_SUCCESS)
         return devbuf_backend_fail(cu->env, DEVBUF_ERR_UNAVAILABLE, "%s (%s)", why_no_driver(result),
                                    cuda_name(cu, result).text);
-    if (version < OLDEST_DRIVER || !get)
+    if (version < MIN_DRIVER_VERSION || !get)
         return devbuf_backend_fail(cu->env, DEVBUF_ERR_UNAVAILABLE,
                                    "the driver is for CUDA %d.%d; 12.0 or later is needed", version / 1000,
                                    version % 1000 / 10);

@@ -2,6 +2,8 @@
 #ifndef PLUGINS_CUDA_DRIVER_H
 #define PLUGINS_CUDA_DRIVER_H
 
+#include "support/list.h"
+
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <devbuf/backend.h>
@@ -24,6 +26,7 @@
     X(DevicePrimaryCtxRelease, 11000)                                                                                  \
     X(CtxPushCurrent, 4000)                                                                                            \
     X(CtxPopCurrent, 4000)                                                                                             \
+    X(CtxGetCurrent, 4000)                                                                                             \
     X(CtxGetDevice, 2000)                                                                                              \
     X(CtxEnablePeerAccess, 4000)                                                                                       \
     X(ThreadExchangeStreamCaptureMode, 10010)                                                                          \
@@ -64,23 +67,27 @@
     X(EventRecord, 2000)                                                                                               \
     X(EventQuery, 2000)
 
-/* One for each environment: the backend's `user`. */
+/* The backend's state, one for each environment. */
 typedef struct cuda_driver {
     devbuf_env *env;
     pthread_mutex_t start_lock;
     atomic_long started_by; /* a process id; 0 until the functions below are filled */
+
+    pthread_mutex_t peer_lock; /* guards `peer_pairs`, and is never held across a driver call */
+    dvb_list peer_pairs;       /* see peer.c */
 
     PFN_cuGetErrorName_v6000 GetErrorName;
 #define CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
     CUDA_FUNCTIONS(CUDA_MEMBER)
 #undef CUDA_MEMBER
 
-    /* At most one of the two is set. */
+    /* Older drivers lack these. At most one form of the batch copy is set. */
+    PFN_cuStreamGetGreenCtx_v12040 StreamGetGreenCtx;
     PFN_cuMemcpyBatchAsync_v12080 MemcpyBatchAsync12;
     PFN_cuMemcpyBatchAsync_v13000 MemcpyBatchAsync13;
 } cuda_driver;
 
-/* Touches no driver yet. */
+/* Does not load the driver yet. */
 cuda_driver *cuda_driver_create(devbuf_env *env);
 void cuda_driver_destroy(void *driver);
 
@@ -99,8 +106,15 @@ bool cuda_is_fatal(CUresult result);
 /* OK for success; otherwise sets the last error to "cannot <action> (<result>)". */
 devbuf_status cuda_status(const cuda_driver *cu, CUresult result, const char *action);
 
-/* Every driver call on a context is made between these two. They make the context current, and relax the thread's
- * capture mode so that no call can invalidate a graph capture elsewhere; then they put both back as they were. */
+/* Sets the last error for a failed malloc. */
+static inline devbuf_status cuda_no_host_memory(const cuda_driver *cu)
+{
+    devbuf_backend_fail(cu->env, DEVBUF_ERR_NO_MEMORY, "out of host memory");
+    return DEVBUF_ERR_NO_MEMORY;
+}
+
+/* A scope surrounds driver calls on a context. Entering it makes the context current, and relaxes the thread's capture
+ * mode so that no call can invalidate a graph capture elsewhere. Leaving it puts both back as they were. */
 typedef struct cuda_scope {
     const cuda_driver *cu;
     CUstreamCaptureMode mode;

@@ -13,29 +13,35 @@ typedef struct pointer_facts {
     size_t size;
 } pointer_facts;
 
-static bool find_pinned(const cuda_driver *cu, uintptr_t address, unsigned long long *allocation_id)
+/* Tells whether the byte at `address` is pinned and, if so, which allocation it is in. */
+static bool find_pinned(const cuda_driver *cu, uintptr_t address, unsigned long long *allocation_id,
+                        CUdeviceptr *device_address)
 {
     unsigned type = 0;
-    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_BUFFER_ID};
-    void *values[] = {&type, allocation_id};
-    return cu->PointerGetAttributes(2, names, values, address) == CUDA_SUCCESS && type == CU_MEMORYTYPE_HOST;
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                   CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+    void *values[] = {&type, allocation_id, device_address};
+    return cu->PointerGetAttributes(sizeof names / sizeof *names, names, values, address) == CUDA_SUCCESS &&
+           type == CU_MEMORYTYPE_HOST;
 }
 
-bool cuda_is_pinned(const cuda_driver *cu, const void *memory, uint64_t size)
+cuda_host_bytes cuda_query_host_bytes(const cuda_driver *cu, const void *memory, uint64_t size)
 {
-    unsigned long long first = 0, last = 0;
-    return find_pinned(cu, (uintptr_t)memory, &first) && find_pinned(cu, (uintptr_t)memory + size - 1, &last) &&
-           first == last;
+    unsigned long long first_id = 0, last_id = 0;
+    CUdeviceptr first = 0, last = 0;
+    bool is_pinned = find_pinned(cu, (uintptr_t)memory, &first_id, &first) &&
+                     find_pinned(cu, (uintptr_t)memory + size - 1, &last_id, &last) && first_id == last_id;
+    return (cuda_host_bytes){.is_pinned = is_pinned, .address = is_pinned ? first : 0};
 }
 
 static bool is_pageable(const devbuf_device *owner, const void *memory, uint64_t size)
 {
     const cuda_device *device = devbuf_backend_state(owner);
     cuda_scope scope;
-    bool pinned =
-        cuda_enter(&scope, device->cu, device->context) == CUDA_SUCCESS && cuda_is_pinned(device->cu, memory, size);
+    bool is_pinned = cuda_enter(&scope, device->cu, device->context) == CUDA_SUCCESS &&
+                     cuda_query_host_bytes(device->cu, memory, size).is_pinned;
     cuda_leave(&scope);
-    return !pinned;
+    return !is_pinned;
 }
 
 void *cuda_create(devbuf_env *env)
@@ -95,14 +101,14 @@ devbuf_status cuda_malloc(void *obj, const devbuf_device *owner, uint64_t size)
     return status;
 }
 
-static CUresult give_back(const cuda_memory *memory)
+static CUresult free_in_driver(const cuda_memory *memory)
 {
     const cuda_driver *cu = memory->device->cu;
     switch (memory->kind) {
     case CUDA_ALLOCATED:
         return cu->MemFree(memory->address);
     case CUDA_RANGE:
-        return cuda_range_give_back(memory);
+        return cuda_range_free(memory);
     case CUDA_HOST_ALLOCATED:
         return cu->MemFreeHost(memory->host);
     case CUDA_HOST_REGISTERED:
@@ -121,9 +127,9 @@ devbuf_status cuda_free(void *obj)
     cuda_scope scope;
     CUresult result = cuda_enter(&scope, cu, memory->device->context);
     if (result == CUDA_SUCCESS)
-        result = give_back(memory);
+        result = free_in_driver(memory);
     cuda_leave(&scope);
-    free(memory->committed);
+    cuda_range_delete(memory->range);
     fill(memory, NULL, CUDA_EMPTY, 0, 0);
 
     /* A lost context's memory goes with the context. */
@@ -135,8 +141,10 @@ static devbuf_status describe(void *obj, devbuf_memory_info *info)
     const cuda_memory *memory = obj;
     info->host = memory->host;
     info->host_flags = memory->host_flags;
-    info->native_kind = memory->address ? DEVBUF_NATIVE_CUDA : 0;
-    info->native_handle = memory->address;
+    if (!memory->host || (memory->host_flags & DEVBUF_HOST_MAPPED)) {
+        info->native_kind = DEVBUF_NATIVE_CUDA;
+        info->native_handle = memory->address;
+    }
     return DEVBUF_OK;
 }
 
@@ -180,12 +188,13 @@ static devbuf_status wrap(void *obj, const devbuf_device *owner, const devbuf_na
     return DEVBUF_OK;
 }
 
-/* A driver accepts the wish for a mapping even where it has none to give, so the address decides. Needs a scope. */
+/* A driver accepts DEVICEMAP even where it cannot map the memory, so MAPPED is granted only if it gives an address.
+ * The address is kept in any case, because a batch of copies needs it. Needs a scope. */
 static void fill_host(cuda_memory *memory, cuda_device *device, cuda_memory_kind kind, void *host, uint64_t size,
                       uint32_t flags)
 {
     CUdeviceptr address = 0;
-    if ((flags & DEVBUF_HOST_MAPPED) && device->cu->MemHostGetDevicePointer(&address, host, 0) != CUDA_SUCCESS) {
+    if (device->cu->MemHostGetDevicePointer(&address, host, 0) != CUDA_SUCCESS) {
         address = 0;
         flags &= ~(uint32_t)DEVBUF_HOST_MAPPED;
     }
@@ -202,13 +211,13 @@ static devbuf_status alloc_host(void *obj, const devbuf_device *owner, uint64_t 
         return status;
     cuda_device *device = devbuf_backend_state(owner);
     flags &= DEVBUF_HOST_PORTABLE | DEVBUF_HOST_MAPPED | DEVBUF_HOST_WRITE_COMBINED;
-    unsigned wishes = CU_MEMHOSTALLOC_PORTABLE | (flags & DEVBUF_HOST_MAPPED ? CU_MEMHOSTALLOC_DEVICEMAP : 0) |
-                      (flags & DEVBUF_HOST_WRITE_COMBINED ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
+    unsigned driver_flags = CU_MEMHOSTALLOC_PORTABLE | (flags & DEVBUF_HOST_MAPPED ? CU_MEMHOSTALLOC_DEVICEMAP : 0) |
+                            (flags & DEVBUF_HOST_WRITE_COMBINED ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
     void *host = NULL;
     cuda_scope scope;
     CUresult result = cuda_enter(&scope, device->cu, device->context);
     if (result == CUDA_SUCCESS)
-        result = size > PTRDIFF_MAX ? CUDA_ERROR_OUT_OF_MEMORY : device->cu->MemHostAlloc(&host, size, wishes);
+        result = size > PTRDIFF_MAX ? CUDA_ERROR_OUT_OF_MEMORY : device->cu->MemHostAlloc(&host, size, driver_flags);
     if (result == CUDA_SUCCESS)
         fill_host(obj, device, CUDA_HOST_ALLOCATED, host, size, flags);
     cuda_leave(&scope);
@@ -242,17 +251,19 @@ static devbuf_status register_host(void *obj, const devbuf_device *owner, void *
     cuda_device *device = devbuf_backend_state(owner);
     flags &= DEVBUF_HOST_PORTABLE | DEVBUF_HOST_MAPPED | DEVBUF_HOST_READ_ONLY | DEVBUF_HOST_IO_MEMORY;
     bool read_only = (flags & DEVBUF_HOST_READ_ONLY) && device->gpu.can_register_read_only;
-    unsigned wishes = CU_MEMHOSTREGISTER_PORTABLE | (flags & DEVBUF_HOST_MAPPED ? CU_MEMHOSTREGISTER_DEVICEMAP : 0) |
-                      (flags & DEVBUF_HOST_IO_MEMORY ? CU_MEMHOSTREGISTER_IOMEMORY : 0) |
-                      (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+    unsigned driver_flags = CU_MEMHOSTREGISTER_PORTABLE |
+                            (flags & DEVBUF_HOST_MAPPED ? CU_MEMHOSTREGISTER_DEVICEMAP : 0) |
+                            (flags & DEVBUF_HOST_IO_MEMORY ? CU_MEMHOSTREGISTER_IOMEMORY : 0) |
+                            (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
     cuda_scope scope;
     CUresult result = cuda_enter(&scope, device->cu, device->context);
     if (result == CUDA_SUCCESS)
-        result = device->gpu.can_register ? device->cu->MemHostRegister(host, size, wishes) : CUDA_ERROR_NOT_SUPPORTED;
+        result =
+            device->gpu.can_register ? device->cu->MemHostRegister(host, size, driver_flags) : CUDA_ERROR_NOT_SUPPORTED;
     if (result == CUDA_SUCCESS)
         fill_host(obj, device, CUDA_HOST_REGISTERED, host, size, flags);
-    /* The driver's own pinned allocations are refused as a mere bad argument. */
-    if (result == CUDA_ERROR_INVALID_VALUE && cuda_is_pinned(device->cu, host, 1))
+    /* For memory from cuMemHostAlloc, the driver reports a bad argument and not that it is already pinned. */
+    if (result == CUDA_ERROR_INVALID_VALUE && cuda_query_host_bytes(device->cu, host, 1).is_pinned)
         result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
     cuda_leave(&scope);
     return registration_status(device->cu, result);

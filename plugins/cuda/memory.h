@@ -20,10 +20,10 @@ typedef struct cuda_memory {
     cuda_device *device;
     cuda_memory_kind kind;
     uint32_t host_flags;
-    CUdeviceptr address; /* 0 for host memory that is not mapped */
+    CUdeviceptr address; /* where the device finds it; 0 for host memory that it cannot reach */
     uint64_t size;
     unsigned char *host;
-    bool *committed; /* of a range, for each page */
+    struct cuda_range *range; /* only for CUDA_RANGE */
 } cuda_memory;
 
 extern const devbuf_memory_ops cuda_memory_ops;
@@ -33,11 +33,18 @@ devbuf_status cuda_destroy(devbuf_env *env, void *obj);
 devbuf_status cuda_malloc(void *obj, const devbuf_device *owner, uint64_t size);
 devbuf_status cuda_free(void *obj);
 
-/* Refuses what only a direct call of the table can ask: to fill an object twice, or with nothing. */
+/* Checks that the object is empty and `size` is not 0. The core sees to both, but a program may call the table itself.
+ */
 devbuf_status cuda_check_fillable(const cuda_memory *memory, const devbuf_device *owner, uint64_t size);
 
-/* True if all the bytes are in one pinned allocation or registration, whoever made it. Needs a scope. */
-bool cuda_is_pinned(const cuda_driver *cu, const void *memory, uint64_t size);
+/* What the driver can do with some host bytes. */
+typedef struct cuda_host_bytes {
+    bool is_pinned;      /* all of them are in one pinned allocation or registration, whoever made it */
+    CUdeviceptr address; /* where the device finds them, which need not be their host address; 0 if it cannot */
+} cuda_host_bytes;
+
+/* Makes up to two driver calls. Needs a scope. */
+cuda_host_bytes cuda_query_host_bytes(const cuda_driver *cu, const void *memory, uint64_t size);
 
 #pragma GCC visibility pop
 #endif

@@ -38,6 +38,7 @@ endif
 
 parts += {'cuda': 'yes'}
 plugins += {'cuda': shared_module('devbuf-cuda',
-  'device.c', 'driver.c', 'memory.c', 'operation.c', 'plugin.c', 'range.c', 'stream.c',
+  'batch.c', 'device.c', 'driver.c', 'memory.c', 'operation.c', 'peer.c', 'physical.c', 'plugin.c', 'range.c',
+  'stream.c',
   dependencies: [cuda_headers, threads, dl],
   kwargs: plugin_kwargs)}

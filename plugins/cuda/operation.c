@@ -1,7 +1,9 @@
 #include "operation.h"
 
+#include "peer.h"
+#include "range.h"
+
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* An 8-byte pattern is set with strided stores up to this size, and doubled by copies from there. */
 enum { FILL_SEED_BYTES = 256 * 1024 };
@@ -19,8 +21,9 @@ static CUdeviceptr address_of(const cuda_memory *memory, uint64_t offset, const 
 
 static span first_row(const devbuf_op *op)
 {
-    return (span){address_of(op->dst, op->dst_offset, op->host), address_of(op->src, op->src_offset, op->host),
-                  op->size};
+    return (span){.dst = address_of(op->dst, op->dst_offset, op->host),
+                  .src = address_of(op->src, op->src_offset, op->host),
+                  .size = op->size};
 }
 
 static CUresult copy_whole(const cuda_driver *cu, CUstream stream, const devbuf_op *op, span bytes)
@@ -41,10 +44,11 @@ static CUresult copy_span(const cuda_driver *cu, CUstream stream, const devbuf_o
     if (result != CUDA_ERROR_INVALID_VALUE || bytes.size == 1 || (op->dst && op->src))
         return result;
     uint64_t half = bytes.size / 2;
-    result = copy_span(cu, stream, op, (span){bytes.dst, bytes.src, half});
+    result = copy_span(cu, stream, op, (span){.dst = bytes.dst, .src = bytes.src, .size = half});
     if (result != CUDA_SUCCESS)
         return result;
-    return copy_span(cu, stream, op, (span){bytes.dst + half, bytes.src + half, bytes.size - half});
+    return copy_span(cu, stream, op,
+                     (span){.dst = bytes.dst + half, .src = bytes.src + half, .size = bytes.size - half});
 }
 
 static CUresult copy_2d(const cuda_device *device, CUstream stream, const devbuf_op *op)
@@ -73,7 +77,7 @@ static devbuf_status copy_status(const cuda_driver *cu, CUresult result)
     return result == CUDA_ERROR_INVALID_VALUE ? DEVBUF_ERR_UNSUPPORTED : cuda_status(cu, result, "start a copy");
 }
 
-static bool is_plain_copy(const devbuf_op *op)
+bool cuda_is_plain_copy(const devbuf_op *op)
 {
     return op->kind == DEVBUF_OP_WRITE || op->kind == DEVBUF_OP_READ || op->kind == DEVBUF_OP_COPY;
 }
@@ -83,14 +87,18 @@ static bool has_rows(const devbuf_op *op)
     return op->kind == DEVBUF_OP_WRITE_ROWS || op->kind == DEVBUF_OP_READ_ROWS || op->kind == DEVBUF_OP_COPY_ROWS;
 }
 
-/* For blocking calls only: so many commands would fill a queue's stream, and make its next caller wait. */
+/* Starts a copy that the driver refused as a whole, row by row and split at the edges of registrations. Only blocking
+ * calls do this, because so many commands could fill a queue's stream and make an enqueue wait. */
 static devbuf_status start_in_pieces(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
 {
     span row = first_row(op);
     uint64_t rows = has_rows(op) ? op->rows : 1;
     CUresult result = CUDA_SUCCESS;
-    for (uint64_t i = 0; result == CUDA_SUCCESS && i < rows; i++)
-        result = copy_span(cu, stream, op, (span){row.dst + i * op->dst_pitch, row.src + i * op->src_pitch, row.size});
+    for (uint64_t i = 0; result == CUDA_SUCCESS && i < rows; i++) {
+        result = copy_span(cu, stream, op, row);
+        row.dst += op->dst_pitch;
+        row.src += op->src_pitch;
+    }
     return cuda_status(cu, result, "start a copy");
 }
 
@@ -109,16 +117,30 @@ unsigned cuda_extra_commands(const devbuf_op *op)
     return extra;
 }
 
-static CUresult fill_pairs(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size,
-                           const uint32_t words[2])
+/* Sets every other word of `size` bytes. */
+static CUresult fill_strided(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size, uint32_t word)
 {
-    uint64_t done = size < FILL_SEED_BYTES ? size : FILL_SEED_BYTES;
-    CUresult result = cu->MemsetD2D32Async(dst, 8, words[0], 1, done / 8, stream);
-    if (result == CUDA_SUCCESS)
-        result = cu->MemsetD2D32Async(dst + 4, 8, words[1], 1, done / 8, stream);
+    return cu->MemsetD2D32Async(dst, 2 * sizeof word, word, 1, size / (2 * sizeof word), stream);
+}
+
+/* Nothing promises that a strided fill may span two mappings of a range. If the driver refuses one, this answers
+ * UNSUPPORTED, and the core fills by copies. */
+static devbuf_status fill_pairs(const cuda_driver *cu, CUstream stream, CUdeviceptr dst, uint64_t size,
+                                const uint32_t words[2])
+{
+    uint64_t done = dvb_min(size, FILL_SEED_BYTES);
+    CUresult result = fill_strided(cu, stream, dst, done, words[0]);
+    if (result == CUDA_SUCCESS) {
+        result = fill_strided(cu, stream, dst + sizeof *words, done, words[1]);
+        /* After UNSUPPORTED the core does not expect the first half to be running. */
+        if (result == CUDA_ERROR_INVALID_VALUE)
+            cu->StreamSynchronize(stream);
+    }
+    if (result == CUDA_ERROR_INVALID_VALUE)
+        return DEVBUF_ERR_UNSUPPORTED;
     for (; result == CUDA_SUCCESS && done < size; done *= 2)
-        result = cu->MemcpyDtoDAsync(dst + done, dst, done < size - done ? done : size - done, stream);
-    return result;
+        result = cu->MemcpyDtoDAsync(dst + done, dst, dvb_min(done, size - done), stream);
+    return cuda_status(cu, result, "start a fill");
 }
 
 static devbuf_status start_fill(const cuda_driver *cu, CUstream stream, const devbuf_op *op)
@@ -141,14 +163,19 @@ static devbuf_status start_fill(const cuda_driver *cu, CUstream stream, const de
     else if (!is_fill_of_pairs(op))
         result = cu->MemsetD32Async(dst, pattern.words[0], op->size / 4, stream);
     else
-        result = fill_pairs(cu, stream, dst, op->size, pattern.words);
+        return fill_pairs(cu, stream, dst, op->size, pattern.words);
     return cuda_status(cu, result, "start a fill");
 }
 
 static devbuf_status start_peer_copy(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
 {
-    const cuda_device *to = ((const cuda_memory *)op->dst)->device, *from = ((const cuda_memory *)op->src)->device;
-    devbuf_status status = cuda_reach_peer(device, device == to ? from : to, may_block);
+    const cuda_memory *dst = op->dst, *src = op->src;
+    const cuda_device *to = dst->device, *from = src->device;
+    devbuf_status status = cuda_connect_peers(to, from, may_block);
+    if (status == DEVBUF_OK && dst->range)
+        status = cuda_range_admit(dst, &from->gpu, may_block);
+    if (status == DEVBUF_OK && src->range)
+        status = cuda_range_admit(src, &to->gpu, may_block);
     if (status != DEVBUF_OK)
         return status;
     span bytes = first_row(op);
@@ -158,18 +185,23 @@ static devbuf_status start_peer_copy(cuda_device *device, CUstream stream, const
     return cuda_status(device->cu, result, "start a peer copy");
 }
 
-/* An asynchronous copy of pageable memory may wait for everything before it on the stream. */
-static bool could_wait(const cuda_driver *cu, const devbuf_op *op)
+cuda_host_bytes cuda_host_side(const cuda_driver *cu, const devbuf_op *op)
 {
+    bool has_host_obj = op->struct_size >= offsetof(devbuf_op, host_offset) + sizeof op->host_offset && op->host_obj;
+    if (has_host_obj) {
+        const cuda_memory *memory = op->host_obj;
+        return (cuda_host_bytes){.is_pinned = true, .address = memory->address ? memory->address + op->host_offset : 0};
+    }
     uint64_t before_last_row = has_rows(op) ? (op->rows - 1) * (op->dst ? op->src_pitch : op->dst_pitch) : 0;
-    return op->host && !cuda_is_pinned(cu, op->host, before_last_row + op->size);
+    return cuda_query_host_bytes(cu, op->host, before_last_row + op->size);
 }
 
 devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block)
 {
-    if (!may_block && could_wait(device->cu, op))
+    /* An asynchronous copy of pageable memory may wait for everything before it on the stream. */
+    if (!may_block && op->host && !cuda_host_side(device->cu, op).is_pinned)
         return DEVBUF_ERR_TIMEOUT;
-    if (is_plain_copy(op))
+    if (cuda_is_plain_copy(op))
         return copy_status(device->cu, copy_whole(device->cu, stream, op, first_row(op)));
     if (has_rows(op))
         return copy_status(device->cu, copy_2d(device, stream, op));
@@ -178,59 +210,23 @@ devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *
     return op->kind == DEVBUF_OP_COPY_PEER ? start_peer_copy(device, stream, op, may_block) : DEVBUF_ERR_UNSUPPORTED;
 }
 
-static CUresult copy_batch(const cuda_driver *cu, CUstream stream, const devbuf_op *const *ops, size_t count)
-{
-    CUdeviceptr *dsts = calloc(count, 2 * sizeof *dsts + sizeof(size_t));
-    if (!dsts)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    CUdeviceptr *srcs = dsts + count;
-    size_t *sizes = (size_t *)(srcs + count);
-    for (size_t i = 0; i < count; i++) {
-        span bytes = first_row(ops[i]);
-        dsts[i] = bytes.dst;
-        srcs[i] = bytes.src;
-        sizes[i] = bytes.size;
-    }
-    CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
-    size_t first = 0, failed = 0;
-    CUresult result = cu->MemcpyBatchAsync13
-                          ? cu->MemcpyBatchAsync13(dsts, srcs, sizes, count, &in_order, &first, 1, stream)
-                          : cu->MemcpyBatchAsync12(dsts, srcs, sizes, count, &in_order, &first, 1, &failed, stream);
-    free(dsts);
-    return result;
-}
-
-devbuf_status cuda_start_batch(const cuda_device *device, CUstream stream, const devbuf_op *const *ops, size_t count)
-{
-    const cuda_driver *cu = device->cu;
-    if ((!cu->MemcpyBatchAsync12 && !cu->MemcpyBatchAsync13) || stream == CU_STREAM_LEGACY || count == 0)
-        return DEVBUF_ERR_UNSUPPORTED;
-    for (size_t i = 0; i < count; i++)
-        if (!is_plain_copy(ops[i]) || could_wait(cu, ops[i]))
-            return DEVBUF_ERR_UNSUPPORTED;
-    CUresult result = copy_batch(cu, stream, ops, count);
-    if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_INVALID_VALUE)
-        return DEVBUF_ERR_UNSUPPORTED;
-    return cuda_status(cu, result, "start a batch of copies");
-}
-
 /* The driver's calls without "Async" can return before the device has the bytes, and use the legacy stream, which
  * waits for the runtime's work. So start the operation on a stream of our own, and wait for that. */
-static devbuf_status run_on_lane(cuda_device *device, const devbuf_op *op)
+static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *op)
 {
     cuda_scope scope;
-    cuda_lane *lane = NULL;
+    cuda_borrowed_stream *stream = NULL;
     CUresult result = cuda_enter(&scope, device->cu, device->context);
     if (result == CUDA_SUCCESS)
-        result = cuda_lane_take(device, &lane);
+        result = cuda_borrow_stream(device, &stream);
     devbuf_status status = cuda_status(device->cu, result, "create a stream");
-    if (lane) {
-        status = cuda_start(device, lane->stream, op, true);
-        if (status == DEVBUF_ERR_UNSUPPORTED && (is_plain_copy(op) || has_rows(op)))
-            status = start_in_pieces(device->cu, lane->stream, op);
-        /* Also after a failure: part of the work may be using the caller's memory. */
-        result = device->cu->StreamSynchronize(lane->stream);
-        cuda_lane_give_back(device, lane);
+    if (stream) {
+        status = cuda_start(device, stream->handle, op, true);
+        if (status == DEVBUF_ERR_UNSUPPORTED && (cuda_is_plain_copy(op) || has_rows(op)))
+            status = start_in_pieces(device->cu, stream->handle, op);
+        /* Wait even after a failure, because part of the work may be using the caller's memory. */
+        result = device->cu->StreamSynchronize(stream->handle);
+        cuda_return_stream(device, stream);
         if (status == DEVBUF_OK)
             status = cuda_status(device->cu, result, "finish the transfer");
     }
@@ -240,7 +236,7 @@ static devbuf_status run_on_lane(cuda_device *device, const devbuf_op *op)
 
 devbuf_status cuda_run(const devbuf_device *owner, const devbuf_op *op)
 {
-    return run_on_lane(devbuf_backend_state(owner), op);
+    return run_and_wait(devbuf_backend_state(owner), op);
 }
 
 static devbuf_status check_copy(const cuda_memory *memory, const void *host, uint64_t offset, uint64_t size)
@@ -268,8 +264,13 @@ devbuf_status cuda_upload(void *obj, const void *src, uint64_t offset, uint64_t 
         memmove(memory->host + offset, src, size);
         return DEVBUF_OK;
     }
-    devbuf_op op = {sizeof op, DEVBUF_OP_WRITE, .dst = obj, .host = (void *)src, .dst_offset = offset, .size = size};
-    return run_on_lane(memory->device, &op);
+    devbuf_op op = {.struct_size = sizeof op,
+                    .kind = DEVBUF_OP_WRITE,
+                    .dst = obj,
+                    .host = (void *)src,
+                    .dst_offset = offset,
+                    .size = size};
+    return run_and_wait(memory->device, &op);
 }
 
 devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size)
@@ -282,6 +283,7 @@ devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size
         memmove(dst, memory->host + offset, size);
         return DEVBUF_OK;
     }
-    devbuf_op op = {sizeof op, DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
-    return run_on_lane(memory->device, &op);
+    devbuf_op op = {
+        .struct_size = sizeof op, .kind = DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
+    return run_and_wait(memory->device, &op);
 }

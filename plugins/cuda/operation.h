@@ -6,9 +6,15 @@
 
 #pragma GCC visibility push(hidden)
 
-/* These two answer as the stream group's submit and submit_batch, and need the device's scope. */
+/* Starts the operation, and answers as the stream group's `submit`. Needs the device's scope. */
 devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *op, bool may_block);
-devbuf_status cuda_start_batch(const cuda_device *device, CUstream stream, const devbuf_op *const *ops, size_t count);
+
+/* True for a write, read or copy of one run of bytes on one device. */
+bool cuda_is_plain_copy(const devbuf_op *op);
+
+/* Describes the bytes at `op->host`. The driver is asked only about memory that this device did not pin itself. Needs
+ * the device's scope. */
+cuda_host_bytes cuda_host_side(const cuda_driver *cu, const devbuf_op *op);
 
 /* How many commands beyond the first cuda_start makes of the operation. */
 unsigned cuda_extra_commands(const devbuf_op *op);
