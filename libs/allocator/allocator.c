@@ -1,7 +1,7 @@
 #include <devbuf/allocator.h>
 
-#include <devbuf/backend.h>
 #include <devbuf/devbuf.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -14,20 +14,18 @@ typedef struct known_stream {
     struct known_stream *next;
     void *native;
     devbuf_queue *queue;
-    void *probe; /* the backend's own view of the stream, to ask whether it is capturing */
 } known_stream;
 
 typedef struct known_gpu {
     struct known_gpu *next;
     int ordinal;
     devbuf_device *device;
-    const devbuf_stream_ops *stream_ops;
     devbuf_pool *pool;
-    devbuf_pool *graph_pool; /* its blocks are never released */
+    devbuf_pool *graph_pool; /* for single tensors allocated during a capture, which are never released */
     _Atomic(known_stream *) streams;
 } known_gpu;
 
-/* The lists only grow, at their heads, so the lock is needed only to add to them. */
+/* The lists only grow, at their heads, so the hooks read them without a lock, which a dvb_list would not allow. */
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 static devbuf_env *env;
 static _Atomic(known_gpu *) gpus;
@@ -54,10 +52,10 @@ static devbuf_status open_gpu(known_gpu *gpu)
         status = devbuf_device_open(env, spec, &gpu->device);
     if (status != DEVBUF_OK)
         return status;
-    gpu->stream_ops = devbuf_find_callbacks(env, "cuda")->streams;
 
     /* The frameworks reach a peer's memory after cudaDeviceEnablePeerAccess, which does not cover virtual memory. */
-    devbuf_pool_options options = {sizeof options, .alignment = ALIGNMENT, .flags = count > 1 ? DEVBUF_POOL_SLABS : 0};
+    devbuf_pool_options options = {
+        .struct_size = sizeof options, .alignment = ALIGNMENT, .flags = count > 1 ? DEVBUF_POOL_SLABS : 0};
     status = devbuf_pool_create(gpu->device, &options, &gpu->pool);
     return status == DEVBUF_OK ? devbuf_pool_create(gpu->device, &options, &gpu->graph_pool) : status;
 }
@@ -104,6 +102,11 @@ static known_stream *find_stream(known_gpu *gpu, const void *native)
     return stream;
 }
 
+static bool is_replaced(known_gpu *gpu, const known_stream *stream)
+{
+    return find_stream(gpu, stream->native) != stream;
+}
+
 static known_stream *add_stream(known_gpu *gpu, void *native)
 {
     known_stream *stream = calloc(1, sizeof *stream);
@@ -111,9 +114,7 @@ static known_stream *add_stream(known_gpu *gpu, void *native)
         devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of host memory");
         return NULL;
     }
-    if (devbuf_queue_adopt(gpu->device, native, &stream->queue) != DEVBUF_OK ||
-        gpu->stream_ops->adopt(gpu->device, native, &stream->probe) != DEVBUF_OK) {
-        devbuf_queue_release(stream->queue);
+    if (devbuf_queue_adopt(gpu->device, native, &stream->queue) != DEVBUF_OK) {
         free(stream);
         return NULL;
     }
@@ -136,25 +137,68 @@ static known_stream *need_stream(known_gpu *gpu, void *native)
     return stream;
 }
 
-static void *allocate(size_t size, int device, void *native_stream)
+/* A queue stays failed after one passing error of the driver's, but the framework goes on using the stream. So the
+ * stream gets a new entry, which hides the old one. The old queue is kept, as it still guards the blocks that it gave
+ * out. */
+static known_stream *replace_queue(known_gpu *gpu, const known_stream *failed)
 {
-    if (size == 0)
-        return NULL;
-    devbuf_status status;
-    known_gpu *gpu = need_gpu(device, &status);
-    known_stream *stream = gpu ? need_stream(gpu, native_stream) : NULL;
+    pthread_mutex_lock(&adding);
+    known_stream *stream = find_stream(gpu, failed->native);
+    if (stream == failed) {
+        fprintf(stderr, "devbuf: replacing the queue of stream %p, which failed: %s\n", failed->native,
+                devbuf_last_error());
+        stream = add_stream(gpu, failed->native);
+    }
+    pthread_mutex_unlock(&adding);
+    return stream;
+}
+
+/* Finds a working queue for the stream, and tells whether the stream is capturing a graph. NULL on a failure. */
+static devbuf_queue *need_queue(known_gpu *gpu, void *native, bool *is_capturing)
+{
+    const known_stream *stream = need_stream(gpu, native);
     if (!stream)
         return NULL;
+    devbuf_status status = devbuf_queue_check(stream->queue);
+    if (status != DEVBUF_OK && status != DEVBUF_ERR_UNSUPPORTED && status != DEVBUF_ERR_DEVICE_LOST) {
+        stream = replace_queue(gpu, stream);
+        if (!stream)
+            return NULL;
+        status = devbuf_queue_check(stream->queue);
+    }
+    *is_capturing = status == DEVBUF_ERR_UNSUPPORTED;
+    return status == DEVBUF_OK || *is_capturing ? stream->queue : NULL;
+}
 
-    devbuf_buffer *block = NULL;
-    devbuf_native native = {sizeof native};
-    bool capturing = gpu->stream_ops->check(stream->probe) == DEVBUF_ERR_UNSUPPORTED;
-    status = capturing ? devbuf_pool_alloc(gpu->graph_pool, size, NULL, &block)
-                       : devbuf_pool_alloc(gpu->pool, size, stream->queue, &block);
-    if (status != DEVBUF_OK)
-        return NULL;
+static void *address_of(const devbuf_buffer *block)
+{
+    devbuf_native native = {.struct_size = sizeof native};
     devbuf_buffer_native(block, &native);
     return (void *)(uintptr_t)(native.handle + native.offset);
+}
+
+/* Allocates a block for use in the stream's order. `*status` is NO_MEMORY only if the pool has run out. */
+static void *allocate(size_t size, int device, void *native_stream, devbuf_status *status)
+{
+    *status = DEVBUF_OK;
+    known_gpu *gpu = size ? need_gpu(device, status) : NULL;
+    if (!gpu)
+        return NULL;
+    bool is_capturing = false;
+    devbuf_queue *queue = need_queue(gpu, native_stream, &is_capturing);
+    devbuf_buffer *block = NULL;
+    if (!queue)
+        *status = DEVBUF_ERR_UNAVAILABLE;
+    else if (is_capturing)
+        *status = devbuf_pool_alloc(gpu->graph_pool, size, NULL, &block);
+    else
+        *status = devbuf_pool_alloc(gpu->pool, size, queue, &block);
+    return block ? address_of(block) : NULL;
+}
+
+static void print_last_error(void)
+{
+    fprintf(stderr, "devbuf: %s\n", devbuf_last_error());
 }
 
 static devbuf_buffer *find_block(const known_gpu *gpu, const void *memory)
@@ -167,7 +211,8 @@ static devbuf_buffer *find_block(const known_gpu *gpu, const void *memory)
 
 void *devbuf_cupy_malloc(void *stream, size_t size, int device)
 {
-    return allocate(size, device, stream);
+    devbuf_status status;
+    return allocate(size, device, stream, &status);
 }
 
 void devbuf_cupy_free(void *stream, void *memory, int device)
@@ -178,10 +223,39 @@ void devbuf_cupy_free(void *stream, void *memory, int device)
 
 void *devbuf_torch_malloc(size_t size, int device, void *stream)
 {
-    void *memory = allocate(size, device, stream);
-    if (!memory && size)
-        fprintf(stderr, "devbuf: %s\n", devbuf_last_error());
+    devbuf_status status;
+    void *memory = allocate(size, device, stream, &status);
+    if (status != DEVBUF_OK)
+        print_last_error();
     return memory;
+}
+
+/* Throws through the caller's own C++ runtime, so that C programs need not link one. Returns only if there is none. */
+static void throw_runtime_error(const char *text)
+{
+    void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    if (!runtime)
+        return;
+    /* This is std::__throw_runtime_error(const char *), which is part of libstdc++'s stable ABI. */
+    void (*throw_error)(const char *) = (void (*)(const char *))dlsym(runtime, "_ZSt21__throw_runtime_errorPKc");
+    dlclose(runtime);
+    if (throw_error)
+        throw_error(text);
+}
+
+void *devbuf_torch_malloc_or_throw(size_t size, int device, void *stream)
+{
+    devbuf_status status;
+    void *memory = allocate(size, device, stream, &status);
+    if (status == DEVBUF_OK)
+        return memory;
+    /* Libraries that retry with a smaller batch look for PyTorch's own first words. */
+    char text[1024];
+    snprintf(text, sizeof text, "%sdevbuf: %s", status == DEVBUF_ERR_NO_MEMORY ? "CUDA out of memory. " : "",
+             devbuf_last_error());
+    throw_runtime_error(text);
+    print_last_error();
+    return NULL;
 }
 
 void devbuf_torch_free(void *memory, size_t size, int device, void *stream)
@@ -196,7 +270,8 @@ static bool note_use_on(known_gpu *gpu, void *native_stream, devbuf_buffer *bloc
     return stream && devbuf_queue_uses(stream->queue, block) == DEVBUF_OK;
 }
 
-/* The stream is most likely of the block's own GPU, but may be of any. NULL names a stream of each, so all count. */
+/* PyTorch does not say which GPU the stream belongs to. So the block's own GPU is tried first, and then the others.
+ * NULL is a valid stream on every GPU, so that one is noted on all of them. */
 static bool note_use(known_gpu *home, void *native_stream, devbuf_buffer *block)
 {
     bool noted = note_use_on(home, native_stream, block);
@@ -211,26 +286,81 @@ static bool note_use(known_gpu *home, void *native_stream, devbuf_buffer *block)
     return noted;
 }
 
+static void keep_for_ever(devbuf_buffer *block)
+{
+    fprintf(stderr, "devbuf: a block will never be reused, as its stream cannot be followed: %s\n",
+            devbuf_last_error());
+    devbuf_buffer_retain(block);
+}
+
 void devbuf_torch_record_stream(void *memory, void *native_stream)
 {
     for (known_gpu *gpu = gpus; gpu; gpu = gpu->next) {
         devbuf_buffer *block = find_block(gpu, memory);
         if (!block)
             continue;
-        if (!note_use(gpu, native_stream, block)) {
-            fprintf(stderr, "devbuf: a block will never be reused, as its stream cannot be followed: %s\n",
-                    devbuf_last_error());
-            devbuf_buffer_retain(block);
-        }
+        if (!note_use(gpu, native_stream, block))
+            keep_for_ever(block);
         return;
     }
+}
+
+/* PyTorch keeps a graph's segments for as long as the graph lives, so a capture needs no special care here. */
+void *devbuf_torch_segment_malloc(size_t size, int device, void *stream)
+{
+    devbuf_status status = DEVBUF_OK;
+    known_gpu *gpu = size ? need_gpu(device, &status) : NULL;
+    devbuf_buffer *block = NULL;
+    if (gpu && need_stream(gpu, stream) && need_stream(gpu, NULL))
+        status = devbuf_pool_alloc(gpu->pool, size, NULL, &block);
+    if (size && !block && status != DEVBUF_ERR_NO_MEMORY)
+        print_last_error();
+    return block ? address_of(block) : NULL;
+}
+
+/* PyTorch frees a segment as it would with cudaFree, which waits for every stream. A graph may have used the segment on
+ * a stream other than its own. */
+void devbuf_torch_segment_free(void *memory, size_t size, int device, void *stream)
+{
+    (void)size;
+    (void)stream;
+    known_gpu *gpu = find_gpu(device);
+    devbuf_buffer *block = find_block(gpu, memory);
+    if (!block)
+        return;
+    bool noted = true;
+    for (const known_stream *user = gpu->streams; user && noted; user = user->next)
+        noted = is_replaced(gpu, user) || devbuf_queue_uses(user->queue, block) == DEVBUF_OK;
+    if (!noted)
+        keep_for_ever(block);
+    devbuf_buffer_release(block);
+}
+
+static devbuf_status trim(known_gpu *gpu, uint64_t keep_bytes)
+{
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
+    devbuf_status status = devbuf_pool_get_stats(gpu->pool, &stats);
+    if (status != DEVBUF_OK)
+        return status;
+    /* A queue that is capturing or has failed refuses to wait, and its blocks are left for a later trim. */
+    if (stats.pending_bytes && stats.reserved_bytes > keep_bytes)
+        for (const known_stream *stream = gpu->streams; stream; stream = stream->next)
+            devbuf_queue_finish(stream->queue, DEVBUF_FOREVER);
+    return devbuf_pool_trim(gpu->pool, keep_bytes);
 }
 
 void devbuf_torch_reset(void)
 {
     for (known_gpu *gpu = gpus; gpu; gpu = gpu->next)
-        if (devbuf_pool_trim(gpu->pool, 0) != DEVBUF_OK)
-            fprintf(stderr, "devbuf: %s\n", devbuf_last_error());
+        if (trim(gpu, 0) != DEVBUF_OK)
+            print_last_error();
+}
+
+devbuf_status devbuf_allocator_trim(int device, uint64_t keep_bytes)
+{
+    devbuf_status status;
+    known_gpu *gpu = need_gpu(device, &status);
+    return gpu ? trim(gpu, keep_bytes) : status;
 }
 
 devbuf_status devbuf_allocator_pool(int device, devbuf_pool **out)

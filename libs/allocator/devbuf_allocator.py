@@ -27,11 +27,25 @@ class Allocator:
         self._library = ctypes.CDLL(self._path)
         self._library.devbuf_last_error.restype = ctypes.c_char_p
 
-    def use_in_torch(self) -> None:
-        """Call this before PyTorch first uses CUDA."""
+    def torch_pool(self) -> Any:
+        """A new torch.cuda.MemPool for the current GPU, whose segments come from devbuf."""
         import torch
 
-        allocator = torch.cuda.memory.CUDAPluggableAllocator(self._path, "devbuf_torch_malloc", "devbuf_torch_free")
+        if self._path not in _torch_segment_hooks:
+            hooks = torch.cuda.memory.CUDAPluggableAllocator(
+                self._path, "devbuf_torch_segment_malloc", "devbuf_torch_segment_free"
+            )
+            _torch_segment_hooks.setdefault(self._path, hooks.allocator())
+        torch.cuda.init()
+        return torch.cuda.MemPool(_torch_segment_hooks[self._path])
+
+    def use_in_torch(self) -> None:
+        """Replaces PyTorch's allocator. Call this before PyTorch first uses CUDA; torch_pool then cannot be used."""
+        import torch
+
+        allocator = torch.cuda.memory.CUDAPluggableAllocator(
+            self._path, "devbuf_torch_malloc_or_throw", "devbuf_torch_free"
+        )
         allocator.allocator().set_record_stream_fn(self._address("devbuf_torch_record_stream"))
         allocator.allocator().set_reset_fn(self._address("devbuf_torch_reset"))
         torch.cuda.memory.change_current_allocator(allocator)
@@ -60,8 +74,8 @@ class Allocator:
         return {field[0]: getattr(stats, field[0]) for field in _PoolStats._fields_[1:]}
 
     def trim(self, device: int = 0, keep_bytes: int = 0) -> None:
-        """Gives free memory back to the driver."""
-        self._check(self._library.devbuf_pool_trim(self._pool(device), ctypes.c_uint64(keep_bytes)))
+        """Waits until freed blocks are out of use, and gives free memory back to the driver."""
+        self._check(self._library.devbuf_allocator_trim(device, ctypes.c_uint64(keep_bytes)))
 
     def _pool(self, device: int) -> ctypes.c_void_p:
         pool = ctypes.c_void_p()
@@ -79,6 +93,9 @@ class Allocator:
         if status != 0:
             raise RuntimeError(self._last_error())
 
+
+# By library path. PyTorch calls a pool's hooks for as long as any of its segments lives, which may be after the pool.
+_torch_segment_hooks: dict[str, Any] = {}
 
 # By stream handle. Each entry keeps its stream alive, as the library needs.
 _cupy_hooks: dict[int, Any] = {}

@@ -7,7 +7,8 @@ endif
 parts += {'PyTorch and CuPy hooks': 'yes'}
 libdevbuf_allocator = shared_library('devbuf-allocator', 'allocator.c',
   include_directories: core_include,
-  dependencies: [devbuf_dep, threads],
+  c_args: '-fexceptions', # devbuf_torch_malloc_or_throw unwinds through its own frames
+  dependencies: [devbuf_dep, threads, dl],
   kwargs: library_kwargs)
 allocator_dep = declare_dependency(link_with: libdevbuf_allocator, dependencies: devbuf_dep)
 pkgconfig.generate(libdevbuf_allocator, description: 'The allocator hooks of PyTorch and CuPy, on devbuf\'s pool',
