@@ -1,5 +1,7 @@
-/* Graph capture: what it forbids, and whether it survived. A graph only counts its nodes. */
-#include "state.h"
+#include "capture.h"
+
+#include "context.h"
+#include "stream.h"
 
 #include <stdlib.h>
 

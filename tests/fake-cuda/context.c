@@ -1,5 +1,9 @@
-/* Devices, contexts, and each thread's stack of them. */
-#include "state.h"
+#include "context.h"
+
+#include "capture.h"
+#include "event.h"
+#include "kernel.h"
+#include "stream.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +11,7 @@
 enum { STACK_DEPTH = 16 };
 
 /* As in the real driver, a primary context keeps its address when it is reset. */
-static struct CUctx_st primary[MOST_DEVICES];
+static struct CUctx_st primary[MAX_DEVICES];
 static _Thread_local CUcontext stack[STACK_DEPTH];
 static _Thread_local unsigned depth;
 
@@ -87,6 +91,12 @@ static int attribute_value(CUdevice_attribute attribute)
         return !settings.no_read_only_register;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
         return !settings.no_virtual_memory;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        return !settings.no_virtual_memory && !settings.no_rdma;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+        return !settings.no_virtual_memory;
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+        return 1;
     default:
         return 0;
     }
@@ -103,7 +113,7 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 
 static void start_context(CUcontext context, CUdevice device)
 {
-    *context = (struct CUctx_st){.device = device};
+    *context = (struct CUctx_st){.device = device, .owner = context};
     handle_open(&context->handle, CONTEXT_HANDLE, NULL);
     context->legacy = stream_new(context, CU_STREAM_DEFAULT);
 }
@@ -116,6 +126,9 @@ static void end_context(CUcontext context)
     for (tracked *object; (object = handle_of_context(context)); left++) {
         if (object->kind == EVENT_HANDLE) {
             event_delete((CUevent)object);
+        } else if (object->kind == MODULE_HANDLE) {
+            handle_close(object);
+            free(object);
         } else {
             handle_close(object);
             stream_release((CUstream)object);
@@ -124,19 +137,35 @@ static void end_context(CUcontext context)
     if (left && !context->lost)
         violation("a context ends with %u allocations, streams or events still alive", left);
     stream_release(context->legacy);
-    for (int device = 0; device < MOST_DEVICES; device++)
+    for (int device = 0; device < MAX_DEVICES && context->owner == context; device++)
         primary[device].reaches[context->device] = false;
     handle_close(&context->handle);
+}
+
+static CUresult retain_primary(CUdevice device)
+{
+    TRY(check_device(device));
+    TRY(settings.retain_result);
+    if (primary[device].retains == 0)
+        start_context(&primary[device], device);
+    primary[device].retains++;
+    return CUDA_SUCCESS;
+}
+
+static CUresult release_primary(CUdevice device)
+{
+    TRY(check_device(device));
+    if (primary[device].retains == 0)
+        return violation("a primary context is released more often than it was retained");
+    if (--primary[device].retains == 0)
+        end_context(&primary[device]);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
     ENTER(UNSAFE);
-    TRY(check_device(dev));
-    TRY(settings.retain_result);
-    if (primary[dev].retains == 0)
-        start_context(&primary[dev], dev);
-    primary[dev].retains++;
+    TRY(retain_primary(dev));
     *pctx = &primary[dev];
     return CUDA_SUCCESS;
 }
@@ -144,12 +173,24 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
     ENTER(UNSAFE | RELEASES);
-    TRY(check_device(dev));
-    if (primary[dev].retains == 0)
-        return violation("a primary context is released more often than it was retained");
-    if (--primary[dev].retains == 0)
-        end_context(&primary[dev]);
+    return release_primary(dev);
+}
+
+CUresult start_green_context(CUdevice device, CUcontext *out)
+{
+    TRY(retain_primary(device));
+    *out = allocate(sizeof **out);
+    start_context(*out, device);
+    (*out)->owner = &primary[device];
     return CUDA_SUCCESS;
+}
+
+CUresult end_green_context(CUcontext context)
+{
+    CUdevice device = context->device;
+    end_context(context);
+    free(context);
+    return release_primary(device);
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *active)

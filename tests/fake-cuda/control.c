@@ -1,30 +1,32 @@
-/* The way into every call, the tests' controls, and the list of live handles. */
-#include "state.h"
+#include "control.h"
 
-#include <errno.h>
+#include "capture.h"
+#include "context.h"
+#include "kernel.h"
+#include "stream.h"
+#include "support/clock.h"
+
 #include <pthread.h>
 #include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-enum { MOST_FUNCTIONS = 128, DEADLOCK_SECONDS = 60 };
+enum { MAX_FUNCTIONS = 128 };
 
 fake_cuda_settings settings;
 fake_cuda_counts counts;
-bool holding;
 _Thread_local bool in_host_function;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t resumed = PTHREAD_COND_INITIALIZER;
+static _Atomic uint32_t resumes; /* what the kernels of fake_cuda_hold wait for */
 static bool initialised, ever_initialised, forked, tolerant;
 
 static struct {
     const char *function;
     uint64_t count;
-} calls[MOST_FUNCTIONS];
+} calls[MAX_FUNCTIONS];
 
 static struct {
     const char *function;
@@ -33,7 +35,7 @@ static struct {
 } failure;
 
 static void *handle_tree;
-static tracked *handle_list;
+static dvb_list handle_list;
 
 CUresult violation(const char *format, ...)
 {
@@ -140,17 +142,12 @@ CUresult cuInit(unsigned int Flags)
     return CUDA_SUCCESS;
 }
 
-void wait_for_resume(void)
+void nap(void)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += DEADLOCK_SECONDS;
-    while (holding) {
-        if (pthread_cond_timedwait(&resumed, &lock, &deadline) == ETIMEDOUT) {
-            violation("deadlock: a call waits for a held kernel, and nobody resumes it");
-            holding = false;
-        }
-    }
+    const struct timespec moment = dvb_timespec(200 * DVB_MICROSECOND);
+    pthread_mutex_unlock(&lock);
+    nanosleep(&moment, NULL);
+    pthread_mutex_lock(&lock);
 }
 
 static int compare_pointers(const void *a, const void *b)
@@ -160,10 +157,8 @@ static int compare_pointers(const void *a, const void *b)
 
 void handle_open(tracked *object, handle_kind kind, CUcontext context)
 {
-    *object = (tracked){kind, context, handle_list, &handle_list};
-    if (handle_list)
-        handle_list->link = &object->next;
-    handle_list = object;
+    *object = (tracked){.kind = kind, .context = context};
+    dvb_list_append(&handle_list, &object->link);
     if (!tsearch(object, &handle_tree, compare_pointers))
         abort();
     counts.objects++;
@@ -171,9 +166,9 @@ void handle_open(tracked *object, handle_kind kind, CUcontext context)
 
 void handle_close(tracked *object)
 {
-    *object->link = object->next;
-    if (object->next)
-        object->next->link = object->link;
+    if (object->kind == EVENT_HANDLE || object->kind == STREAM_HANDLE)
+        overhead_bytes[object->context->device] -= object->kind == EVENT_HANDLE ? EVENT_BYTES : STREAM_BYTES;
+    dvb_list_remove(&handle_list, &object->link);
     tdelete(object, &handle_tree, compare_pointers);
     counts.objects--;
 }
@@ -185,17 +180,18 @@ bool handle_is(const void *object, handle_kind kind)
 
 tracked *handle_of_context(CUcontext context)
 {
-    tracked *object = handle_list;
-    while (object && object->context != context)
-        object = object->next;
-    return object;
+    DVB_LIST_FOR_EACH(object, &handle_list, tracked, link) {
+        if (object->context == context)
+            return object;
+    }
+    return NULL;
 }
 
 fake_cuda_settings fake_cuda_defaults(void)
 {
-    const char *version = getenv("FAKE_CUDA_VERSION");
+    const char *version = getenv("FAKE_CUDA_VERSION"), *devices = getenv("FAKE_CUDA_DEVICES");
     return (fake_cuda_settings){.driver_version = version ? (int)strtol(version, NULL, 10) : 13000,
-                                .device_count = MOST_DEVICES,
+                                .device_count = devices && strcmp(devices, "1") == 0 ? 1 : MAX_DEVICES,
                                 .total_bytes = UINT64_C(16) << 30};
 }
 
@@ -206,7 +202,7 @@ void fake_cuda_configure(const fake_cuda_settings *wanted)
     if (counts.objects)
         violation("%llu objects are alive as the driver starts over", (unsigned long long)counts.objects);
     settings = *wanted;
-    counts.violations = 0;
+    counts.violations = counts.overhead_ns = counts.staged_peer_copies = 0;
     failure.calls_left = 0;
     memset(calls, 0, sizeof calls);
     pthread_mutex_unlock(&lock);
@@ -216,8 +212,10 @@ fake_cuda_counts fake_cuda_count(void)
 {
     pthread_mutex_lock(&lock);
     fake_cuda_counts now = counts;
-    for (int device = 0; device < MOST_DEVICES; device++)
+    for (int device = 0; device < MAX_DEVICES; device++) {
         now.device_bytes += used_bytes[device];
+        now.overhead_bytes += overhead_bytes[device];
+    }
     pthread_mutex_unlock(&lock);
     return now;
 }
@@ -244,38 +242,33 @@ bool fake_cuda_fail(const char *function, unsigned nth, CUresult result)
     return was_armed;
 }
 
-static void launch(CUstream stream, command_kind kind)
+static bool find_for_test(CUstream *stream)
 {
-    pthread_mutex_lock(&lock);
-    if (stream_find(&stream) == CUDA_SUCCESS) {
-        stream_enqueue(stream, (command){.kind = kind});
-        holding |= kind == HOLD;
-    } else {
-        violation("a test's kernel was launched on a stream that cannot be used");
-    }
-    pthread_mutex_unlock(&lock);
+    if (stream_find(stream) == CUDA_SUCCESS)
+        return true;
+    violation("a test's kernel was launched on a stream that cannot be used");
+    return false;
 }
 
 void fake_cuda_hold(CUstream stream)
 {
-    launch(stream, HOLD);
+    pthread_mutex_lock(&lock);
+    if (find_for_test(&stream))
+        launch_hold(stream, &resumes, resumes + 1);
+    pthread_mutex_unlock(&lock);
 }
 
 void fake_cuda_fault(CUstream stream)
 {
-    launch(stream, FAULT);
+    pthread_mutex_lock(&lock);
+    if (find_for_test(&stream))
+        stream_enqueue(stream, (command){.kind = FAULT});
+    pthread_mutex_unlock(&lock);
 }
 
 void fake_cuda_resume(void)
 {
-    pthread_mutex_lock(&lock);
-    holding = false;
-    for (CUstream stream = all_streams; stream; stream = stream->next)
-        for (command *work = stream->first; work; work = work->next)
-            if (work->kind == HOLD)
-                work->kind = HOST_FUNCTION;
-    pthread_cond_broadcast(&resumed);
-    pthread_mutex_unlock(&lock);
+    resumes++;
 }
 
 void fake_cuda_tolerate_violations(void)

@@ -1,5 +1,8 @@
-/* Copies and fills. Each is checked at once and run as late as it may be. */
-#include "state.h"
+#include "copy.h"
+
+#include "capture.h"
+#include "context.h"
+#include "virtual.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -141,7 +144,7 @@ static CUresult resolve_in(CUcontext context, CUdeviceptr address, size_t size, 
         return CUDA_ERROR_INVALID_CONTEXT;
     TRY(context->lost);
     const region *found = region_at_address(address);
-    REQUIRE(found && (found->kind == RESERVATION || found->context == context));
+    REQUIRE(found && (found->kind == RESERVATION || found->kind == MANAGED_MEMORY || found->context == context->owner));
     return resolve_device(address, size, context, out);
 }
 
@@ -152,6 +155,12 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdevice
     command work = copy_of(ByteCount);
     TRY(resolve_in(dstContext, dstDevice, ByteCount, &work.dst));
     TRY(resolve_in(srcContext, srcDevice, ByteCount, &work.src));
+
+    /* The bytes arrive either way, but only with access do they go straight from one GPU to the other. */
+    place unused;
+    bool is_direct = resolve_device(dstDevice, ByteCount, current_context(), &unused) == CUDA_SUCCESS &&
+                     resolve_device(srcDevice, ByteCount, current_context(), &unused) == CUDA_SUCCESS;
+    counts.staged_peer_copies += !is_direct && dstContext->device != srcContext->device;
     return start(hStream, work);
 }
 
@@ -246,12 +255,21 @@ static CUresult resolve_copy(const batch *copies, size_t index, command *work)
     return check_transfer(work);
 }
 
+/* A batch gives its addresses to the device untranslated. True if this one is the host's address for pinned bytes that
+ * the device knows under another. */
+static bool is_foreign_to_device(CUdeviceptr address, place side)
+{
+    return !side.pageable && !region_at_address(address);
+}
+
 /* The copies run backwards, and a source that need not be read in stream order is read at once. */
 static CUresult start_batch(const batch *copies, size_t *failed, CUstream stream)
 {
     *failed = SIZE_MAX;
     REQUIRE(stream && stream != CU_STREAM_LEGACY);
     TRY(find_own_stream(&stream));
+    if (stream->capture)
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED; /* and the capture stays valid */
     TRY(check_attributes(copies));
     command work;
     for (*failed = 0; *failed < copies->count; ++*failed)
@@ -263,7 +281,9 @@ static CUresult start_batch(const batch *copies, size_t *failed, CUstream stream
         if (i < copies->starts[attribute])
             attribute--;
         TRY(resolve_copy(copies, i, &work));
-        if (copies->attributes[attribute].srcAccessOrder != CU_MEMCPY_SRC_ACCESS_ORDER_STREAM)
+        if (is_foreign_to_device(copies->dsts[i], work.dst) || is_foreign_to_device(copies->srcs[i], work.src))
+            work = (command){.kind = FAULT};
+        else if (copies->attributes[attribute].srcAccessOrder != CU_MEMCPY_SRC_ACCESS_ORDER_STREAM)
             work.src.bytes = work.staged = memcpy(allocate(work.width), work.src.bytes, work.width);
         work.joined = i + 1 < copies->count;
         stream_enqueue(stream, work);
@@ -279,7 +299,14 @@ CUresult memcpy_batch_12080(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes,
     ENTER_AS("cuMemcpyBatchAsync_v12080", IN_CONTEXT);
     if (!failed || handle_is(failed, STREAM_HANDLE))
         return violation("the 12.8 batch copy was called with the 13.0 signature");
-    return start_batch(&(batch){dsts, srcs, sizes, count, attributes, starts, attribute_count}, failed, stream);
+    return start_batch(&(batch){.dsts = dsts,
+                                .srcs = srcs,
+                                .sizes = sizes,
+                                .count = count,
+                                .attributes = attributes,
+                                .starts = starts,
+                                .attribute_count = attribute_count},
+                       failed, stream);
 }
 
 CUresult memcpy_batch_13000(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes, size_t count,
@@ -287,5 +314,12 @@ CUresult memcpy_batch_13000(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes,
 {
     ENTER_AS("cuMemcpyBatchAsync_v13000", IN_CONTEXT);
     size_t failed;
-    return start_batch(&(batch){dsts, srcs, sizes, count, attributes, starts, attribute_count}, &failed, stream);
+    return start_batch(&(batch){.dsts = dsts,
+                                .srcs = srcs,
+                                .sizes = sizes,
+                                .count = count,
+                                .attributes = attributes,
+                                .starts = starts,
+                                .attribute_count = attribute_count},
+                       &failed, stream);
 }

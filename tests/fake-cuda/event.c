@@ -1,5 +1,8 @@
-/* Events: a position in a stream, as it was when last recorded. */
-#include "state.h"
+#include "event.h"
+
+#include "capture.h"
+#include "context.h"
+#include "stream.h"
 
 #include <stdlib.h>
 
@@ -26,6 +29,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
 {
     ENTER(IN_CONTEXT);
     REQUIRE(phEvent && !(Flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)));
+    TRY(charge(current_context()->device, EVENT_BYTES, EVENT_NS));
     *phEvent = allocate(sizeof **phEvent);
     handle_open(&(*phEvent)->handle, EVENT_HANDLE, current_context());
     return CUDA_SUCCESS;

@@ -4,7 +4,8 @@
  * synchronisation, a repeated query, or a full stream. Device addresses fault if the CPU touches them. What the
  * contract leaves undefined, such as freeing memory under pending work, is a violation and ends the process.
  *
- * The functions are weak, so that a program linked with them also starts on a real driver. */
+ * The functions are weak, so that a program linked with them also starts on a real driver, or on the rehearsal's copy
+ * of the simulator, which hides them. */
 #ifndef TESTS_FAKE_CUDA_FAKE_CUDA_H
 #define TESTS_FAKE_CUDA_FAKE_CUDA_H
 
@@ -16,17 +17,20 @@
 
 typedef struct fake_cuda_settings {
     int driver_version;   /* as 12080; by default 13000, or the number in FAKE_CUDA_VERSION */
-    int device_count;     /* 1 or 2 */
+    int device_count;     /* 1 or 2; by default 2, or the number in FAKE_CUDA_DEVICES */
     uint64_t total_bytes; /* of each device */
     CUresult init_result;
     CUresult retain_result;
     const char *missing_function;
-    bool no_peer_access, no_virtual_memory, no_host_register, no_read_only_register, no_host_mapping;
+    bool no_peer_access, no_virtual_memory, no_host_register, no_read_only_register, no_host_mapping, no_rdma;
 } fake_cuda_settings;
 
 typedef struct fake_cuda_counts {
-    uint64_t objects;      /* live retains, contexts, allocations, registrations, mappings, streams, events, graphs */
-    uint64_t device_bytes; /* over all devices */
+    uint64_t objects;        /* live retains, contexts, allocations, registrations, mappings, streams, events, graphs */
+    uint64_t device_bytes;   /* of allocations, over all devices */
+    uint64_t overhead_bytes; /* of device memory that events, streams and mappings take besides */
+    uint64_t overhead_ns;    /* the assumed time to make and remove those, since the last fake_cuda_configure */
+    uint64_t staged_peer_copies; /* that went through the host for lack of access, since then too */
     uint64_t pinned_bytes;
     uint64_t pending;    /* commands that have not run */
     uint64_t violations; /* while they are tolerated */

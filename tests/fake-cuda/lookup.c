@@ -1,5 +1,5 @@
 /* Versions, the names of results, and cuGetProcAddress. */
-#include "state.h"
+#include "copy.h"
 
 #include <string.h>
 
@@ -16,15 +16,10 @@ static const struct entry {
     int since;
     any_function *function;
 } entries[] = {
-#define HAS(name, since)                                                                                               \
-    {                                                                                                                  \
-#name, since, (any_function *)(name)                                                                           \
-    }
-#define OTHER(name, since)                                                                                             \
-    {                                                                                                                  \
-#name, since, (any_function *)other_signature                                                                  \
-    }
-    /* clang-format off */
+/* clang-format off */
+#define ENTRY(text, version, address) {.name = (text), .since = (version), .function = (any_function *)(address)}
+#define HAS(name, since) ENTRY(#name, since, name)
+#define OTHER(name, since) ENTRY(#name, since, other_signature)
     HAS(cuInit, 2000), HAS(cuDriverGetVersion, 2020), HAS(cuGetErrorName, 6000), HAS(cuGetErrorString, 6000),
     OTHER(cuGetProcAddress, 11030), HAS(cuGetProcAddress, 12000),
 
@@ -47,11 +42,12 @@ static const struct entry {
     OTHER(cuMemHostRegister, 4000), HAS(cuMemHostRegister, 6050),
     OTHER(cuMemHostGetDevicePointer, 2020), HAS(cuMemHostGetDevicePointer, 3020),
     HAS(cuMemHostAlloc, 2020), HAS(cuMemFreeHost, 2000), HAS(cuMemHostUnregister, 4000),
-    HAS(cuPointerGetAttributes, 7000),
+    HAS(cuMemAllocManaged, 6000), HAS(cuPointerGetAttributes, 7000),
 
     HAS(cuMemGetAllocationGranularity, 10020), HAS(cuMemAddressReserve, 10020), HAS(cuMemAddressFree, 10020),
     HAS(cuMemCreate, 10020), HAS(cuMemRelease, 10020), HAS(cuMemMap, 10020), HAS(cuMemUnmap, 10020),
-    HAS(cuMemSetAccess, 10020),
+    HAS(cuMemSetAccess, 10020), HAS(cuMemGetAccess, 10020),
+    HAS(cuMemExportToShareableHandle, 10020), HAS(cuMemImportFromShareableHandle, 10020),
 
     OTHER(cuMemcpyHtoD, 2000), HAS(cuMemcpyHtoD, 3020),
     OTHER(cuMemcpyDtoH, 2000), HAS(cuMemcpyDtoH, 3020),
@@ -61,8 +57,7 @@ static const struct entry {
     OTHER(cuMemcpyDtoDAsync, 3000), HAS(cuMemcpyDtoDAsync, 3020),
     OTHER(cuMemcpy2DAsync, 2000), HAS(cuMemcpy2DAsync, 3020),
     HAS(cuMemcpyPeerAsync, 4000),
-    {"cuMemcpyBatchAsync", 12080, (any_function *)memcpy_batch_12080},
-    {"cuMemcpyBatchAsync", 13000, (any_function *)memcpy_batch_13000},
+    ENTRY("cuMemcpyBatchAsync", 12080, memcpy_batch_12080), ENTRY("cuMemcpyBatchAsync", 13000, memcpy_batch_13000),
     HAS(cuMemsetD8Async, 3020), HAS(cuMemsetD16Async, 3020), HAS(cuMemsetD32Async, 3020),
     HAS(cuMemsetD2D32Async, 3020),
 
@@ -70,7 +65,12 @@ static const struct entry {
     OTHER(cuStreamDestroy, 2000), HAS(cuStreamDestroy, 4000),
     HAS(cuStreamGetCtx, 9020), OTHER(cuStreamGetCtx, 12050),
     HAS(cuStreamQuery, 2000), HAS(cuStreamSynchronize, 2000), HAS(cuStreamWaitEvent, 3020),
-    HAS(cuLaunchHostFunc, 10000),
+    HAS(cuLaunchHostFunc, 10000), HAS(cuLaunchKernel, 4000),
+    HAS(cuModuleLoadData, 2000), HAS(cuModuleGetFunction, 2000), HAS(cuModuleUnload, 2000),
+
+    HAS(cuDeviceGetDevResource, 12040), HAS(cuDevSmResourceSplitByCount, 12040), HAS(cuDevResourceGenerateDesc, 12040),
+    HAS(cuGreenCtxCreate, 12040), HAS(cuGreenCtxDestroy, 12040), HAS(cuCtxFromGreenCtx, 12040),
+    HAS(cuGreenCtxStreamCreate, 12050), HAS(cuStreamGetGreenCtx, 12040),
 
     HAS(cuEventCreate, 2000), HAS(cuEventRecord, 2000), HAS(cuEventQuery, 2000), HAS(cuEventSynchronize, 2000),
     OTHER(cuEventDestroy, 2000), HAS(cuEventDestroy, 4000),
@@ -79,6 +79,7 @@ static const struct entry {
     HAS(cuStreamEndCapture, 10000), HAS(cuStreamIsCapturing, 10000), HAS(cuThreadExchangeStreamCaptureMode, 10010),
     HAS(cuGraphGetNodes, 10000), HAS(cuGraphDestroy, 10000),
 /* clang-format on */
+#undef ENTRY
 #undef HAS
 #undef OTHER
 };
@@ -116,11 +117,8 @@ static const struct {
     CUresult result;
     const char *name;
 } names[] = {
-#define NAME(result)                                                                                                   \
-    {                                                                                                                  \
-        CUDA_##result, "CUDA_" #result                                                                                 \
-    }
-    /* clang-format off */
+/* clang-format off */
+#define NAME(suffix) {.result = CUDA_##suffix, .name = "CUDA_" #suffix}
     NAME(SUCCESS), NAME(ERROR_INVALID_VALUE), NAME(ERROR_OUT_OF_MEMORY), NAME(ERROR_NOT_INITIALIZED),
     NAME(ERROR_DEINITIALIZED), NAME(ERROR_DEVICE_UNAVAILABLE), NAME(ERROR_NO_DEVICE), NAME(ERROR_INVALID_DEVICE),
     NAME(ERROR_INVALID_CONTEXT), NAME(ERROR_PEER_ACCESS_UNSUPPORTED), NAME(ERROR_OPERATING_SYSTEM),
@@ -131,6 +129,7 @@ static const struct {
     NAME(ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE), NAME(ERROR_STREAM_CAPTURE_UNSUPPORTED),
     NAME(ERROR_STREAM_CAPTURE_INVALIDATED), NAME(ERROR_STREAM_CAPTURE_ISOLATION), NAME(ERROR_STREAM_CAPTURE_IMPLICIT),
     NAME(ERROR_CAPTURED_EVENT), NAME(ERROR_STREAM_CAPTURE_WRONG_THREAD), NAME(ERROR_UNKNOWN),
+    NAME(ERROR_SYSTEM_NOT_READY), NAME(ERROR_NOT_FOUND),
 /* clang-format on */
 #undef NAME
 };

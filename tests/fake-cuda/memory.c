@@ -1,5 +1,9 @@
-/* Device allocations, pinned host memory, and what an address means. */
-#include "state.h"
+#include "memory.h"
+
+#include "context.h"
+#include "kernel.h"
+#include "stream.h"
+#include "virtual.h"
 
 #include <linux/futex.h>
 #include <search.h>
@@ -15,7 +19,7 @@
 /* Allocations start this far into their mapping, so that nothing can rely on more alignment. */
 enum { DEVICE_ALIGNMENT = 256, POISONED_BYTES = 16384 };
 
-uint64_t used_bytes[MOST_DEVICES];
+uint64_t used_bytes[MAX_DEVICES], overhead_bytes[MAX_DEVICES];
 static void *regions;
 
 /* Regions never overlap, so any that does overlap is the one looked for. */
@@ -28,7 +32,7 @@ static int compare_regions(const void *left, const void *right)
 
 static region *region_touching(const void *bytes, size_t size)
 {
-    region key = {(unsigned char *)bytes, size};
+    region key = {.bytes = (unsigned char *)bytes, .size = size};
     region **found = tfind(&key, &regions, compare_regions);
     return found ? *found : NULL;
 }
@@ -41,6 +45,20 @@ static bool is_host(const region *found)
 static bool contains(const region *found, const unsigned char *bytes, size_t size)
 {
     return bytes >= found->bytes && size <= found->size - (size_t)(bytes - found->bytes);
+}
+
+uint64_t free_bytes(CUdevice device)
+{
+    return settings.total_bytes - used_bytes[device] - overhead_bytes[device];
+}
+
+CUresult charge(CUdevice device, uint64_t bytes, uint64_t ns)
+{
+    if (bytes > free_bytes(device))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    overhead_bytes[device] += bytes;
+    counts.overhead_ns += ns;
+    return CUDA_SUCCESS;
 }
 
 region *region_add(region description)
@@ -109,13 +127,15 @@ CUresult resolve_device(CUdeviceptr address, size_t size, CUcontext user, place 
     const region *found = region_at_address(address);
     unsigned char *bytes = bytes_of(address);
     REQUIRE(found && contains(found, bytes, size));
+    bool read_only = found->read_only;
     if (found->kind == RESERVATION) {
-        CUdevice device = reservation_device(found, bytes, size);
-        REQUIRE(device >= 0 && (!user || user->device == device));
+        CUmemAccess_flags access = access_to(found, bytes, size, user->device);
+        REQUIRE(access != CU_MEM_ACCESS_FLAGS_PROT_NONE);
+        read_only = access == CU_MEM_ACCESS_FLAGS_PROT_READ;
     } else if (found->kind == DEVICE_MEMORY) {
-        REQUIRE(!user || user == found->context || user->reaches[found->context->device]);
+        REQUIRE(user->owner == found->context || user->owner->reaches[found->context->device]);
     }
-    *out = (place){bytes, .read_only = found->read_only};
+    *out = (place){.bytes = bytes, .read_only = read_only};
     return CUDA_SUCCESS;
 }
 
@@ -124,8 +144,8 @@ CUresult resolve_host(const void *pointer, size_t size, place *out)
 {
     REQUIRE(pointer && !((uintptr_t)pointer & DEVICE_BIT));
     const region *found = region_touching(pointer, size ? size : 1);
-    REQUIRE(!found || (is_host(found) && contains(found, pointer, size)));
-    *out = (place){(unsigned char *)pointer, .pageable = !found, .read_only = found && found->read_only};
+    REQUIRE(!found || ((is_host(found) || found->kind == MANAGED_MEMORY) && contains(found, pointer, size)));
+    *out = (place){.bytes = (unsigned char *)pointer, .pageable = !found, .read_only = found && found->read_only};
     return CUDA_SUCCESS;
 }
 
@@ -151,7 +171,7 @@ static void note_if_owned(const void *node, VISIT visit, void *closure)
 unsigned free_regions_of(CUcontext context)
 {
     for (unsigned freed = 0;; freed++) {
-        region_search search = {context};
+        region_search search = {.context = context};
         twalk_r(regions, note_if_owned, &search);
         if (!search.found)
             return freed;
@@ -162,7 +182,7 @@ unsigned free_regions_of(CUcontext context)
 CUresult cuMemGetInfo(size_t *free, size_t *total)
 {
     ENTER(IN_CONTEXT);
-    *free = settings.total_bytes - used_bytes[current_context()->device];
+    *free = free_bytes(current_context()->device);
     *total = settings.total_bytes;
     return CUDA_SUCCESS;
 }
@@ -171,19 +191,21 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
     ENTER(IN_CONTEXT | UNSAFE);
     REQUIRE(dptr && bytesize > 0);
-    CUcontext context = current_context();
-    bool fits = bytesize <= settings.total_bytes - used_bytes[context->device];
+    CUcontext context = current_context()->owner;
+    bool fits = bytesize <= free_bytes(context->device);
     unsigned char *bytes = fits ? map_bytes(bytesize + DEVICE_ALIGNMENT) : NULL;
     if (!bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
     bytes += DEVICE_ALIGNMENT;
     poison(bytes, bytesize);
-    region_add((region){bytes, bytesize, DEVICE_MEMORY, context, .own_address = true});
+    region_add(
+        (region){.bytes = bytes, .size = bytesize, .kind = DEVICE_MEMORY, .context = context, .own_address = true});
     *dptr = address_of(bytes);
     return CUDA_SUCCESS;
 }
 
-/* The worst of both: it waits for unrelated kernels, and yet does not finish the work that uses the memory. */
+/* Does the worst that the contract allows: it waits for unrelated kernels, but does not finish the work that uses the
+ * memory. */
 static CUresult free_region(const void *bytes, region_kind kind, CUresult if_unknown, const char *action)
 {
     region *found = region_touching(bytes, 1);
@@ -198,8 +220,22 @@ static CUresult free_region(const void *bytes, region_kind kind, CUresult if_unk
 CUresult cuMemFree(CUdeviceptr dptr)
 {
     ENTER(IN_CONTEXT | UNSAFE | RELEASES);
-    REQUIRE(dptr & DEVICE_BIT);
-    return free_region(bytes_of(dptr), DEVICE_MEMORY, CUDA_ERROR_INVALID_VALUE, "freed");
+    region_kind kind = dptr & DEVICE_BIT ? DEVICE_MEMORY : MANAGED_MEMORY;
+    return free_region(bytes_of(dptr), kind, CUDA_ERROR_INVALID_VALUE, "freed");
+}
+
+/* The CPU and every GPU reach it at one address. */
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned int flags)
+{
+    ENTER(IN_CONTEXT | UNSAFE);
+    REQUIRE(dptr && bytesize > 0 && (flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST));
+    unsigned char *bytes = map_bytes(bytesize);
+    if (!bytes)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    poison(bytes, bytesize);
+    region_add((region){.bytes = bytes, .size = bytesize, .kind = MANAGED_MEMORY, .context = current_context()->owner});
+    *dptr = (uintptr_t)bytes;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
@@ -211,7 +247,10 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
     if (!bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
     poison(bytes, bytesize);
-    region_add((region){bytes, bytesize, HOST_ALLOCATION, current_context(),
+    region_add((region){.bytes = bytes,
+                        .size = bytesize,
+                        .kind = HOST_ALLOCATION,
+                        .context = current_context()->owner,
                         .own_address = Flags & CU_MEMHOSTALLOC_WRITECOMBINED});
     *pp = bytes;
     return CUDA_SUCCESS;
@@ -244,8 +283,12 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
     if (taken)
         return taken->kind == HOST_REGISTRATION ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED : CUDA_ERROR_INVALID_VALUE;
     REQUIRE(read_only || is_writable(p));
-    region_add(
-        (region){p, bytesize, HOST_REGISTRATION, current_context(), .read_only = read_only, .own_address = true});
+    region_add((region){.bytes = p,
+                        .size = bytesize,
+                        .kind = HOST_REGISTRATION,
+                        .context = current_context()->owner,
+                        .read_only = read_only,
+                        .own_address = true});
     return CUDA_SUCCESS;
 }
 
@@ -265,8 +308,10 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned int Fla
 }
 
 /* An address that the driver does not know has zero for every attribute. */
-static CUresult get_attribute(CUpointer_attribute attribute, void *value, const region *found, CUdevice device)
+static CUresult get_attribute(CUpointer_attribute attribute, void *value, const region *found,
+                              const unsigned char *bytes)
 {
+    const CUmemAllocationProp *mapped = found->kind == RESERVATION ? mapped_at(found, bytes) : NULL;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         *(CUcontext *)value = found->context;
@@ -278,10 +323,20 @@ static CUresult get_attribute(CUpointer_attribute attribute, void *value, const 
         *(unsigned long long *)value = found->id;
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-        *(bool *)value = false;
+        *(bool *)value = found->kind == MANAGED_MEMORY;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+        *(bool *)value = mapped ? mapped->allocFlags.gpuDirectRDMACapable
+                                : found->context && found->kind == DEVICE_MEMORY && !settings.no_rdma;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        if (!found->bytes || (is_host(found) && settings.no_host_mapping))
+            *(CUdeviceptr *)value = 0;
+        else
+            *(CUdeviceptr *)value = found->own_address ? address_of(bytes) : (uintptr_t)bytes;
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *)value = device;
+        *(int *)value = mapped ? mapped->location.id : found->context ? found->context->device : 0;
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = found->own_address ? address_of(found->bytes) : (uintptr_t)found->bytes;
@@ -300,10 +355,9 @@ CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute 
     ENTER(IN_CONTEXT);
     static const region unknown;
     const region *found = ptr & DEVICE_BIT ? region_at_address(ptr) : region_touching(bytes_of(ptr), 1);
-    CUdevice device = !found           ? -1
-                      : found->context ? found->context->device
-                                       : reservation_device(found, bytes_of(ptr), 1);
+    if (!found || (found->kind == RESERVATION && !mapped_at(found, bytes_of(ptr))))
+        found = &unknown;
     for (unsigned i = 0; i < numAttributes; i++)
-        TRY(get_attribute(attributes[i], data[i], device >= 0 ? found : &unknown, device >= 0 ? device : 0));
+        TRY(get_attribute(attributes[i], data[i], found, bytes_of(ptr)));
     return CUDA_SUCCESS;
 }

@@ -1,10 +1,15 @@
-/* Streams: lists of commands that run only when they must. */
-#include "state.h"
+#include "stream.h"
+
+#include "capture.h"
+#include "context.h"
+#include "copy.h"
+#include "kernel.h"
 
 #include <stdlib.h>
 
-/* A stream this deep blocks its caller. A query forces the work once it has been refused this often. */
-enum { MOST_PENDING = 1024, REFUSED_QUERIES = 2, MOST_URGENT = -5 };
+/* A stream with more than MAX_PENDING commands blocks its caller. A query answers NOT_READY for pending work
+ * REFUSED_QUERIES times, and then runs that work. */
+enum { MAX_PENDING = 1024, REFUSED_QUERIES = 2, HIGHEST_PRIORITY = -5 };
 
 CUstream all_streams;
 
@@ -90,10 +95,10 @@ void stream_enqueue(CUstream stream, command work)
     stream_join_implicit(stream);
     uint64_t before = stream->submitted;
     append(stream, work);
-    if (holding && (work.dst.pageable || work.src.pageable))
+    if ((work.dst.pageable || work.src.pageable) && is_holding())
         stream_finish(stream, before);
-    else if (stream->depth > MOST_PENDING)
-        stream_finish(stream, stream->done + stream->depth - MOST_PENDING);
+    else if (stream->depth > MAX_PENDING)
+        stream_finish(stream, stream->done + stream->depth - MAX_PENDING);
 }
 
 void lose_context(CUcontext context, CUresult why)
@@ -108,7 +113,7 @@ static bool run(CUstream stream, const command *work)
 {
     switch (work->kind) {
     case HOLD:
-        return false;
+        return *work->flag >= work->ticket;
     case WAIT:
         return stream_advance(work->awaited, work->position);
     case FAULT:
@@ -116,8 +121,7 @@ static bool run(CUstream stream, const command *work)
         return true;
     case HOST_FUNCTION:
         in_host_function = true;
-        if (work->function)
-            work->function(work->user);
+        work->function(work->user);
         in_host_function = false;
         return true;
     default:
@@ -140,6 +144,8 @@ bool stream_advance(CUstream stream, uint64_t position)
         stream->depth -= !work->joined;
         stream->references--;
         counts.pending--;
+        if (work->kind == HOLD)
+            end_hold();
         stream_release(work->awaited);
         free(work->staged);
         free(work);
@@ -150,8 +156,9 @@ bool stream_advance(CUstream stream, uint64_t position)
 CUresult stream_finish(CUstream stream, uint64_t position)
 {
     stream_retain(stream);
+    const uint64_t deadline = deadlock_deadline();
     while (!stream_advance(stream, position))
-        wait_for_resume();
+        nap_before(deadline);
     CUresult result = stream->lost;
     stream_release(stream);
     return result;
@@ -194,25 +201,26 @@ CUresult check_unused(const unsigned char *bytes, size_t size, const char *actio
     return CUDA_SUCCESS;
 }
 
-static CUresult create(CUstream *out, unsigned flags, int priority)
+CUresult stream_create(CUcontext context, unsigned flags, int priority, CUstream *out)
 {
     REQUIRE(out && (flags == CU_STREAM_DEFAULT || flags == CU_STREAM_NON_BLOCKING));
-    *out = stream_new(current_context(), flags);
-    (*out)->priority = priority > 0 ? 0 : priority < MOST_URGENT ? MOST_URGENT : priority;
-    handle_open(&(*out)->handle, STREAM_HANDLE, current_context());
+    TRY(charge(context->device, STREAM_BYTES, STREAM_NS));
+    *out = stream_new(context, flags);
+    (*out)->priority = priority > 0 ? 0 : priority < HIGHEST_PRIORITY ? HIGHEST_PRIORITY : priority;
+    handle_open(&(*out)->handle, STREAM_HANDLE, context);
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
 {
     ENTER(IN_CONTEXT);
-    return create(phStream, Flags, 0);
+    return stream_create(current_context(), Flags, 0, phStream);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned int flags, int priority)
 {
     ENTER(IN_CONTEXT);
-    return create(phStream, flags, priority);
+    return stream_create(current_context(), flags, priority, phStream);
 }
 
 /* Its pending commands stay pending. */

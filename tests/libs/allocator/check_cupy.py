@@ -12,7 +12,7 @@ allocator.use_in_cupy()
 
 
 class CupyTest(unittest.TestCase):
-    def test_arrays_come_from_the_pool(self):
+    def test_arrays_come_from_the_pool(self) -> None:
         before = allocator.stats()["live_bytes"]
         array = cupy.ones(1 << 20, dtype=cupy.float32)
         self.assertEqual(allocator.stats()["live_bytes"], before + array.nbytes)
@@ -21,7 +21,7 @@ class CupyTest(unittest.TestCase):
         self.assertEqual(allocator.stats()["live_bytes"], before)
         self.assertEqual(cupy.empty(0).size, 0)
 
-    def test_two_streams_compute_what_numpy_does(self):
+    def test_two_streams_compute_what_numpy_does(self) -> None:
         streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
         expected = [numpy.arange(1 << 20, dtype=numpy.int64) + i for i in range(2)]
         arrays = [cupy.asarray(start) for start in expected]
@@ -38,7 +38,7 @@ class CupyTest(unittest.TestCase):
                 values = (values * 3 + 1) % 1000003
             numpy.testing.assert_array_equal(array.get(), values)
 
-    def test_running_out_raises(self):
+    def test_running_out_raises(self) -> None:
         with self.assertRaisesRegex(MemoryError, "TiB"):
             cupy.empty(1 << 42, dtype=cupy.uint8)
 

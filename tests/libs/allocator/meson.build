@@ -1,8 +1,8 @@
-if not is_variable('allocator_dep') or not is_variable('cuda_rig')
+if not is_variable('allocator_dep') or not is_variable('cuda_fixture')
   subdir_done()
 endif
 
-test('allocator-hooks', executable('test_allocator', 'test_allocator.c', dependencies: [allocator_dep, cuda_rig]),
+test('allocator-hooks', executable('test_allocator', 'test_allocator.c', dependencies: [allocator_dep, cuda_fixture]),
   suite: 'cuda', env: test_env, depends: test_depends, timeout: 300)
 
 # Python cannot load a library that was built with a sanitizer.

@@ -1,22 +1,19 @@
 /* The hooks, called as PyTorch and CuPy call them, with the driver's fills as their kernels. The library keeps its
  * state to the end of the process, so the tests share one driver and never destroy a stream. */
-#include "plugins/cuda/rig.h"
+#include "plugins/cuda/fixture.h"
 
 #include <devbuf/allocator.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #define SIZE (4 * MIB)
 
 static CUcontext context;
 
-static devbuf_pool_stats stats_of(int device)
+static devbuf_pool_stats gpu_stats(int device)
 {
     devbuf_pool *pool = NULL;
-    devbuf_pool_stats stats = {sizeof stats};
     assert_ok(devbuf_allocator_pool(device, &pool));
-    assert_ok(devbuf_pool_get_stats(pool, &stats));
-    return stats;
+    return stats_of(pool);
 }
 
 static void *set_new_block(CUstream stream, unsigned char value)
@@ -39,20 +36,24 @@ static int start(void **state)
 {
     start_driver(state);
     context = enter_runtime(0);
+
+    /* A block is the way to the library's own environment. */
+    devbuf_pool *pool = NULL;
+    assert_ok(devbuf_allocator_pool(0, &pool));
+    devbuf_buffer *block = take_block(pool, 1, NULL);
+    spy_on(devbuf_device_env(devbuf_buffer_device(block)));
+    devbuf_buffer_release(block);
     return 0;
 }
 
-/* The pool hears of finished work from its queues' threads, so one reset may come too early. */
+/* After every test, one reset must give all memory back. */
 static int empty_the_pool(void **state)
 {
     (void)state;
     assert_cu(cuCtxSynchronize());
-    assert_int_equal(stats_of(0).live_blocks, 0);
-    for (int tries = 0; tries < 30000 && stats_of(0).reserved_bytes; tries++) {
-        devbuf_torch_reset();
-        usleep(1000);
-    }
-    assert_int_equal(stats_of(0).reserved_bytes, 0);
+    assert_int_equal(gpu_stats(0).live_blocks, 0);
+    devbuf_torch_reset();
+    assert_int_equal(gpu_stats(0).reserved_bytes, 0);
     return 0;
 }
 
@@ -69,7 +70,7 @@ static void zero_bytes_and_unknown_pointers_are_harmless(void **state)
     assert_int_equal((uintptr_t)memory % 512, 0);
     devbuf_cupy_free(NULL, memory + 512, 0);
     devbuf_cupy_free(NULL, memory, 7);
-    assert_int_equal(stats_of(0).live_bytes, 1000);
+    assert_int_equal(gpu_stats(0).live_bytes, 1000);
     devbuf_cupy_free(NULL, memory, 0);
 }
 
@@ -79,27 +80,24 @@ static void a_stream_reuses_its_own_blocks_without_waiting(void **state)
     CUstream streams[] = {NULL, make_stream(CU_STREAM_NON_BLOCKING)};
     for (int i = 0; i < 2; i++) {
         devbuf_torch_free(set_new_block(streams[i], 0), SIZE, 0, streams[i]);
-        uint64_t reserved = stats_of(0).reserved_bytes;
-        if (is_simulated())
-            fake_cuda_hold(streams[i]);
+        uint64_t reserved = gpu_stats(0).reserved_bytes;
+        hold_stream(streams[i]);
         for (int round = 0; round < 200; round++)
             devbuf_torch_free(set_new_block(streams[i], 1), SIZE, 0, streams[i]);
-        assert_int_equal(stats_of(0).reserved_bytes, reserved);
-        if (is_simulated())
-            fake_cuda_resume();
+        assert_int_equal(gpu_stats(0).reserved_bytes, reserved);
+        resume_streams();
     }
 }
 
 static void another_stream_never_gets_a_block_that_is_in_use(void **state)
 {
     (void)state;
-    need_simulator();
     CUstream slow = make_stream(CU_STREAM_NON_BLOCKING), fast = make_stream(CU_STREAM_NON_BLOCKING);
-    fake_cuda_hold(slow);
+    hold_stream(slow);
     devbuf_torch_free(set_new_block(slow, 's'), SIZE, 0, slow);
     void *memory = set_new_block(fast, 'f');
     assert_cu(cuStreamSynchronize(fast));
-    fake_cuda_resume();
+    resume_streams();
     assert_cu(cuStreamSynchronize(slow));
     assert_int_equal(last_byte(memory, fast), 'f');
     devbuf_torch_free(memory, SIZE, 0, fast);
@@ -108,18 +106,17 @@ static void another_stream_never_gets_a_block_that_is_in_use(void **state)
 static void a_recorded_stream_keeps_a_block_from_reuse(void **state)
 {
     (void)state;
-    need_simulator();
     CUstream own = make_stream(CU_STREAM_NON_BLOCKING), side = make_stream(CU_STREAM_NON_BLOCKING);
     void *copy = set_new_block(side, 0), *source = set_new_block(own, 'o');
     assert_cu(cuStreamSynchronize(own));
-    fake_cuda_hold(side);
+    hold_stream(side);
     assert_cu(cuMemcpyDtoDAsync((uintptr_t)copy, (uintptr_t)source, SIZE, side));
     devbuf_torch_record_stream(source, side);
     devbuf_torch_free(source, SIZE, 0, own);
 
     void *next = set_new_block(own, 'n');
     assert_cu(cuStreamSynchronize(own));
-    fake_cuda_resume();
+    resume_streams();
     assert_int_equal(last_byte(copy, side), 'o');
     devbuf_torch_free(next, SIZE, 0, own);
     devbuf_torch_free(copy, SIZE, 0, side);
@@ -153,25 +150,25 @@ static void each_gpu_has_its_pool_and_the_context_stays(void **state)
     assert_ptr_equal(current, context);
     assert_cu(cuPointerGetAttributes(1, &name, &value, (uintptr_t)memory));
     assert_int_equal(ordinal, 1);
-    assert_int_equal(stats_of(1).live_bytes, SIZE);
+    assert_int_equal(gpu_stats(1).live_bytes, SIZE);
 
     /* A stream of the other GPU may use it too. */
     devbuf_torch_record_stream(memory, make_stream(CU_STREAM_NON_BLOCKING));
     devbuf_torch_free(memory, SIZE, 1, NULL);
-    assert_int_equal(stats_of(1).live_bytes, 0);
+    assert_int_equal(gpu_stats(1).live_bytes, 0);
 }
 
 /* PyTorch's default stream is NULL on every GPU, and the hook is not told which GPU is meant. */
 static void a_recorded_default_stream_may_be_that_of_another_gpu(void **state)
 {
     (void)state;
-    need_simulator();
+    need_two_gpus();
     void *reader = devbuf_torch_malloc(SIZE, 0, NULL), *memory = devbuf_torch_malloc(SIZE, 1, NULL);
-    fake_cuda_hold(NULL);
+    hold_stream(NULL);
     devbuf_torch_record_stream(memory, NULL);
     devbuf_torch_free(memory, SIZE, 1, NULL);
     void *next = devbuf_torch_malloc(SIZE, 1, NULL);
-    fake_cuda_resume();
+    resume_streams();
     devbuf_torch_free(next, SIZE, 1, NULL);
     devbuf_torch_free(reader, SIZE, 0, NULL);
     assert_non_null(next);
@@ -189,6 +186,105 @@ static void a_failure_gives_null_and_its_reason(void **state)
     assert_null(devbuf_cupy_malloc(NULL, 1, 99));
     assert_fails(devbuf_allocator_pool(99, &pool), DEVBUF_ERR_NOT_FOUND, "99");
     assert_null(pool);
+}
+
+static void one_reset_gives_back_what_was_just_freed(void **state)
+{
+    (void)state;
+    CUstream streams[] = {NULL, make_stream(CU_STREAM_NON_BLOCKING)};
+    for (int round = 0; round < 20; round++) {
+        uint64_t releases = spy_calls("cuMemRelease") + spy_calls("cuMemFree");
+        devbuf_torch_free(set_new_block(streams[round % 2], 1), SIZE, 0, streams[round % 2]);
+        devbuf_torch_reset();
+        assert_true(spy_calls("cuMemRelease") + spy_calls("cuMemFree") > releases);
+        assert_int_equal(gpu_stats(0).reserved_bytes, 0);
+    }
+}
+
+static void a_reset_does_not_wait_for_a_stream_that_is_capturing(void **state)
+{
+    (void)state;
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    devbuf_torch_free(set_new_block(stream, 1), SIZE, 0, stream);
+    assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    devbuf_torch_reset();
+    assert_int_equal(gpu_stats(0).pending_bytes, SIZE);
+    assert_int_equal(end_capture(stream), 0);
+}
+
+static void a_passing_error_leaves_reuse_safe_and_the_stream_gets_a_new_queue(void **state)
+{
+    (void)state;
+    CUstream slow = make_stream(CU_STREAM_NON_BLOCKING), fast = make_stream(CU_STREAM_NON_BLOCKING);
+    void *from_before = set_new_block(slow, 0);
+    devbuf_torch_free(set_new_block(slow, 0), SIZE, 0, slow);
+    spy_fail("cuEventRecord", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    devbuf_torch_reset();
+    assert_true(spy_has_failed());
+
+    /* With a working queue again, the stream reuses its own blocks behind a running kernel. */
+    void *from_after = set_new_block(slow, 0);
+    hold_stream(slow);
+    devbuf_torch_free(from_after, SIZE, 0, slow);
+    assert_ptr_equal(set_new_block(slow, 's'), from_after);
+    assert_cu(cuMemsetD8Async((uintptr_t)from_before, 's', SIZE, slow));
+    devbuf_torch_free(from_after, SIZE, 0, slow);
+    devbuf_torch_free(from_before, SIZE, 0, slow);
+
+    void *others[] = {set_new_block(fast, 'f'), set_new_block(fast, 'f')};
+    assert_cu(cuStreamSynchronize(fast));
+    resume_streams();
+    assert_cu(cuStreamSynchronize(slow));
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(last_byte(others[i], fast), 'f');
+        devbuf_torch_free(others[i], SIZE, 0, fast);
+    }
+    devbuf_pool *pool = NULL;
+    assert_ok(devbuf_allocator_pool(0, &pool));
+    await_no_pending_bytes(pool);
+}
+
+/* The legacy stream takes a second call, to learn which context's it is. */
+static void a_cached_allocation_only_asks_whether_the_stream_is_capturing(void **state)
+{
+    (void)state;
+    enum { ROUNDS = 1000 };
+    CUstream streams[] = {make_stream(CU_STREAM_NON_BLOCKING), NULL};
+    for (int i = 0; i < 2; i++) {
+        devbuf_torch_free(devbuf_torch_malloc(4096, 0, streams[i]), 4096, 0, streams[i]);
+        devbuf_torch_reset();
+        devbuf_torch_free(devbuf_torch_malloc(4096, 0, streams[i]), 4096, 0, streams[i]);
+        spy_reset();
+        for (int round = 0; round < ROUNDS; round++)
+            devbuf_torch_free(devbuf_torch_malloc(4096, 0, streams[i]), 4096, 0, streams[i]);
+        assert_int_equal(spy_calls("cuStreamIsCapturing"), ROUNDS);
+        /* A queue's thread may still be finishing its last poll. */
+        assert_in_range(spy_calls(NULL), (i + 1) * ROUNDS, (i + 1) * ROUNDS + 50);
+        devbuf_torch_reset();
+    }
+}
+
+static void a_graphs_segment_comes_back_after_its_replay_on_any_stream(void **state)
+{
+    (void)state;
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    void *segment = devbuf_torch_segment_malloc(SIZE, 0, stream);
+    assert_non_null(segment);
+    assert_int_equal(end_capture(stream), 0);
+    assert_int_equal(gpu_stats(0).live_bytes, SIZE);
+
+    hold_stream(NULL);
+    assert_cu(cuMemsetD8Async((uintptr_t)segment, 'g', SIZE, NULL));
+    devbuf_torch_segment_free(segment, SIZE, 0, stream);
+    void *next = set_new_block(stream, 'n');
+    assert_cu(cuStreamSynchronize(stream));
+    resume_streams();
+    assert_cu(cuStreamSynchronize(NULL));
+    assert_int_equal(last_byte(next, stream), 'n');
+    devbuf_torch_free(next, SIZE, 0, stream);
+    assert_null(devbuf_torch_segment_malloc(0, 0, stream));
+    assert_null(devbuf_torch_segment_malloc(1024 * GIB, 0, stream));
 }
 
 /* Keeps a few marked blocks on its own stream, and checks each before freeing it. */
@@ -241,6 +337,11 @@ int main(void)
         cmocka_unit_test_teardown(each_gpu_has_its_pool_and_the_context_stays, empty_the_pool),
         cmocka_unit_test_teardown(a_recorded_default_stream_may_be_that_of_another_gpu, empty_the_pool),
         cmocka_unit_test_teardown(a_failure_gives_null_and_its_reason, empty_the_pool),
+        cmocka_unit_test_teardown(one_reset_gives_back_what_was_just_freed, empty_the_pool),
+        cmocka_unit_test_teardown(a_reset_does_not_wait_for_a_stream_that_is_capturing, empty_the_pool),
+        cmocka_unit_test_teardown(a_passing_error_leaves_reuse_safe_and_the_stream_gets_a_new_queue, empty_the_pool),
+        cmocka_unit_test_teardown(a_cached_allocation_only_asks_whether_the_stream_is_capturing, empty_the_pool),
+        cmocka_unit_test_teardown(a_graphs_segment_comes_back_after_its_replay_on_any_stream, empty_the_pool),
         cmocka_unit_test_teardown(threads_on_their_own_streams_keep_their_bytes, empty_the_pool),
     };
     return cmocka_run_group_tests(tests, start, NULL);

@@ -1,8 +1,9 @@
 """The Python module's own calls, which need neither framework. Usage: test_module.py LIBRARY"""
 
 import ctypes
+import signal
+import subprocess
 import sys
-import time
 import unittest
 
 from devbuf_allocator import Allocator
@@ -11,7 +12,7 @@ LIBRARY = sys.argv.pop()
 
 
 class ModuleTest(unittest.TestCase):
-    def test_stats_follow_the_hooks_and_trim_gives_memory_back(self):
+    def test_stats_follow_the_hooks_and_trim_gives_memory_back(self) -> None:
         allocator, hooks = Allocator(LIBRARY), ctypes.CDLL(LIBRARY)
         hooks.devbuf_cupy_malloc.restype = ctypes.c_void_p
         memory = ctypes.c_void_p(hooks.devbuf_cupy_malloc(None, ctypes.c_size_t(5000), 0))
@@ -19,16 +20,24 @@ class ModuleTest(unittest.TestCase):
         self.assertEqual((stats["live_bytes"], stats["live_blocks"], stats["backend_allocations"]), (5000, 1, 1))
 
         hooks.devbuf_cupy_free(None, memory, 0)
-        deadline = time.monotonic() + 30
-        while allocator.stats()["reserved_bytes"] and time.monotonic() < deadline:
-            allocator.trim()
-            time.sleep(0.001)
+        allocator.trim()
         stats = allocator.stats()
         self.assertEqual((stats["reserved_bytes"], stats["peak_live_bytes"]), (0, 5000))
 
-    def test_a_missing_gpu_raises_with_the_reason(self):
+    def test_a_missing_gpu_raises_with_the_reason(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "99"):
             Allocator(LIBRARY).stats(99)
+
+    def test_running_out_throws_where_there_is_a_cpp_runtime(self) -> None:
+        # Python cannot catch the exception, so the C++ runtime prints it and aborts.
+        program = (
+            "import ctypes, resource, sys; resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
+            "ctypes.CDLL('libstdc++.so.6');"
+            "ctypes.CDLL(sys.argv[1]).devbuf_torch_malloc_or_throw(ctypes.c_size_t(1 << 40), 0, None)"
+        )
+        ended = subprocess.run([sys.executable, "-c", program, LIBRARY], capture_output=True, text=True, check=False)
+        self.assertEqual(ended.returncode, -signal.SIGABRT)
+        self.assertRegex(ended.stderr, r"std::runtime_error'\s+what\(\):\s+CUDA out of memory\. devbuf: .*1\.0 TiB")
 
 
 unittest.main()

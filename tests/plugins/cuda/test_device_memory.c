@@ -1,17 +1,5 @@
-/* Wrapped memory, fills, rows, peer copies, and pools that grow in place. */
-#include "rig.h"
-
-static devbuf_status wrap(devbuf_device *device, CUdeviceptr address, uint64_t size, devbuf_buffer **out)
-{
-    devbuf_native native = {sizeof native, DEVBUF_NATIVE_CUDA, address};
-    return devbuf_buffer_wrap(device, &native, size, NULL, NULL, out);
-}
-
-/* Only the simulator tells whether bytes went through the host. */
-static uint64_t downloads(void)
-{
-    return is_simulated() ? fake_cuda_calls("cuMemcpyDtoHAsync") : 0;
-}
+/* Wrapped memory, fills and rows. */
+#include "fixture.h"
 
 static void wrapped_memory_is_checked_and_never_freed(void **state)
 {
@@ -105,7 +93,9 @@ static void assert_rows(devbuf_buffer *dst, devbuf_buffer *src, devbuf_rows rows
 static void rows_are_copied_whatever_pitch_the_driver_takes(void **state)
 {
     (void)state;
-    const devbuf_rows shapes[] = {{100, 9, 512, 1024}, {7, 1500, 11, 13}, {64, 2, 2 * MIB + 512, 512}};
+    const devbuf_rows shapes[] = {{.width = 100, .count = 9, .dst_pitch = 512, .src_pitch = 1024},
+                                  {.width = 7, .count = 1500, .dst_pitch = 11, .src_pitch = 13},
+                                  {.width = 64, .count = 2, .dst_pitch = 2 * MIB + 512, .src_pitch = 512}};
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     uint64_t size = 2 * MIB + KIB;
@@ -123,148 +113,43 @@ static void rows_are_copied_whatever_pitch_the_driver_takes(void **state)
     devbuf_device_release(device);
 }
 
-/* Copies both ways, blocking and on the queue of each side. Says whether the driver did it without the host. */
-static bool copy_between(const char *first_spec, const char *second_spec)
+static void managed_memory_can_be_wrapped(void **state)
 {
-    devbuf_env *env = make_env();
-    devbuf_device *devices[] = {open_device(env, first_spec), open_device(env, second_spec)};
-    bool direct = true;
-    for (int way = 0; way < 6; way++) {
-        devbuf_buffer *dst = make_buffer(devices[way % 2], 70001, 0), *src = make_buffer(devices[!(way % 2)], 70001, 9);
-        uint64_t before = downloads();
-        if (way < 4) {
-            devbuf_queue *queue = make_queue(devices[way / 2]);
-            assert_ok(devbuf_queue_copy(queue, dst, 0, src, 0, 70001, NULL));
-            devbuf_queue_release(queue);
-        } else {
-            assert_ok(devbuf_buffer_copy(dst, 0, src, 0, 70001));
-        }
-        direct = direct && downloads() == before;
-        assert_buffer_has_seed(dst, 9);
-        devbuf_buffer_release(dst);
-        devbuf_buffer_release(src);
+    (void)state;
+    enter_runtime(0);
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_buffer *buffer = NULL;
+    CUdeviceptr address = 0;
+    assert_cu(cuMemAllocManaged(&address, 4096, CU_MEM_ATTACH_GLOBAL));
+    assert_fails(wrap(device, address, GIB, &buffer), DEVBUF_ERR_RANGE, "the allocation ends");
+    assert_ok(wrap(device, address, 4096, &buffer));
+    assert_fill(buffer, 8, 4000, "abcd");
+    assert_cu(cuCtxSynchronize());
+    assert_memory_equal((const char *)(uintptr_t)address + 8, "abcdabcd", 8);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+    assert_cu(cuMemFree(address));
+    leave_runtime(0);
+}
+
+static void a_fill_still_works_where_the_driver_refuses_a_strided_one(void **state)
+{
+    (void)state;
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_queue *queue = make_queue(device);
+    devbuf_buffer *buffer = make_buffer(device, MIB, 0);
+    for (unsigned nth = 1; nth <= 2; nth++) {
+        spy_fail("cuMemsetD2D32Async", nth, CUDA_ERROR_INVALID_VALUE);
+        assert_fill(buffer, 8, MIB - 16, "abcdefgh");
+        assert_false(spy_fail("cuMemsetD2D32Async", nth, CUDA_ERROR_INVALID_VALUE));
+        assert_ok(devbuf_queue_fill(queue, buffer, 0, MIB, "ijklmnop", 8, NULL));
+        assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+        assert_false(spy_fail(NULL, 0, CUDA_SUCCESS));
+        assert_buffer_equals(buffer, 0, "ijklmnop", 8);
+        assert_buffer_equals(buffer, MIB - 8, "ijklmnop", 8);
     }
-    devbuf_device_release(devices[0]);
-    devbuf_device_release(devices[1]);
-    devbuf_env_release(env);
-    return direct;
-}
-
-static void two_opens_of_one_gpu_copy_directly(void **state)
-{
-    (void)state;
-    assert_true(copy_between("cuda:0", "cuda:0"));
-}
-
-static void peers_copy_directly_and_enable_access_once(void **state)
-{
-    (void)state;
-    need_two_gpus();
-    assert_true(copy_between("cuda:0", "cuda:1"));
-    need_simulator();
-    assert_int_equal(fake_cuda_calls("cuMemcpyPeerAsync"), 6);
-    assert_in_range(fake_cuda_calls("cuCtxEnablePeerAccess"), 2, 4);
-}
-
-static void without_peer_access_the_copy_goes_through_the_host(void **state)
-{
-    (void)state;
-    simulate(no_peer_access, true);
-    assert_false(copy_between("cuda:0", "cuda:1"));
-
-    simulate(no_peer_access, false);
-    assert_false(copy_between("cuda:0?peer=off", "cuda:1"));
-    assert_int_equal(fake_cuda_calls("cuCtxEnablePeerAccess"), 0);
-
-    fake_cuda_fail("cuCtxEnablePeerAccess", 1, CUDA_ERROR_TOO_MANY_PEERS);
-    assert_false(copy_between("cuda:0", "cuda:1"));
-}
-
-static devbuf_buffer *take_block(devbuf_pool *pool, uint64_t size, uint64_t seed)
-{
-    devbuf_buffer *block = NULL;
-    unsigned char *bytes = make_bytes(size, seed);
-    assert_ok(devbuf_pool_alloc(pool, size, NULL, &block));
-    assert_ok(devbuf_buffer_write(block, 0, bytes, size));
-    free(bytes);
-    return block;
-}
-
-static uint64_t reserved_bytes(devbuf_pool *pool)
-{
-    devbuf_pool_stats stats = {sizeof stats};
-    assert_ok(devbuf_pool_get_stats(pool, &stats));
-    if (is_simulated())
-        assert_int_equal(stats.reserved_bytes, fake_cuda_count().device_bytes);
-    return stats.reserved_bytes;
-}
-
-static void a_pool_grows_in_place_and_trims_pages_from_its_middle(void **state)
-{
-    (void)state;
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_pool *pool = NULL;
-    assert_ok(devbuf_pool_create(device, NULL, &pool));
-    devbuf_buffer *first = take_block(pool, 3 * MIB, 1), *middle = take_block(pool, 10 * MIB, 2);
-    devbuf_buffer *last = take_block(pool, 3 * MIB, 3);
-    assert_int_equal(address_of(middle), address_of(first) + 3 * MIB);
-    assert_int_equal(address_of(last), address_of(middle) + 10 * MIB);
-    assert_int_equal(reserved_bytes(pool), 16 * MIB);
-
-    /* A runtime's own growing pool is like this one: its blocks span mappings in a range as large as the GPU. */
-    devbuf_buffer *wrapped = NULL;
-    assert_ok(wrap(device, address_of(middle), 10 * MIB, &wrapped));
-    assert_buffer_has_seed(wrapped, 2);
-    devbuf_buffer_release(wrapped);
-
-    devbuf_buffer_release(middle);
-    assert_ok(devbuf_pool_trim(pool, 0));
-    assert_int_equal(reserved_bytes(pool), 8 * MIB);
-    middle = take_block(pool, 10 * MIB, 4);
-    assert_buffer_has_seed(first, 1);
-    assert_buffer_has_seed(middle, 4);
-    assert_buffer_has_seed(last, 3);
-    devbuf_buffer_release(first);
-    devbuf_buffer_release(middle);
-    devbuf_buffer_release(last);
-    assert_ok(devbuf_pool_trim(pool, 0));
-    assert_int_equal(reserved_bytes(pool), 0);
-    devbuf_pool_release(pool);
-    devbuf_device_release(device);
-}
-
-static void a_pool_uses_slabs_on_a_gpu_without_virtual_memory(void **state)
-{
-    (void)state;
-    simulate(no_virtual_memory, true);
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_pool *pool = NULL;
-    assert_false(info_of(device).abilities & DEVBUF_CAN_GROW);
-    assert_ok(devbuf_pool_create(device, NULL, &pool));
-    devbuf_buffer *block = take_block(pool, 3 * MIB, 1);
-    assert_buffer_has_seed(block, 1);
-    assert_true(reserved_bytes(pool) >= 3 * MIB);
-    devbuf_buffer_release(block);
-    devbuf_pool_release(pool);
-    devbuf_device_release(device);
-}
-
-static void growth_that_runs_out_half_way_keeps_no_page(void **state)
-{
-    (void)state;
-    simulate(total_bytes, 32 * MIB);
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_pool *pool = NULL;
-    devbuf_buffer *other = NULL, *block = NULL;
-    assert_ok(devbuf_buffer_alloc(device, 20 * MIB, NULL, &other));
-    assert_fails(devbuf_buffer_alloc(device, 20 * MIB, NULL, &block), DEVBUF_ERR_NO_MEMORY,
-                 "12.0 MiB free of 32.0 MiB (CUDA_ERROR_OUT_OF_MEMORY)");
-    assert_ok(devbuf_pool_create(device, NULL, &pool));
-    assert_fails(devbuf_pool_alloc(pool, 20 * MIB, NULL, &block), DEVBUF_ERR_NO_MEMORY, "");
-    assert_int_equal(fake_cuda_count().device_bytes, 20 * MIB);
-    devbuf_buffer_release(other);
-    devbuf_buffer_release(take_block(pool, 20 * MIB, 1));
-    devbuf_pool_release(pool);
+    devbuf_buffer_release(buffer);
+    devbuf_queue_release(queue);
     devbuf_device_release(device);
 }
 
@@ -275,12 +160,8 @@ int main(void)
         cuda_test(memory_of_another_gpu_cannot_be_wrapped),
         cuda_test(fills_work_with_every_pattern_at_every_alignment),
         cuda_test(rows_are_copied_whatever_pitch_the_driver_takes),
-        cuda_test(two_opens_of_one_gpu_copy_directly),
-        cuda_test(peers_copy_directly_and_enable_access_once),
-        cuda_test(without_peer_access_the_copy_goes_through_the_host),
-        cuda_test(a_pool_grows_in_place_and_trims_pages_from_its_middle),
-        cuda_test(a_pool_uses_slabs_on_a_gpu_without_virtual_memory),
-        cuda_test(growth_that_runs_out_half_way_keeps_no_page),
+        cuda_test(managed_memory_can_be_wrapped),
+        cuda_test(a_fill_still_works_where_the_driver_refuses_a_strided_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

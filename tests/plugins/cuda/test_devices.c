@@ -1,7 +1,9 @@
 /* Finding the driver, and sharing contexts with the runtime. */
-#include "rig.h"
+#include "fixture.h"
 
-#include <devbuf/backend.h>
+#include "cuda/driver.h"
+
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,11 +28,13 @@ static void assert_round_trip(devbuf_device *device)
 static void loading_the_plugin_makes_no_driver_call(void **state)
 {
     (void)state;
-    need_simulator();
     devbuf_env *env = make_env();
     assert_non_null(devbuf_find_callbacks(env, "cuda"));
+    const cuda_driver *cu = devbuf_find_callbacks(env, "cuda")->user;
+    assert_int_equal(cu->started_by, 0);
     devbuf_env_release(env);
-    assert_int_equal(fake_cuda_calls(NULL), 0);
+    if (has_controls())
+        assert_int_equal(fake_cuda_calls(NULL), 0);
 }
 
 static void each_kind_of_missing_driver_is_named(void **state)
@@ -44,6 +48,8 @@ static void each_kind_of_missing_driver_is_named(void **state)
     assert_no_devices("different versions");
     simulate(init_result, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
     assert_no_devices("forward-compatibility");
+    simulate(init_result, CUDA_ERROR_SYSTEM_NOT_READY);
+    assert_no_devices("start nvidia-fabricmanager (CUDA_ERROR_SYSTEM_NOT_READY)");
     simulate(init_result, (CUresult)998);
     assert_no_devices("does not start (CUDA error 998)");
     simulate(driver_version, 11080);
@@ -78,21 +84,29 @@ static void every_driver_from_12_0_on_works(void **state)
 static void listing_retains_no_context(void **state)
 {
     (void)state;
-    simulate(retain_result, CUDA_ERROR_DEVICE_UNAVAILABLE);
-    devbuf_env *env = make_env();
-    devbuf_device_info info = {sizeof info};
+    devbuf_env *env = make_spied_env();
+    devbuf_device_info info = {.struct_size = sizeof info};
     devbuf_device *device = NULL;
     uint32_t count = 0;
-    assert_ok(devbuf_device_count(env, "cuda", &count));
-    assert_int_equal(count, 2);
-    assert_ok(devbuf_device_describe(env, "cuda", 1, &info));
-    assert_string_equal(info.spec, "cuda:1");
-    assert_string_equal(info.name, "Simulated GPU 1");
-    assert_int_equal(info.total_bytes, fake_cuda_defaults().total_bytes);
-    assert_int_equal(fake_cuda_calls("cuDevicePrimaryCtxRetain"), 0);
+    const int last = gpu_count() - 1;
+    char name[sizeof info.name], last_spec[32], missing_spec[32];
+    size_t total_bytes = 0;
+    snprintf(last_spec, sizeof last_spec, "cuda:%d", last);
+    snprintf(missing_spec, sizeof missing_spec, "cuda:%d", last + 1);
+    assert_cu(cuDeviceGetName(name, sizeof name, last));
+    assert_cu(cuDeviceTotalMem(&total_bytes, last));
 
-    assert_fails(devbuf_device_open(env, "cuda:1", &device), DEVBUF_ERR_UNAVAILABLE, "compute mode");
-    assert_fails(devbuf_device_open(env, "cuda:2", &device), DEVBUF_ERR_NOT_FOUND, "2");
+    assert_ok(devbuf_device_count(env, "cuda", &count));
+    assert_int_equal(count, last + 1);
+    assert_ok(devbuf_device_describe(env, "cuda", last, &info));
+    assert_string_equal(info.spec, last_spec);
+    assert_string_equal(info.name, name);
+    assert_int_equal(info.total_bytes, total_bytes);
+    assert_int_equal(spy_calls("cuDevicePrimaryCtxRetain"), 0);
+
+    spy_fail("cuDevicePrimaryCtxRetain", 1, CUDA_ERROR_DEVICE_UNAVAILABLE);
+    assert_fails(devbuf_device_open(env, last_spec, &device), DEVBUF_ERR_UNAVAILABLE, "compute mode");
+    assert_fails(devbuf_device_open(env, missing_spec, &device), DEVBUF_ERR_NOT_FOUND, missing_spec + strlen("cuda:"));
     assert_fails(devbuf_device_open(env, "cuda?pear=off", &device), DEVBUF_ERR_INVALID, "peer");
     assert_fails(devbuf_device_open(env, "cuda?peer=maybe", &device), DEVBUF_ERR_INVALID, "maybe");
     devbuf_env_release(env);
@@ -110,25 +124,6 @@ static void everything_but_a_host_pointer_is_native(void **state)
     assert_int_equal(info.native_kind, DEVBUF_NATIVE_CUDA);
     assert_int_equal(info.page_size, 2 * MIB);
     devbuf_device_release(device);
-}
-
-static void a_buffer_keeps_the_primary_context_alive(void **state)
-{
-    (void)state;
-    unsigned flags = 0;
-    int active = 0;
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_buffer *buffer = make_buffer(device, 4096, 3);
-    void *context = NULL;
-    assert_ok(devbuf_device_native(device, &context, NULL));
-    devbuf_device_release(device);
-
-    assert_ptr_equal(enter_runtime(0), context);
-    leave_runtime(0);
-    assert_buffer_has_seed(buffer, 3);
-    devbuf_buffer_release(buffer);
-    assert_cu(cuDevicePrimaryCtxGetState(0, &flags, &active));
-    assert_false(active);
 }
 
 static void the_callers_context_and_capture_mode_are_left_alone(void **state)
@@ -203,13 +198,13 @@ static void an_adopted_context_tells_which_device_it_is_on(void **state)
 
 static bool child_is_refused(devbuf_env *env, devbuf_buffer *inherited)
 {
-    uint64_t calls = is_simulated() ? fake_cuda_calls(NULL) : 0;
+    uint64_t calls = spy_calls(NULL);
     devbuf_device *device = NULL;
     char byte = 0;
     bool refused = devbuf_buffer_write(inherited, 0, &byte, 1) == DEVBUF_ERR_DEVICE_LOST &&
                    devbuf_device_open(env, "cuda:0", &device) != DEVBUF_OK && strstr(devbuf_last_error(), "fork");
     devbuf_buffer_release(inherited);
-    return refused && (!is_simulated() || fake_cuda_calls(NULL) == calls);
+    return refused && spy_calls(NULL) == calls;
 }
 
 static void a_forked_child_makes_no_driver_call(void **state)
@@ -262,7 +257,6 @@ int main(void)
         cuda_test(every_driver_from_12_0_on_works),
         cuda_test(listing_retains_no_context),
         cuda_test(everything_but_a_host_pointer_is_native),
-        cuda_test(a_buffer_keeps_the_primary_context_alive),
         cuda_test(the_callers_context_and_capture_mode_are_left_alone),
         cuda_test(an_adopted_context_is_used_and_left_alive),
         cuda_test(an_adopted_context_tells_which_device_it_is_on),

@@ -1,5 +1,5 @@
 /* Pinned and pageable host memory. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <sys/mman.h>
 
@@ -153,10 +153,13 @@ static void mapped_memory_has_the_address_that_the_device_uses(void **state)
 static void a_mapping_that_the_device_lacks_is_not_reported(void **state)
 {
     (void)state;
-    simulate(no_host_mapping, true);
+    if (has_controls())
+        simulate(no_host_mapping, true);
+    else
+        spy_fail("cuMemHostGetDevicePointer", 1, CUDA_ERROR_INVALID_VALUE);
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_buffer *buffer = NULL;
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_alloc_host(device, 100, DEVBUF_HOST_MAPPED, &buffer));
     assert_int_equal(devbuf_buffer_host_flags(buffer), DEVBUF_HOST_PINNED);
     assert_fails(devbuf_buffer_native(buffer, &native), DEVBUF_ERR_UNSUPPORTED, "");
@@ -187,35 +190,42 @@ static uint32_t upload_read_only_pages(void)
 static void read_only_pages_are_pinned_where_they_can_be_and_copied_anyway(void **state)
 {
     (void)state;
-    uint32_t granted = upload_read_only_pages();
-    need_simulator();
-    assert_int_equal(granted, DEVBUF_HOST_READ_ONLY | DEVBUF_HOST_PINNED);
-    simulate(no_read_only_register, true);
+    bool can_pin = gpu_attribute(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
+    assert_int_equal(upload_read_only_pages(), DEVBUF_HOST_READ_ONLY | (can_pin ? DEVBUF_HOST_PINNED : 0));
+    spy_hide_attribute(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
     assert_int_equal(upload_read_only_pages(), DEVBUF_HOST_READ_ONLY);
-    simulate(no_host_register, true);
+    spy_hide_attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED);
     assert_int_equal(upload_read_only_pages(), DEVBUF_HOST_READ_ONLY);
 }
 
-static void note_pinned_bytes(void *out)
+/* Only the simulator knows the total. */
+static void assert_pinned_bytes(uint64_t expected)
 {
-    *(uint64_t *)out = fake_cuda_count().pinned_bytes;
+    if (has_controls())
+        assert_int_equal(fake_cuda_count().pinned_bytes, expected);
+}
+
+static void note_unregistrations(void *out)
+{
+    *(uint64_t *)out = spy_calls("cuMemHostUnregister");
 }
 
 static void exact_bytes_are_pinned_and_unpinned_before_the_owner_hears(void **state)
 {
     (void)state;
-    need_simulator();
     static char host[1000];
-    uint64_t pinned_at_release = UINT64_MAX, size = 129 * MIB + 512 * KIB;
+    uint64_t unregistrations_at_release = 0, size = 129 * MIB + 512 * KIB;
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_buffer *buffer = NULL;
-    assert_ok(devbuf_buffer_register_host(device, host + 3, 99, 0, note_pinned_bytes, &pinned_at_release, &buffer));
-    assert_int_equal(fake_cuda_count().pinned_bytes, 99);
+    assert_ok(devbuf_buffer_register_host(device, host + 3, 99, 0, note_unregistrations, &unregistrations_at_release,
+                                          &buffer));
+    assert_pinned_bytes(99);
     devbuf_buffer_release(buffer);
-    assert_int_equal(pinned_at_release, 0);
+    assert_int_equal(unregistrations_at_release, 1);
+    assert_pinned_bytes(0);
 
     assert_ok(devbuf_buffer_alloc_host(device, size, 0, &buffer));
-    assert_int_equal(fake_cuda_count().pinned_bytes, size);
+    assert_pinned_bytes(size);
     devbuf_buffer_release(buffer);
     devbuf_device_release(device);
 }

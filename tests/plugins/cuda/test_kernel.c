@@ -1,11 +1,8 @@
-/* Runs the kernels of scan.cu, compiled to the file that is its argument. The simulator runs no kernels. */
-#include "rig.h"
+/* Runs the kernels of scan.cu, compiled to the file that is its argument. The simulator cannot run them. */
+#include "fixture.h"
 
-/* Weak, since the simulator lacks them. */
+/* Weak, since the simulator lacks it. */
 #pragma weak cuModuleLoad
-#pragma weak cuModuleGetFunction
-#pragma weak cuModuleUnload
-#pragma weak cuLaunchKernel
 
 enum { THREADS = 256, BLOCKS = 8192, COUNT = THREADS * BLOCKS };
 
@@ -70,5 +67,5 @@ int main(int argc, char **argv)
         cuda_test(a_condition_is_met_at_its_value_and_a_bounded_wait_gives_up),
     };
     module_file = argv[argc - 1];
-    return is_simulated() ? 77 : cmocka_run_group_tests(tests, NULL, NULL);
+    return !cuModuleLoad ? 77 : cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Which copies of rows a stream starts at once, asked of the plugin's table. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <devbuf/backend.h>
 
@@ -8,7 +8,6 @@ enum { SIZE = 4096, WIDTH = 16 };
 static void rows_start_at_once_only_if_the_last_host_row_is_pinned(void **state)
 {
     (void)state;
-    need_simulator();
     enter_runtime(0);
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_env *env = devbuf_device_env(device);
@@ -20,8 +19,10 @@ static void rows_start_at_once_only_if_the_last_host_row_is_pinned(void **state)
     assert_ok(cuda->malloc(obj, device, (uint64_t)2 * SIZE));
     assert_ok(cuda->streams->create(device, 0, &stream));
 
-    devbuf_op write = {sizeof write, DEVBUF_OP_WRITE_ROWS, .dst = obj, .host = host, .size = WIDTH, .rows = 2};
-    devbuf_op read = {sizeof read, DEVBUF_OP_READ_ROWS, .src = obj, .host = host, .size = WIDTH, .rows = 2};
+    devbuf_op write = {
+        .struct_size = sizeof write, .kind = DEVBUF_OP_WRITE_ROWS, .dst = obj, .host = host, .size = WIDTH, .rows = 2};
+    devbuf_op read = {
+        .struct_size = sizeof read, .kind = DEVBUF_OP_READ_ROWS, .src = obj, .host = host, .size = WIDTH, .rows = 2};
     write.src_pitch = read.dst_pitch = SIZE;
     write.dst_pitch = read.src_pitch = WIDTH;
     assert_int_equal(cuda->streams->submit(stream, &write, false), DEVBUF_ERR_TIMEOUT);

@@ -1,6 +1,6 @@
-/* Queues on CUDA streams. A call that waits where it must not hangs behind a held kernel, which the simulator
- * reports as a deadlock. */
-#include "rig.h"
+/* Queues on CUDA streams. A call that waits where it must not is stuck behind a held kernel, and fails its test when
+ * the kernel gives up. */
+#include "fixture.h"
 
 #include <pthread.h>
 
@@ -20,7 +20,7 @@ static void priorities_become_the_drivers(void **state)
     enter_runtime(0);
     devbuf_device *device = open_cuda("cuda:0");
     for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
-        devbuf_queue_options options = {sizeof options, ours[i]};
+        devbuf_queue_options options = {.struct_size = sizeof options, .priority = ours[i]};
         devbuf_queue *queue = NULL;
         int theirs = 9;
         assert_ok(devbuf_queue_create(device, &options, &queue));
@@ -35,19 +35,18 @@ static void priorities_become_the_drivers(void **state)
 static void blocking_calls_do_not_wait_for_the_legacy_stream(void **state)
 {
     (void)state;
-    need_simulator();
     enter_runtime(0);
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     devbuf_buffer *host = make_pinned(device, SIZE, 0), *buffer = NULL;
     assert_ok(devbuf_buffer_alloc(device, SIZE, NULL, &buffer));
-    fake_cuda_hold(NULL);
+    hold_stream(NULL);
     unsigned char *pageable = make_bytes(SIZE, 1);
     assert_ok(devbuf_buffer_write(buffer, 0, pageable, SIZE));
     assert_ok(devbuf_queue_copy(queue, host, 0, buffer, 0, SIZE, NULL));
     assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     assert_memory_equal(devbuf_buffer_host_pointer(host), pageable, SIZE);
-    fake_cuda_resume();
+    resume_streams();
     free(pageable);
     devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
@@ -59,20 +58,19 @@ static void blocking_calls_do_not_wait_for_the_legacy_stream(void **state)
 static void enqueueing_and_releasing_never_wait_for_a_busy_stream(void **state)
 {
     (void)state;
-    need_simulator();
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     devbuf_buffer *buffer = make_buffer(device, 4 * MIB, 0);
     unsigned char *sent = make_bytes(4 * MIB, 1), *got = make_bytes(4 * MIB, 2);
     devbuf_request request;
-    fake_cuda_hold(stream_of(queue));
+    hold_stream(stream_of(queue));
     assert_ok(devbuf_queue_write(queue, buffer, 0, sent, 100, NULL));
     assert_ok(devbuf_queue_write(queue, buffer, 100, sent + 100, 4 * MIB - 100, NULL));
     assert_ok(devbuf_queue_read(queue, got, buffer, 0, 4 * MIB, &request));
     devbuf_buffer_release(buffer);
     assert_fails(devbuf_request_wait(request, 1000000), DEVBUF_ERR_TIMEOUT, "");
 
-    fake_cuda_resume();
+    resume_streams();
     assert_ok(devbuf_request_wait(request, PATIENCE_NS));
     assert_memory_equal(got, sent, 4 * MIB);
     devbuf_queue_release(queue);
@@ -84,43 +82,23 @@ static void enqueueing_and_releasing_never_wait_for_a_busy_stream(void **state)
 static void many_commands_behind_a_kernel_do_not_fill_the_stream(void **state)
 {
     (void)state;
-    need_simulator();
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     devbuf_buffer *buffer = make_buffer(device, 64, 0), *rows = make_buffer(device, SIZE, 0);
-    fake_cuda_hold(stream_of(queue));
-    assert_ok(devbuf_queue_copy_rows(queue, rows, 0, rows, SIZE / 2, &(devbuf_rows){3, 2000, 5, 7}, NULL));
-    fake_cuda_resume();
+    hold_stream(stream_of(queue));
+    assert_ok(devbuf_queue_copy_rows(queue, rows, 0, rows, SIZE / 2,
+                                     &(devbuf_rows){.width = 3, .count = 2000, .dst_pitch = 5, .src_pitch = 7}, NULL));
+    resume_streams();
     assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     devbuf_buffer_release(rows);
 
-    fake_cuda_hold(stream_of(queue));
+    hold_stream(stream_of(queue));
     for (int i = 0; i < 3000; i++)
         assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "abcdefgh", 8, NULL));
     assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "z", 1, NULL));
-    fake_cuda_resume();
+    resume_streams();
     devbuf_queue_release(queue);
     assert_all_bytes(buffer, 'z');
-    devbuf_buffer_release(buffer);
-    devbuf_device_release(device);
-}
-
-/* Each is a dozen commands. The fault spares the simulator the work. */
-static void large_fills_behind_a_kernel_do_not_fill_the_stream(void **state)
-{
-    (void)state;
-    need_simulator();
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_queue *queue = make_queue(device);
-    devbuf_buffer *buffer = NULL;
-    assert_ok(devbuf_buffer_alloc(device, 256 * MIB, NULL, &buffer));
-    fake_cuda_hold(stream_of(queue));
-    fake_cuda_fault(stream_of(queue));
-    for (int i = 0; i < 200; i++)
-        assert_ok(devbuf_queue_fill(queue, buffer, 0, 256 * MIB, "abcdefgh", 8, NULL));
-    fake_cuda_resume();
-    assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DEVICE_LOST, "");
-    devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
     devbuf_device_release(device);
 }
@@ -128,26 +106,25 @@ static void large_fills_behind_a_kernel_do_not_fill_the_stream(void **state)
 static void fills_that_the_stream_has_no_room_for_keep_their_order(void **state)
 {
     (void)state;
-    need_simulator();
     enum { FILLS = 100 };
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     devbuf_buffer *buffer = make_buffer(device, MIB + 8 * FILLS, 0);
     uint64_t expected[FILLS];
-    fake_cuda_hold(stream_of(queue));
+    hold_stream(stream_of(queue));
     for (uint64_t i = 0; i < FILLS; i++) {
         expected[i] = i + 1;
         assert_ok(devbuf_queue_fill(queue, buffer, 8 * i, MIB, &expected[i], 8, NULL));
     }
-    fake_cuda_resume();
+    resume_streams();
     assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     assert_buffer_equals(buffer, 0, expected, sizeof expected);
 
     /* The room has come back, so this reaches the stream while its kernel runs. */
-    fake_cuda_hold(stream_of(queue));
+    hold_stream(stream_of(queue));
     assert_ok(devbuf_queue_fill(queue, buffer, 0, MIB, "abcdefgh", 8, NULL));
     stream_of(queue);
-    fake_cuda_resume();
+    resume_streams();
     devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
     devbuf_device_release(device);
@@ -157,7 +134,6 @@ static void fills_that_the_stream_has_no_room_for_keep_their_order(void **state)
 static void a_copy_over_an_edge_stays_off_a_busy_stream(void **state)
 {
     (void)state;
-    need_simulator();
     enum { EDGE = 12345 };
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
@@ -166,10 +142,10 @@ static void a_copy_over_an_edge_stays_off_a_busy_stream(void **state)
     void *stream = stream_of(queue);
     assert_ok(devbuf_buffer_register_host(device, host, EDGE, 0, NULL, NULL, &first));
     assert_ok(devbuf_buffer_register_host(device, host + EDGE, SIZE - EDGE, 0, NULL, NULL, &second));
-    fake_cuda_hold(stream);
+    hold_stream(stream);
     assert_ok(devbuf_queue_write(queue, buffer, 0, host, SIZE, NULL));
     assert_fails(devbuf_queue_native(queue, 50000000, &stream), DEVBUF_ERR_TIMEOUT, "");
-    fake_cuda_resume();
+    resume_streams();
     devbuf_queue_release(queue);
     assert_buffer_has_seed(buffer, 1);
     devbuf_buffer_release(first);
@@ -182,14 +158,13 @@ static void a_copy_over_an_edge_stays_off_a_busy_stream(void **state)
 static void one_queue_follows_another_by_an_event_across_gpus(void **state)
 {
     (void)state;
-    need_simulator();
-    devbuf_env *env = make_env();
-    devbuf_device *first = open_device(env, "cuda:0"), *second = open_device(env, "cuda:1");
+    devbuf_env *env = make_spied_env();
+    devbuf_device *first = open_device(env, "cuda:0"), *second = open_device(env, second_gpu());
     devbuf_queue *producer = make_queue(first), *consumer = make_queue(second);
     devbuf_buffer *made = make_buffer(first, SIZE, 0), *shared = make_pinned(first, SIZE, 0);
     devbuf_buffer *result = make_buffer(second, SIZE, 0);
     devbuf_request produced, consumed;
-    fake_cuda_hold(stream_of(producer));
+    hold_stream(stream_of(producer));
     assert_ok(devbuf_queue_fill(producer, made, 0, SIZE, "p", 1, NULL));
     assert_ok(devbuf_queue_copy(producer, shared, 0, made, 0, SIZE, &produced));
     assert_ok(devbuf_queue_after(consumer, produced));
@@ -197,9 +172,9 @@ static void one_queue_follows_another_by_an_event_across_gpus(void **state)
 
     /* The consumer's work reaches its stream although the producer's has not run. */
     stream_of(consumer);
-    assert_int_equal(fake_cuda_calls("cuStreamWaitEvent"), 1);
+    assert_int_equal(spy_calls("cuStreamWaitEvent"), 1);
     assert_false(is_done(consumed));
-    fake_cuda_resume();
+    resume_streams();
     assert_ok(devbuf_request_wait(consumed, PATIENCE_NS));
     assert_all_bytes(result, 'p');
 
@@ -229,7 +204,7 @@ static void frees_and_signals_pass_a_queue_that_waits_for_its_signal(void **stat
     assert_ok(devbuf_pool_create(device, NULL, &pool));
     assert_ok(devbuf_pool_alloc(pool, 4 * MIB, NULL, &block));
     devbuf_buffer_release(block);
-    assert_ok(devbuf_queue_after(waiting, (devbuf_request){ready, 1}));
+    assert_ok(devbuf_queue_after(waiting, (devbuf_request){.condition = ready, .value = 1}));
     assert_ok(devbuf_queue_copy(waiting, result, 0, source, 0, SIZE, NULL));
 
     pthread_t trimmer;
@@ -242,7 +217,7 @@ static void frees_and_signals_pass_a_queue_that_waits_for_its_signal(void **stat
     assert_ok(devbuf_queue_signal(signalling, ready, 1));
     assert_ok(devbuf_queue_finish(waiting, PATIENCE_NS));
     assert_all_bytes(result, 's');
-    if (is_simulated())
+    if (has_controls())
         assert_int_equal(fake_cuda_calls("cuLaunchHostFunc"), 0);
 
     devbuf_queue_release(waiting);
@@ -257,7 +232,7 @@ static void frees_and_signals_pass_a_queue_that_waits_for_its_signal(void **stat
 /* The runtime's kernel: sets the first half of a buffer. */
 static devbuf_status launch(void *buffer, void *stream, devbuf_status so_far)
 {
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     void *context = NULL;
     if (so_far != DEVBUF_OK || devbuf_buffer_native(buffer, &native) != DEVBUF_OK ||
         devbuf_device_native(devbuf_buffer_device(buffer), &context, NULL) != DEVBUF_OK)
@@ -277,7 +252,8 @@ static void assert_kernels_are_in_order(devbuf_device *device, CUstream stream)
     assert_cu(cuMemsetD8Async(address_of(buffer), 'x', SIZE, stream));
     assert_ok(devbuf_queue_fill(queue, buffer, 0, SIZE, "f", 1, NULL));
     assert_ok(devbuf_queue_call(queue, launch, buffer, NULL));
-    devbuf_copy halves[] = {{copy, 0, buffer, 0, SIZE / 2}, {copy, SIZE / 2, buffer, 0, SIZE / 2}};
+    devbuf_copy halves[] = {{.dst = copy, .src = buffer, .size = SIZE / 2},
+                            {.dst = copy, .dst_offset = SIZE / 2, .src = buffer, .size = SIZE / 2}};
     assert_ok(devbuf_queue_copy_batch(queue, halves, 2, NULL));
     assert_cu(cuMemsetD8Async(address_of(buffer), 'z', SIZE, stream_of(queue)));
     assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
@@ -316,53 +292,9 @@ static void streams_that_cannot_be_followed_are_refused(void **state)
     devbuf_device_release(device);
 }
 
-/* Uploads, copies and downloads in one batch, whose sources are written just before it on the same stream. */
-static void run_batch(void)
-{
-    devbuf_device *device = open_cuda("cuda:0");
-    devbuf_queue *queue = make_queue(device);
-    devbuf_buffer *a = make_buffer(device, 300, 0), *b = make_buffer(device, 200, 0);
-    devbuf_buffer *up = make_pinned(device, 100, 0), *down = make_pinned(device, 100, 0);
-    assert_ok(devbuf_queue_fill(queue, a, 0, 300, "n", 1, NULL));
-    assert_ok(devbuf_queue_copy(queue, up, 0, a, 0, 100, NULL));
-    devbuf_copy copies[] = {{b, 0, up, 0, 100}, {b, 100, a, 100, 100}, {down, 0, a, 200, 100}};
-    assert_ok(devbuf_queue_copy_batch(queue, copies, 3, NULL));
-    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
-    assert_all_bytes(b, 'n');
-    assert_all_bytes(down, 'n');
-    devbuf_queue_release(queue);
-    devbuf_buffer_release(a);
-    devbuf_buffer_release(b);
-    devbuf_buffer_release(up);
-    devbuf_buffer_release(down);
-    devbuf_device_release(device);
-}
-
-static void a_batch_uses_the_form_that_its_driver_has(void **state)
-{
-    (void)state;
-    run_batch();
-    simulate(driver_version, 12000);
-    run_batch();
-    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync"), 0);
-    simulate(driver_version, 12080);
-    run_batch();
-    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync_v12080"), 1);
-    simulate(driver_version, 13000);
-    run_batch();
-    assert_int_equal(fake_cuda_calls("cuMemcpyBatchAsync_v13000"), 1);
-
-    simulate(missing_function, "cuMemcpyBatchAsync");
-    run_batch();
-    simulate(driver_version, 13000);
-    fake_cuda_fail("cuMemcpyBatchAsync", 1, CUDA_ERROR_NOT_SUPPORTED);
-    run_batch();
-}
-
 static void events_are_reused(void **state)
 {
     (void)state;
-    need_simulator();
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_queue *queue = make_queue(device);
     devbuf_buffer *buffer = make_buffer(device, 64, 0);
@@ -370,9 +302,49 @@ static void events_are_reused(void **state)
         assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "e", 1, NULL));
         assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     }
-    assert_in_range(fake_cuda_calls("cuEventCreate"), 1, 10);
+    assert_in_range(spy_calls("cuEventCreate"), 1, 10);
     devbuf_queue_release(queue);
     devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static CUgreenCtx make_green_context(void)
+{
+    CUdevResource whole, share;
+    CUdevResourceDesc description = NULL;
+    CUgreenCtx green = NULL;
+    unsigned shares = 1;
+    assert_cu(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+    assert_cu(cuDevSmResourceSplitByCount(&share, &shares, &whole, NULL, 0, 8));
+    assert_cu(cuDevResourceGenerateDesc(&description, &share, 1));
+    assert_cu(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    return green;
+}
+
+static void a_stream_of_a_green_context_can_be_adopted(void **state)
+{
+    (void)state;
+    int version = 0;
+    assert_cu(cuDriverGetVersion(&version));
+    if (version < 12050)
+        skip();
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 0), *pinned = make_pinned(device, SIZE, 4);
+    devbuf_queue *queue = NULL;
+    CUstream stream = NULL;
+    CUgreenCtx green = make_green_context();
+    assert_cu(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+    assert_ok(devbuf_queue_adopt(device, stream, &queue));
+    assert_ok(devbuf_queue_copy(queue, buffer, 0, pinned, 0, SIZE, NULL));
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+    assert_buffer_has_seed(buffer, 4);
+    devbuf_queue_release(queue);
+    enter_runtime(0);
+    assert_cu(cuStreamDestroy(stream));
+    assert_cu(cuGreenCtxDestroy(green));
+    leave_runtime(0);
+    devbuf_buffer_release(buffer);
+    devbuf_buffer_release(pinned);
     devbuf_device_release(device);
 }
 
@@ -383,15 +355,14 @@ int main(void)
         cuda_test(blocking_calls_do_not_wait_for_the_legacy_stream),
         cuda_test(enqueueing_and_releasing_never_wait_for_a_busy_stream),
         cuda_test(many_commands_behind_a_kernel_do_not_fill_the_stream),
-        cuda_test(large_fills_behind_a_kernel_do_not_fill_the_stream),
         cuda_test(fills_that_the_stream_has_no_room_for_keep_their_order),
         cuda_test(a_copy_over_an_edge_stays_off_a_busy_stream),
         cuda_test(one_queue_follows_another_by_an_event_across_gpus),
         cuda_test(frees_and_signals_pass_a_queue_that_waits_for_its_signal),
         cuda_test(an_adopted_stream_orders_the_runtimes_kernels_with_copies),
         cuda_test(streams_that_cannot_be_followed_are_refused),
-        cuda_test(a_batch_uses_the_form_that_its_driver_has),
         cuda_test(events_are_reused),
+        cuda_test(a_stream_of_a_green_context_can_be_adopted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

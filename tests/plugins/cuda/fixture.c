@@ -1,8 +1,11 @@
-#include "rig.h"
+#include "fixture.h"
+
+#include "support/clock.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
-bool is_simulated(void)
+bool has_controls(void)
 {
     return dlsym(RTLD_DEFAULT, "fake_cuda_count") != NULL;
 }
@@ -10,7 +13,8 @@ bool is_simulated(void)
 int start_driver(void **state)
 {
     (void)state;
-    if (is_simulated()) {
+    spy_reset();
+    if (has_controls()) {
         fake_cuda_settings defaults = fake_cuda_defaults();
         fake_cuda_configure(&defaults);
     }
@@ -20,7 +24,8 @@ int start_driver(void **state)
 int check_driver_is_clean(void **state)
 {
     (void)state;
-    if (is_simulated()) {
+    unload_kernels();
+    if (has_controls()) {
         assert_int_equal(fake_cuda_count().objects, 0);
         assert_int_equal(fake_cuda_count().pending, 0);
     }
@@ -33,24 +38,49 @@ int check_driver_is_clean(void **state)
     return 0;
 }
 
-void need_simulator(void)
+void need_controls(void)
 {
-    if (!is_simulated())
+    if (!has_controls())
         skip();
 }
 
-void need_two_gpus(void)
+int gpu_count(void)
 {
     int count = 0;
     assert_cu(cuInit(0));
     assert_cu(cuDeviceGetCount(&count));
-    if (count < 2)
+    return count;
+}
+
+int gpu_attribute(CUdevice_attribute attribute)
+{
+    int value = 0;
+    assert_cu(cuInit(0));
+    assert_cu(cuDeviceGetAttribute(&value, attribute, 0));
+    return value;
+}
+
+const char *second_gpu(void)
+{
+    return gpu_count() > 1 ? "cuda:1" : "cuda:0";
+}
+
+void need_two_gpus(void)
+{
+    if (gpu_count() < 2)
         skip();
+}
+
+devbuf_env *make_spied_env(void)
+{
+    devbuf_env *env = make_env();
+    spy_on(env);
+    return env;
 }
 
 devbuf_device *open_cuda(const char *spec)
 {
-    devbuf_env *env = make_env();
+    devbuf_env *env = make_spied_env();
     devbuf_device *device = open_device(env, spec);
     devbuf_env_release(env);
     return device;
@@ -88,11 +118,57 @@ CUstream stream_of(devbuf_queue *queue)
 
 CUdeviceptr address_of(const devbuf_buffer *buffer)
 {
-    devbuf_native native = {sizeof native};
+    devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_native(buffer, &native));
     assert_int_equal(native.kind, DEVBUF_NATIVE_CUDA);
     assert_int_equal(native.offset, 0);
     return native.handle;
+}
+
+devbuf_status wrap(devbuf_device *device, CUdeviceptr address, uint64_t size, devbuf_buffer **out)
+{
+    devbuf_native native = {.struct_size = sizeof native, .kind = DEVBUF_NATIVE_CUDA, .handle = address};
+    return devbuf_buffer_wrap(device, &native, size, NULL, NULL, out);
+}
+
+devbuf_pool *make_pool(devbuf_device *device, uint32_t flags)
+{
+    devbuf_pool *pool = NULL;
+    devbuf_pool_options options = {.struct_size = sizeof options, .flags = flags};
+    assert_ok(devbuf_pool_create(device, &options, &pool));
+    return pool;
+}
+
+devbuf_buffer *take_block(devbuf_pool *pool, uint64_t size, devbuf_queue *queue)
+{
+    devbuf_buffer *block = NULL;
+    assert_ok(devbuf_pool_alloc(pool, size, queue, &block));
+    return block;
+}
+
+devbuf_pool_stats stats_of(devbuf_pool *pool)
+{
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
+    assert_ok(devbuf_pool_get_stats(pool, &stats));
+    return stats;
+}
+
+static void nap_before(uint64_t deadline)
+{
+    assert_true(dvb_now() < deadline);
+    usleep(200);
+}
+
+void await_no_pending_bytes(devbuf_pool *pool)
+{
+    for (const uint64_t deadline = dvb_deadline(PATIENCE_NS); stats_of(pool).pending_bytes;)
+        nap_before(deadline);
+}
+
+void await_call(const char *function)
+{
+    for (const uint64_t deadline = dvb_deadline(PATIENCE_NS); !spy_calls(function);)
+        nap_before(deadline);
 }
 
 devbuf_buffer *make_pinned(devbuf_device *device, uint64_t size, uint64_t seed)

@@ -1,0 +1,12 @@
+/* Events. Each is a position in a stream, as it was when the event was last recorded. */
+#ifndef TESTS_FAKE_CUDA_EVENT_H
+#define TESTS_FAKE_CUDA_EVENT_H
+
+#include "control.h"
+
+#pragma GCC visibility push(hidden)
+
+void event_delete(CUevent event);
+
+#pragma GCC visibility pop
+#endif
