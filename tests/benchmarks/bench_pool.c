@@ -20,24 +20,58 @@ typedef struct allocator {
     void (*give)(void *pool, void *block);
 } allocator;
 
-static void *take_from_devbuf(void *pool, uint64_t size)
+/* How devbuf's pool is used. UMF always frees by pointer, and knows no queues. */
+typedef enum pool_usage { BY_HANDLE, BY_POINTER, BY_POINTER_WITH_QUEUE } pool_usage;
+
+static devbuf_queue *hook_queue;
+
+static void *take_by_handle(void *pool, uint64_t size)
 {
     devbuf_buffer *block;
     devbuf_pool_alloc(pool, size, NULL, &block);
     return block;
 }
 
-static void give_to_devbuf(void *pool, void *block)
+static void give_by_handle(void *pool, void *block)
 {
     (void)pool;
     devbuf_buffer_release(block);
 }
 
-static allocator open_devbuf(devbuf_device *device)
+static inline void *take_address(void *pool, uint64_t size, devbuf_queue *queue)
+{
+    devbuf_buffer *block;
+    devbuf_native native = {.struct_size = sizeof native};
+    if (devbuf_pool_alloc(pool, size, queue, &block) == DEVBUF_OK)
+        devbuf_buffer_native(block, &native);
+    return (void *)(uintptr_t)native.handle;
+}
+
+static void *take_by_pointer(void *pool, uint64_t size)
+{
+    return take_address(pool, size, NULL);
+}
+
+static void *take_with_queue(void *pool, uint64_t size)
+{
+    return take_address(pool, size, hook_queue);
+}
+
+static void give_by_pointer(void *pool, void *address)
+{
+    devbuf_buffer *block;
+    if (devbuf_pool_find(pool, (uintptr_t)address, &block) != DEVBUF_OK)
+        require(!"a live block is found");
+    devbuf_buffer_release(block);
+}
+
+static allocator open_devbuf(devbuf_device *device, pool_usage usage)
 {
     devbuf_pool *pool = NULL;
     must(devbuf_pool_create(device, NULL, &pool));
-    return (allocator){pool, take_from_devbuf, give_to_devbuf};
+    if (usage == BY_HANDLE)
+        return (allocator){.pool = pool, .take = take_by_handle, .give = give_by_handle};
+    return (allocator){.pool = pool, .take = usage == BY_POINTER ? take_by_pointer : take_with_queue, .give = give_by_pointer};
 }
 
 static inline void *take(const allocator *from, uint64_t size)
@@ -52,14 +86,14 @@ static inline void *take(const allocator *from, uint64_t size)
 typedef struct churn {
     const allocator *from;
     size_t live;
-    unsigned most_doublings; /* of 256 bytes */
+    unsigned max_doublings; /* of 256 bytes */
     uint64_t seed;
 } churn;
 
-static uint64_t random_size(uint64_t bits, unsigned most_doublings)
+static uint64_t random_size(uint64_t bits, unsigned max_doublings)
 {
-    const uint64_t least = UINT64_C(256) << ((bits >> 48) * most_doublings >> 16);
-    return least + (bits & (least - 1));
+    const uint64_t min_size = UINT64_C(256) << ((bits >> 48) * max_doublings >> 16);
+    return min_size + (bits & (min_size - 1));
 }
 
 static void *run_churn(void *argument)
@@ -68,12 +102,12 @@ static void *run_churn(void *argument)
     void **blocks = calloc(c.live, sizeof *blocks);
     require(blocks);
     for (size_t i = 0; i < c.live; i++)
-        blocks[i] = take(c.from, random_size(random_next(&c.seed), c.most_doublings));
+        blocks[i] = take(c.from, random_size(random_next(&c.seed), c.max_doublings));
     for (size_t i = 0; i < CHURN_STEPS; i++) {
         const uint64_t bits = random_next(&c.seed);
         void **block = &blocks[(bits >> 32 & 0xffff) * c.live >> 16];
         c.from->give(c.from->pool, *block);
-        *block = take(c.from, random_size(bits, c.most_doublings));
+        *block = take(c.from, random_size(bits, c.max_doublings));
     }
     for (size_t i = 0; i < c.live; i++)
         c.from->give(c.from->pool, blocks[i]);
@@ -87,29 +121,29 @@ typedef struct contest {
     void **slots;
     size_t passes;
     int cores;
+    pool_usage usage;
 } contest;
 
 static void churn_in_crowd(void *context)
 {
-    run_churn(&(churn){&((contest *)context)->ours, 1000, 8, 1});
+    run_churn(&(churn){.from = &((contest *)context)->ours, .live = 1000, .max_doublings = 8, .seed = 1});
 }
 
 static void churn_alone(void *context)
 {
-    run_churn(&(churn){&((contest *)context)->baseline, 1000, 8, 1});
+    run_churn(&(churn){.from = &((contest *)context)->baseline, .live = 1000, .max_doublings = 8, .seed = 1});
 }
 
 static void compare_crowded(devbuf_device *device)
 {
     enum { CROWD = 99000 };
-    contest c = {open_devbuf(device), open_devbuf(device)};
+    contest c = {.ours = open_devbuf(device, BY_HANDLE), .baseline = open_devbuf(device, BY_HANDLE)};
     void **crowd = calloc(CROWD, sizeof *crowd);
     require(crowd);
     uint64_t seed = 2;
     for (size_t i = 0; i < CROWD; i++)
         crowd[i] = take(&c.ours, random_size(random_next(&seed), 8));
-    bench_compare(&(bench_case){"pool: churn beside 99,000 live blocks, against none", churn_in_crowd, churn_alone,
-                                .context = &c, 2 * CHURN_STEPS, TIMES_AS_LONG, 1.5});
+    bench_compare(&(bench_case){.name = "pool: churn beside 99,000 live blocks, against none", .ours = churn_in_crowd, .baseline = churn_alone, .context = &c, .operations = 2 * CHURN_STEPS, .goal = TIMES_AS_LONG, .target = 1.5});
     for (size_t i = 0; i < CROWD; i++)
         devbuf_buffer_release(crowd[i]);
     free(crowd);
@@ -143,7 +177,7 @@ static allocator open_umf(void)
     require(!umfPoolCreate(umfDisjointPoolOps(), provider, tuning, UMF_POOL_CREATE_FLAG_OWN_PROVIDER, &pool));
     umfDisjointPoolParamsDestroy(tuning);
     umfOsMemoryProviderParamsDestroy(os);
-    return (allocator){pool, take_from_umf, give_to_umf};
+    return (allocator){.pool = pool, .take = take_from_umf, .give = give_to_umf};
 }
 
 static void replay(const contest *c, const allocator *from)
@@ -175,7 +209,7 @@ static void replay_baseline(void *context)
 
 static void churn_in_pair(const contest *c, const allocator *from)
 {
-    bench_run_pair(run_churn, (void *[]){&(churn){from, 64, 18, 1}, &(churn){from, 64, 18, 2}}, c->cores);
+    bench_run_pair(run_churn, (void *[]){&(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 1}, &(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 2}}, c->cores);
 }
 
 static void pair_ours(void *context)
@@ -190,7 +224,7 @@ static void pair_baseline(void *context)
 
 static double run_contest(devbuf_device *device, contest *c, bench_case test)
 {
-    c->ours = open_devbuf(device);
+    c->ours = open_devbuf(device, c->usage);
     c->baseline = open_umf();
     test.context = c;
     const double figure = bench_compare(&test);
@@ -199,18 +233,27 @@ static double run_contest(devbuf_device *device, contest *c, bench_case test)
     return figure;
 }
 
-static double compare_replay(devbuf_device *device, const char *path)
+static const struct {
+    const char *name;
+    double trace_target, mean_target;
+} usages[] = {
+    [BY_HANDLE] = {.name = "by handle", .trace_target = 1.2, .mean_target = 1.5},
+    [BY_POINTER] = {.name = "by pointer", .trace_target = 1, .mean_target = 1},
+    [BY_POINTER_WITH_QUEUE] = {.name = "by pointer with a queue", .trace_target = 1, .mean_target = 1},
+};
+
+static double compare_replay(devbuf_device *device, const char *path, pool_usage usage)
 {
-    contest c = {0};
+    contest c = {.usage = usage};
     must(trace_read(path, &c.events));
     c.slots = calloc(c.events.slot_count, sizeof *c.slots);
     require(c.slots);
     c.passes = REPLAYED_EVENTS / c.events.event_count + 1;
     char name[128];
-    snprintf(name, sizeof name, "pool: warm replay of %s, against UMF", basename(path));
+    snprintf(name, sizeof name, "pool: %s %s, against UMF", basename(path), usages[usage].name);
     const double figure = run_contest(
         device, &c,
-        (bench_case){name, replay_ours, replay_baseline, .operations = c.passes * c.events.event_count, .target = 1.2});
+        (bench_case){.name = name, .ours = replay_ours, .baseline = replay_baseline, .operations = c.passes * c.events.event_count, .target = usages[usage].trace_target});
     free(c.slots);
     trace_free(&c.events);
     return figure;
@@ -218,18 +261,20 @@ static double compare_replay(devbuf_device *device, const char *path)
 
 static void compare_with_umf(devbuf_device *device, char **traces, int count)
 {
-    double product = 1;
-    for (int i = 0; i < count; i++)
-        product *= compare_replay(device, traces[i]);
-    const double mean = pow(product, 1.0 / count);
-    printf("pool: geometric mean of the replays  %.2fx as fast (target 1.5) %s\n", mean,
-           mean >= 1.5 ? "reached" : "MISSED");
+    for (pool_usage usage = BY_HANDLE; usage <= BY_POINTER_WITH_QUEUE; usage++) {
+        double product = 1;
+        for (int i = 0; i < count; i++)
+            product *= compare_replay(device, traces[i], usage);
+        const double mean = pow(product, 1.0 / count), target = usages[usage].mean_target;
+        printf("pool: geometric mean of the replays %s  %.2fx as fast (target %g) %s\n", usages[usage].name, mean, target,
+               mean >= target ? "reached" : "MISSED");
+    }
     if (bench_core_count() >= 2)
         run_contest(device, &(contest){.cores = 2},
-                    (bench_case){"pool: two threads on two cores, against UMF", pair_ours, pair_baseline,
+                    (bench_case){.name = "pool: two threads on two cores, against UMF", .ours = pair_ours, .baseline = pair_baseline,
                                  .operations = 4 * CHURN_STEPS, .target = 2});
     run_contest(device, &(contest){.cores = 1},
-                (bench_case){"pool: two threads on one core, against UMF", pair_ours, pair_baseline,
+                (bench_case){.name = "pool: two threads on one core, against UMF", .ours = pair_ours, .baseline = pair_baseline,
                              .operations = 4 * CHURN_STEPS, .target = 1});
 }
 #else
@@ -245,7 +290,9 @@ int main(int argc, char **argv)
     require(argc > 1);
     devbuf_env *env = bench_env();
     devbuf_device *device = bench_open(env, "cpu");
+    must(devbuf_queue_create(device, NULL, &hook_queue));
     compare_with_umf(device, argv + 1, argc - 1);
+    devbuf_queue_release(hook_queue);
     compare_crowded(device);
     devbuf_device_release(device);
     devbuf_env_release(env);

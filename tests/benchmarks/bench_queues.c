@@ -9,6 +9,7 @@ static const uint64_t UPLOAD = 64 * MIB;
 typedef struct court {
     devbuf_env *env;
     int cores;
+    bool shares_counter; /* the two threads take turns on one counter, as the links of a chained scan do */
     devbuf_condition *conditions[2];
     pthread_mutex_t lock;
     pthread_cond_t changed[2];
@@ -20,12 +21,27 @@ typedef struct player {
     int side; /* 0 serves */
 } player;
 
+static int own_counter(const player *p)
+{
+    return p->court->shares_counter ? 0 : p->side;
+}
+
+static int awaited_counter(const player *p)
+{
+    return p->court->shares_counter ? 0 : !p->side;
+}
+
+static uint64_t awaited_value(const player *p, uint64_t trip)
+{
+    return (p->court->shares_counter ? 2 * trip : trip) + (uint64_t)p->side;
+}
+
 static void *play_with_devbuf(void *argument)
 {
     const player *p = argument;
-    devbuf_condition *own = p->court->conditions[p->side], *other = p->court->conditions[!p->side];
+    devbuf_condition *own = p->court->conditions[own_counter(p)], *other = p->court->conditions[awaited_counter(p)];
     for (uint64_t i = 0; i < ROUND_TRIPS; i++) {
-        must(devbuf_condition_wait(other, i + (uint64_t)p->side, DEVBUF_FOREVER));
+        must(devbuf_condition_wait(other, awaited_value(p, i), DEVBUF_FOREVER));
         must(devbuf_condition_signal(own, 1));
     }
     return NULL;
@@ -37,18 +53,18 @@ static void *play_with_pthread(void *argument)
     court *c = p->court;
     for (uint64_t i = 0; i < ROUND_TRIPS; i++) {
         pthread_mutex_lock(&c->lock);
-        while (c->counts[!p->side] < i + (uint64_t)p->side)
-            pthread_cond_wait(&c->changed[!p->side], &c->lock);
-        c->counts[p->side]++;
+        while (c->counts[awaited_counter(p)] < awaited_value(p, i))
+            pthread_cond_wait(&c->changed[awaited_counter(p)], &c->lock);
+        c->counts[own_counter(p)]++;
         pthread_mutex_unlock(&c->lock);
-        pthread_cond_signal(&c->changed[p->side]);
+        pthread_cond_signal(&c->changed[own_counter(p)]);
     }
     return NULL;
 }
 
 static void play(court *c, void *(*body)(void *))
 {
-    bench_run_pair(body, (void *[]){&(player){c, 0}, &(player){c, 1}}, c->cores);
+    bench_run_pair(body, (void *[]){&(player){.court = c, .side = 0}, &(player){.court = c, .side = 1}}, c->cores);
 }
 
 static void match_with_devbuf(void *context)
@@ -57,10 +73,9 @@ static void match_with_devbuf(void *context)
     for (int i = 0; i < 2; i++)
         must(devbuf_condition_create(c->env, 0, &c->conditions[i]));
     play(c, play_with_devbuf);
-    for (int i = 0; i < 2; i++) {
-        require(devbuf_condition_value(c->conditions[i]) == ROUND_TRIPS);
+    require(devbuf_condition_value(c->conditions[0]) + devbuf_condition_value(c->conditions[1]) == 2 * ROUND_TRIPS);
+    for (int i = 0; i < 2; i++)
         devbuf_condition_release(c->conditions[i]);
-    }
 }
 
 static void match_with_pthread(void *context)
@@ -68,23 +83,19 @@ static void match_with_pthread(void *context)
     court *c = context;
     c->counts[0] = c->counts[1] = 0;
     play(c, play_with_pthread);
-    require(c->counts[0] == ROUND_TRIPS && c->counts[1] == ROUND_TRIPS);
+    require(c->counts[0] + c->counts[1] == 2 * ROUND_TRIPS);
 }
 
-static void compare_round_trips(devbuf_env *env)
+static void compare_round_trips(devbuf_env *env, bool shares_counter)
 {
-    court c = {env, 2, {NULL}, PTHREAD_MUTEX_INITIALIZER, {PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER}};
-    bench_case test = {"condition: round trip on two cores, against pthread",
-                       match_with_devbuf,
-                       match_with_pthread,
-                       .context = &c,
-                       ROUND_TRIPS,
-                       TIMES_AS_FAST,
-                       20};
+    court c = {.env = env, .cores = 2, .shares_counter = shares_counter, .lock = PTHREAD_MUTEX_INITIALIZER,
+               .changed = {PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER}};
+    bench_case test = {.name = shares_counter ? "condition: one counter on two cores, against pthread" : "condition: round trip on two cores, against pthread",
+                       .ours = match_with_devbuf, .baseline = match_with_pthread, .context = &c, .operations = ROUND_TRIPS, .target = 20};
     if (bench_core_count() >= 2)
         bench_compare(&test);
     c.cores = 1;
-    test.name = "condition: round trip on one core, against pthread";
+    test.name = shares_counter ? "condition: one counter on one core, against pthread" : "condition: round trip on one core, against pthread";
     test.goal = TIMES_AS_LONG;
     test.target = 2;
     bench_compare(&test);
@@ -170,7 +181,8 @@ static void compare_overlap(devbuf_env *env)
 int main(void)
 {
     devbuf_env *env = bench_env();
-    compare_round_trips(env);
+    compare_round_trips(env, false);
+    compare_round_trips(env, true);
     compare_overlap(env);
     devbuf_env_release(env);
     return 0;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { DEFAULT_ROUNDS = 11, MOST_ROUNDS = 255 };
+enum { DEFAULT_ROUNDS = 11, MAX_ROUNDS = 255 };
 
 void bench_require(bool holds, const char *what)
 {
@@ -58,8 +58,8 @@ double bench_compare(const bench_case *test)
 {
     static const char *const units[] = {"x as fast", "x as long", " ns more"};
     unsigned rounds = test->rounds ? test->rounds : DEFAULT_ROUNDS;
-    require(rounds >= 9 && rounds <= MOST_ROUNDS);
-    double ours[MOST_ROUNDS], baseline[MOST_ROUNDS], figures[MOST_ROUNDS];
+    require(rounds >= 9 && rounds <= MAX_ROUNDS);
+    double ours[MAX_ROUNDS], baseline[MAX_ROUNDS], figures[MAX_ROUNDS];
 
     ns_per_operation(test, test->ours);
     ns_per_operation(test, test->baseline);

@@ -8,6 +8,11 @@ foreach name : ['transfers', 'queues']
     env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
 endforeach
 
+bench_scaling = executable('bench_scaling', 'bench_scaling.c', dependencies: bench_support)
+benchmark('scaling', bench_scaling, env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
+test('scaling', bench_scaling, args: '--test', env: test_env, depends: test_depends, suite: ['core', 'slow'],
+  timeout: 300)
+
 # Where tools/bench.sh installs it.
 umf_dir = run_command('sh', '-c', 'printf %s "${XDG_CACHE_HOME:-$HOME/.cache}/devbuf/umf"', check: true).stdout()
 umf = []
