@@ -51,7 +51,7 @@ static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
     const devbuf_status status = dvb_memory_open(memory);
     if (status != DEVBUF_ERR_NO_MEMORY && status != DEVBUF_ERR_EXISTS)
         return status;
-    dvb_executor_drain(reaper);
+    dvb_executor_drain(reaper, dvb_deadline(DVB_MAX_STALL));
     if (dvb_executor_count(reaper) == frees_before)
         return status;
     *memory = *wanted;

@@ -157,14 +157,16 @@ bool dvb_executor_withdraw(dvb_task *task)
     return was_due;
 }
 
-void dvb_executor_drain(dvb_executor *executor)
+void dvb_executor_drain(dvb_executor *executor, uint64_t deadline)
 {
+    const struct timespec until = dvb_timespec(deadline);
     pthread_mutex_lock(&executor->lock);
     if (!executor->thread.started || dvb_executor_is_current(executor))
         run_due_tasks(executor);
     else /* due_count falls when a task is withdrawn */
         for (const uint64_t due = executor->due_count; executor->run_count < dvb_min(due, executor->due_count);)
-            pthread_cond_wait(&executor->task_ended, &executor->lock);
+            if (pthread_cond_clockwait(&executor->task_ended, &executor->lock, CLOCK_MONOTONIC, &until) != 0)
+                break;
     pthread_mutex_unlock(&executor->lock);
 }
 

@@ -38,8 +38,8 @@ void dvb_executor_defer(dvb_executor *executor, devbuf_request request, dvb_task
 /* Takes back a task that was posted. False if it has started already. */
 bool dvb_executor_withdraw(dvb_task *task);
 
-/* Returns when the tasks that are due now have run. */
-void dvb_executor_drain(dvb_executor *executor);
+/* Returns when the tasks that are due now have run, or at the deadline. */
+void dvb_executor_drain(dvb_executor *executor, uint64_t deadline);
 
 /* How many tasks have run so far. */
 uint64_t dvb_executor_count(const dvb_executor *executor);

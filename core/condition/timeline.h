@@ -30,8 +30,9 @@ typedef struct dvb_timeline_ops {
      * the stream for now, as during a graph capture. */
     devbuf_status (*flush)(dvb_timeline *timeline, uint64_t sequence);
 
-    /* The first step that waits for something which only the program can bring about, or UINT64_MAX. */
-    uint64_t (*first_external_wait)(dvb_timeline *timeline);
+    /* The first step that waits for something which only the program can bring about, or UINT64_MAX. It looks
+     * through at most `depth` other queues, and takes any wait beyond them for such a one. */
+    uint64_t (*first_external_wait)(dvb_timeline *timeline, unsigned depth);
 
     /* Inside one of the queue's calls: waits until all that is on the stream has stopped. */
     void (*drain)(dvb_timeline *timeline);

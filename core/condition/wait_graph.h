@@ -12,16 +12,21 @@
 
 #define DVB_RECHECK_INTERVAL (10 * DVB_MILLISECOND)
 
+/* The graph cannot show a mutex inside a queued call or a release callback, or a flag that a kernel spins on. So an
+ * allocation also gives up on a queue, or on the reaper, that has finished nothing for this long. */
+#define DVB_MAX_STALL (10 * DVB_SECOND)
+
 /* False if the timepoint needs a signal from the program, the end of a graph capture, or the calling thread itself,
  * and whenever that is in doubt. It flushes the timepoint, so call it with no lock held. */
 bool dvb_timepoint_passes_unaided(dvb_timepoint point);
 
-/* The part of that answer which is known when work is enqueued, in constant time: true if a step up to the timepoint
- * waits for a signal that the program has yet to give, directly or through other queues. */
+/* The part of that answer which depends only on what has been enqueued, in constant time: true if a step up to the
+ * timepoint waits for a signal that the program has yet to give, directly or through other queues. */
 static inline bool dvb_timepoint_needs_a_signal(dvb_timepoint point)
 {
+    const unsigned max_depth = 8;
     dvb_timeline *timeline = point.timeline;
-    return timeline->external_waits && timeline->ops->first_external_wait(timeline) <= point.sequence;
+    return timeline->external_waits && timeline->ops->first_external_wait(timeline, max_depth) <= point.sequence;
 }
 
 /* The same for the request that a new step is to wait for. */

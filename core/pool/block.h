@@ -40,14 +40,14 @@ typedef struct dvb_block {
     uint16_t bin;
     devbuf_buffer buffer;
     union {
-        dvb_link link; /* in its pending list, among the holes, or among those being given back */
+        dvb_link link; /* among the holes, the strays, or those being given back */
         uint64_t trace_id;
     };
 
     /* While it is pending. */
     struct dvb_pending_list *list;
     dvb_heap_node by_sequence;
-    uint64_t release_number;
+    dvb_heap_node by_age; /* its key is dvb_pending.release_count at its release */
 } dvb_block;
 
 static inline dvb_block *dvb_block_at(dvb_link *link)

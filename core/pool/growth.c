@@ -227,10 +227,10 @@ static dvb_block *best_hole(const devbuf_pool *pool, uint64_t extent, size_t tri
     return best;
 }
 
-devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out)
+devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, size_t tries, dvb_block **out)
 {
-    dvb_block *hole = best_hole(pool, extent, is_frugal ? SIZE_MAX : DVB_CAREFUL_TRIES);
-    if (!hole && !is_frugal)
+    dvb_block *hole = best_hole(pool, extent, tries);
+    if (!hole)
         hole = best_hole(pool, extent, SIZE_MAX);
     const uint64_t needed = hole ? needed_of(pool, hole, extent) : UINT64_MAX;
     devbuf_status status = DEVBUF_OK;

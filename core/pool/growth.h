@@ -11,8 +11,9 @@ void dvb_pool_reserve_range(devbuf_pool *pool);
 void dvb_pool_close_regions(devbuf_pool *pool);
 
 /* Gives a free block of at least `extent`, unless another thread has taken part of it meanwhile. If `is_frugal`, it
- * asks the backend for no more than it needs. It needs spares, and unlocks meanwhile. */
-devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, dvb_block **out);
+ * asks the backend for no more than it needs. It compares up to `tries` holes, unless none of those will do. It needs
+ * spares, and unlocks meanwhile. */
+devbuf_status dvb_pool_grow(devbuf_pool *pool, uint64_t extent, bool is_frugal, size_t tries, dvb_block **out);
 
 /* Says that the pool's limit is in the way. */
 devbuf_status dvb_pool_fail_limit(const devbuf_pool *pool);

@@ -25,7 +25,7 @@ static void note_moved(dvb_subscription *subscription)
     while (!atomic_compare_exchange_weak(&pending->moved, &first, list));
 }
 
-/* Makes the timeline's list, or its bins, unless another thread does so first. Unlocks meanwhile. False if there is no
+/* Makes the timeline's list, unless another thread does so first. Unlocks meanwhile. False if there is no
  * memory. */
 static bool make_list(devbuf_pool *pool, dvb_timeline *timeline)
 {
@@ -47,6 +47,7 @@ static bool make_list(devbuf_pool *pool, dvb_timeline *timeline)
     return true;
 }
 
+/* The same for the list's bins. */
 static bool make_bins(devbuf_pool *pool, const dvb_timeline *timeline)
 {
     dvb_spin_unlock(&pool->lock);
@@ -84,14 +85,11 @@ static void mark_unflushed(devbuf_pool *pool, dvb_pending_list *list)
 static void enter(devbuf_pool *pool, dvb_pending_list *list, dvb_block *block, dvb_block_state state)
 {
     const uint64_t sequence = block->buffer.uses.first.sequence;
-    const dvb_block *oldest = dvb_block_at(list->by_age.first);
-    if (!oldest) {
+    if (!list->by_age.min) {
         dvb_list_append(&pool->pending.busy, &list->busy.link);
         pool->pending.busy_count++;
     }
-    /* Only the oldest is ever asked for, so the others need not be in exact order. */
-    const bool is_oldest = oldest && block->release_number <= oldest->release_number;
-    dvb_list_insert_after(&list->by_age, is_oldest ? NULL : list->by_age.last, &block->link);
+    dvb_heap_insert(&list->by_age, &block->by_age, block->by_age.key);
     dvb_heap_insert(&list->by_sequence, &block->by_sequence, sequence);
     if (state == DVB_BLOCK_REUSABLE)
         dvb_bins_insert(list->reusable, block);
@@ -108,10 +106,10 @@ static void enter(devbuf_pool *pool, dvb_pending_list *list, dvb_block *block, d
 static void leave(devbuf_pool *pool, dvb_block *block)
 {
     dvb_pending_list *list = block->list;
-    dvb_list_remove(&list->by_age, &block->link);
+    dvb_heap_remove(&list->by_age, &block->by_age);
     dvb_heap_remove(&list->by_sequence, &block->by_sequence);
     dvb_bins_remove(list->reusable, block);
-    if (!list->by_age.first) {
+    if (!list->by_age.min) {
         dvb_list_remove(&pool->pending.busy, &list->busy.link);
         pool->pending.busy_count--;
     }
@@ -124,8 +122,8 @@ static void leave(devbuf_pool *pool, dvb_block *block)
 static void absorb_with_use(devbuf_pool *pool, dvb_block *block)
 {
     dvb_timepoint *use = &block->buffer.uses.first, *other = &block->after->buffer.uses.first;
-    if (other->timeline && (!use->timeline || block->after->release_number > block->release_number))
-        block->release_number = block->after->release_number;
+    if (other->timeline && (!use->timeline || block->after->by_age.key > block->by_age.key))
+        block->by_age.key = block->after->by_age.key;
     if (use->timeline)
         dvb_timeline_release(other->timeline);
     else
@@ -135,18 +133,21 @@ static void absorb_with_use(devbuf_pool *pool, dvb_block *block)
     dvb_block_absorb_next(pool, block);
 }
 
-static bool is_reusable_in(const dvb_block *block, const dvb_pending_list *list)
+/* A merged block is pending for as long as its later part. So a block that has passed, or that an allocation may be
+ * waiting for, is left as it is. */
+static bool may_merge_with(const devbuf_pool *pool, const dvb_block *neighbour, const dvb_pending_list *list)
 {
-    return dvb_block_is(block, DVB_BLOCK_REUSABLE) && block->list == list;
+    return dvb_block_is(neighbour, DVB_BLOCK_REUSABLE) && neighbour->list == list && !pool->waiters.first &&
+           !dvb_timepoint_has_passed(neighbour->buffer.uses.first);
 }
 
 static void enter_reusable(devbuf_pool *pool, dvb_pending_list *list, dvb_block *block)
 {
-    if (is_reusable_in(block->after, list)) {
+    if (may_merge_with(pool, block->after, list)) {
         leave(pool, block->after);
         absorb_with_use(pool, block);
     }
-    if (is_reusable_in(block->before, list)) {
+    if (may_merge_with(pool, block->before, list)) {
         block = block->before;
         leave(pool, block);
         absorb_with_use(pool, block);
@@ -194,7 +195,7 @@ static void place(devbuf_pool *pool, dvb_block *block, bool is_reusable)
 void dvb_pending_add(devbuf_pool *pool, dvb_block *block, bool is_reusable)
 {
     const size_t lists_before = pool->pending.by_timeline.count;
-    block->release_number = pool->pending.release_count++;
+    block->by_age.key = pool->pending.release_count++;
     place(pool, block, is_reusable);
     if (pool->pending.by_timeline.count > lists_before)
         for (int i = 0; i < RECLAIMS_PER_LIST; i++)
@@ -209,7 +210,7 @@ static dvb_block *cut_to(devbuf_pool *pool, dvb_pending_list *list, dvb_block *b
     if (block->extent > extent) {
         dvb_block *rest = dvb_block_split(pool, block, extent);
         rest->buffer.uses.first = block->buffer.uses.first;
-        rest->release_number = block->release_number;
+        rest->by_age.key = block->by_age.key;
         dvb_timeline_retain(list->timeline);
         enter(pool, list, rest, DVB_BLOCK_REUSABLE);
     }
@@ -384,7 +385,7 @@ size_t dvb_pending_find_awaitable(devbuf_pool *pool, uint64_t before, dvb_timepo
     for (size_t left = pending->busy_count; left && count < max_count && (list = step_cursor(&pending->busy, &cursor));
          left--) {
         /* The next block to pass may be a newer one, but the old one cannot pass before it. */
-        const bool has_old_block = dvb_block_at(list->by_age.first)->release_number < before;
+        const bool has_old_block = list->by_age.min->key < before;
         const dvb_timepoint next = {.timeline = dvb_timeline_retain(list->timeline),
                                     .sequence = list->by_sequence.min->key};
         dvb_spin_unlock(&pool->lock);
@@ -404,7 +405,7 @@ dvb_timepoint dvb_pending_wind_down(devbuf_pool *pool)
     pending->is_ending = true;
     for (dvb_pending_reclaim_all(pool); pending->all.first || pending->strays.first; dvb_pending_reclaim_all(pool)) {
         const dvb_pending_list *busy = DVB_ITEM(pending->busy.first, dvb_pending_list, busy.link);
-        const dvb_block *block = dvb_block_at(busy ? busy->by_age.last : pending->strays.first);
+        const dvb_block *block = busy ? next_to_pass(busy) : dvb_block_at(pending->strays.first);
         if (block && !dvb_timepoint_has_passed(block->buffer.uses.first))
             return block->buffer.uses.first;
 

@@ -16,7 +16,7 @@ typedef struct dvb_pending_list {
     dvb_timeline *timeline; /* held */
     dvb_bins *reusable;     /* made on first need */
     dvb_heap by_sequence;   /* its blocks, by the step after which each is out of use on this queue */
-    dvb_list by_age;        /* the same blocks, oldest release first */
+    dvb_heap by_age;        /* the same blocks, oldest release first */
     uint64_t bytes, max_sequence;
 
     devbuf_pool *pool;

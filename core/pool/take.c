@@ -3,10 +3,6 @@
 #include "condition/request.h"
 #include "pool/growth.h"
 
-/* devbuf cannot see everything that work may wait for, such as a mutex inside a queued call or a flag inside a kernel.
- * So an allocation gives up when the queues that it waits for have not finished a step for this long. */
-static const uint64_t MAX_STALL = 10 * DVB_SECOND;
-
 static const uint64_t MOVE_POLL_INTERVAL = 50 * DVB_MICROSECOND;
 
 enum {
@@ -19,8 +15,10 @@ typedef struct waiter {
     dvb_allocation wanted;
     dvb_block *block; /* live; while the waiter is in dvb_pool.waiters, any thread may set it */
 
-    uint64_t released_before; /* it waits only for blocks whose release_number is lower */
-    uint64_t last_position, stall_deadline;
+    uint64_t released_before; /* it waits only for blocks released before release_count reached this */
+    uint64_t stall_deadline;
+    bool has_stalled;
+    size_t tries;    /* how many blocks a search may look at */
     dvb_error cause; /* of the latest failure to grow */
 } waiter;
 
@@ -45,13 +43,13 @@ static void take_free(devbuf_pool *pool, waiter *self, dvb_block *block)
         self->block = dvb_pool_make_live(pool, dvb_pool_cut_free(pool, block, self->wanted.extent), self->wanted.size);
 }
 
-static void search(devbuf_pool *pool, waiter *self, size_t tries)
+static void search(devbuf_pool *pool, waiter *self)
 {
     take_cached(pool, self, true);
     if (self->block || pool->is_debug || !dvb_pool_has_spares(pool))
         return;
     const dvb_allocation wanted = self->wanted;
-    take_free(pool, self, dvb_bins_find(&pool->free, wanted.extent, tries));
+    take_free(pool, self, dvb_bins_find(&pool->free, wanted.extent, self->tries));
     dvb_block *joined =
         !self->block && wanted.reuse_limit.timeline ? dvb_pending_join(pool, wanted.reuse_limit, wanted.extent) : NULL;
     if (joined)
@@ -96,11 +94,11 @@ static devbuf_status take_or_grow(devbuf_pool *pool, waiter *self, bool is_fruga
     devbuf_status status = DEVBUF_OK;
     while (status == DEVBUF_OK && !self->block && (status = dvb_pool_ensure_spares(pool)) == DEVBUF_OK) {
         reclaim_until_it_fits(pool, self);
-        search(pool, self, is_frugal ? SIZE_MAX : DVB_CAREFUL_TRIES);
+        search(pool, self);
         if (self->block || !dvb_pool_has_spares(pool))
             continue;
         dvb_block *grown = NULL;
-        status = dvb_pool_grow(pool, self->wanted.extent, is_frugal, &grown);
+        status = dvb_pool_grow(pool, self->wanted.extent, is_frugal, self->tries, &grown);
         take_free(pool, self, grown);
         if (status != DEVBUF_OK) {
             self->cause.status = DEVBUF_OK;
@@ -115,10 +113,10 @@ static devbuf_status take_or_grow(devbuf_pool *pool, waiter *self, bool is_fruga
 }
 
 /* Brings in all memory that can be had without waiting for a queue. Unlocks meanwhile. */
-static void collect(devbuf_pool *pool)
+static void collect(devbuf_pool *pool, uint64_t deadline)
 {
     dvb_spin_unlock(&pool->lock);
-    dvb_executor_drain(pool->device->workers->reaper);
+    dvb_executor_drain(pool->device->workers->reaper, deadline);
     dvb_spin_lock(&pool->lock);
     for (const uint64_t begun = pool->moves_begun; pool->moves_ended < begun;) {
         dvb_spin_unlock(&pool->lock);
@@ -134,14 +132,14 @@ static bool trimming_may_help(const devbuf_pool *pool, uint64_t extent)
     return pool->stats.live_bytes + pool->stats.pending_bytes + extent <= pool->options.limit;
 }
 
-static devbuf_status try_everything(devbuf_pool *pool, waiter *self, bool always_trims)
+static devbuf_status try_everything(devbuf_pool *pool, waiter *self, bool is_last_try)
 {
-    collect(pool);
+    self->tries = is_last_try ? SIZE_MAX : DVB_CAREFUL_TRIES;
+    collect(pool, self->stall_deadline);
     devbuf_status status = take_or_grow(pool, self, false);
     if (status != DEVBUF_ERR_NO_MEMORY)
         return status;
-    search(pool, self, SIZE_MAX);
-    if (!self->block && (always_trims || trimming_may_help(pool, self->wanted.extent)) &&
+    if ((is_last_try || trimming_may_help(pool, self->wanted.extent)) &&
         (status = dvb_pool_shrink(pool, 0)) != DEVBUF_OK)
         return status;
     return take_or_grow(pool, self, true);
@@ -157,24 +155,23 @@ static bool await_a_block(devbuf_pool *pool, waiter *self)
     const bool is_served = self->block;
     dvb_spin_unlock(&pool->lock);
     devbuf_request requests[DVB_MAX_AWAITED];
-    uint64_t position = count;
+    uint64_t retired[DVB_MAX_AWAITED];
     for (size_t i = 0; i < count; i++) {
         requests[i] = dvb_timepoint_request(points[i]);
-        position += points[i].sequence + points[i].timeline->retired.value;
+        retired[i] = points[i].timeline->retired.value;
     }
-    if (position != self->last_position)
-        self->stall_deadline = dvb_deadline(MAX_STALL);
-    self->last_position = position;
-    const bool has_time = dvb_time_left(self->stall_deadline);
-    if (has_time && !is_served)
+    if (!is_served)
         dvb_requests_await(requests, count, &(dvb_parker){0}, dvb_deadline(DVB_RECHECK_INTERVAL));
     for (size_t i = 0; i < count; i++) {
+        if (points[i].timeline->retired.value != retired[i] || dvb_timepoint_has_passed(points[i]))
+            self->stall_deadline = dvb_deadline(DVB_MAX_STALL);
         if (dvb_timepoint_has_passed(points[i]))
             dvb_timeline_notify_all(points[i].timeline); /* This thread may have woken before the queue got to that. */
         dvb_timeline_release(points[i].timeline);
     }
     dvb_spin_lock(&pool->lock);
-    return has_time;
+    self->has_stalled = !dvb_time_left(self->stall_deadline);
+    return !self->has_stalled;
 }
 
 /* While this thread was unlocked, others may have freed memory, or be about to. */
@@ -187,6 +184,8 @@ static bool others_made_room(const devbuf_pool *pool, uint64_t extent)
 /* Waits for the blocks that are pending now, and for no later ones. */
 static devbuf_status take_when_short(devbuf_pool *pool, waiter *self)
 {
+    self->stall_deadline = dvb_deadline(DVB_MAX_STALL);
+    self->has_stalled = false;
     devbuf_status status = try_everything(pool, self, false);
     for (int retries = 0; status == DEVBUF_ERR_NO_MEMORY;) {
         const bool is_last_try =
@@ -216,17 +215,18 @@ static devbuf_status fail_exhausted(devbuf_pool *pool, const waiter *self)
     const devbuf_status status =
         dvb_device_refuse(pool->device, DEVBUF_ERR_NO_MEMORY,
                           "the pool is out of memory: %s asked, %s live, %s reserved, %s pending on queues, "
-                          "largest free block %s (%s)",
+                          "largest free block %s (%s)%s",
                           devbuf_size_format(self->wanted.size).text, devbuf_size_format(stats.live_bytes).text,
                           devbuf_size_format(stats.reserved_bytes).text, devbuf_size_format(stats.pending_bytes).text,
-                          devbuf_size_format(largest_free).text, self->cause.text);
+                          devbuf_size_format(largest_free).text, self->cause.text,
+                          self->has_stalled ? "; the queues that it waited for finished no step in 10 s" : "");
     dvb_spin_lock(&pool->lock);
     return status;
 }
 
 devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
 {
-    waiter self = {.wanted = wanted, .released_before = pool->pending.release_count};
+    waiter self = {.wanted = wanted, .tries = DVB_CAREFUL_TRIES, .released_before = pool->pending.release_count};
     if (wanted.extent > pool->options.limit) {
         dvb_error_keep(&self.cause, dvb_pool_fail_limit(pool));
         return fail_exhausted(pool, &self);

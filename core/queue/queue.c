@@ -145,7 +145,7 @@ static void close_queue(devbuf_queue *queue)
         pass_failure_on(queue, &timeline->progress);
     dvb_condition_fail(&timeline->progress, DEVBUF_ERR_CANCELLED, "the queue was released before it came that far");
     dvb_timeline_release(timeline);
-    dvb_executor_drain(device->workers->reaper);
+    dvb_executor_drain(device->workers->reaper, DEVBUF_FOREVER);
     devbuf_device_release(device);
 }
 
@@ -370,17 +370,38 @@ static devbuf_status flush(dvb_timeline *timeline, uint64_t sequence)
     return status;
 }
 
-static uint64_t first_external_wait(dvb_timeline *timeline)
+/* Unlocks meanwhile. True if the step waits for another queue, which has by now got all the signals that it needs. */
+static bool leader_is_unblocked(devbuf_queue *queue, const dvb_step *step, unsigned depth)
+{
+    const uint64_t awaited = step->request.value;
+    dvb_timeline *leader = step->request.condition->timeline;
+    if (!leader || depth == 0 || awaited > leader->last)
+        return false;
+    dvb_timeline_retain(leader);
+    pthread_mutex_unlock(&queue->lock);
+    const bool is_unblocked = leader->ops->first_external_wait(leader, depth - 1) > awaited;
+    dvb_timeline_release(leader);
+    pthread_mutex_lock(&queue->lock);
+    return is_unblocked;
+}
+
+static uint64_t first_external_wait(dvb_timeline *timeline, unsigned depth)
 {
     devbuf_queue *queue = owner_of(timeline);
+    uint64_t found = UINT64_MAX, unblocked = 0;
     pthread_mutex_lock(&queue->lock);
-    dvb_step *step = NULL;
-    while ((step = DVB_ITEM(queue->external_waits.first, dvb_step, external_link)) &&
-           dvb_request_is_over(step->request))
-        forget_external_wait(queue, step);
-    const uint64_t sequence = step ? step->entry.sequence : UINT64_MAX;
+    for (dvb_step *step;
+         found == UINT64_MAX && (step = DVB_ITEM(queue->external_waits.first, dvb_step, external_link));) {
+        const uint64_t sequence = step->entry.sequence;
+        if (sequence == unblocked || dvb_request_is_over(step->request))
+            forget_external_wait(queue, step);
+        else if (leader_is_unblocked(queue, step, depth))
+            unblocked = sequence;
+        else
+            found = sequence;
+    }
     pthread_mutex_unlock(&queue->lock);
-    return sequence;
+    return found;
 }
 
 static void drain(dvb_timeline *timeline)

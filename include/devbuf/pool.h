@@ -57,7 +57,8 @@ DEVBUF_API void devbuf_pool_release(devbuf_pool *pool);
  * earlier uses may still be running on that queue; devbuf's operations from elsewhere wait for them.
  *
  * It blocks only when memory has run out, and then only for blocks that were released before the call and whose work
- * will finish with no help from the program. It never hangs: when in doubt, it fails. NO_MEMORY comes with the bytes
+ * will finish with no help from the program. It never hangs: it fails when in doubt, and when that work has
+ * finished no step for 10 s. NO_MEMORY comes with the bytes
  * asked, live and reserved, and the largest free block. */
 DEVBUF_API devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *queue, devbuf_buffer **out);
 

@@ -44,7 +44,8 @@ DEVBUF_API devbuf_status devbuf_queue_adopt(devbuf_device *device, void *native_
 DEVBUF_API devbuf_queue *devbuf_queue_retain(devbuf_queue *queue);
 
 /* This release blocks. The last one cancels everything from the first wait that is unmet at that moment,
- * and waits for the rest. */
+ * and waits for the rest. Do not make it while the stream is capturing a graph: it could not wait for the runtime's
+ * earlier kernels then, and their buffers would count as out of use. */
 DEVBUF_API void devbuf_queue_release(devbuf_queue *queue);
 
 /* Borrows the queue's device. */

@@ -302,3 +302,37 @@ TEST(the_new_flags_keep_one_range_and_a_keeping_pool_gives_nothing_back)
     devbuf_pool *pool = NULL;
     assert_fails(devbuf_pool_create(the.device, &both, &pool), DEVBUF_ERR_INVALID, "KEEP");
 }
+
+static void free_the_queue(atomic_bool *flag, job *waiter)
+{
+    pause_ns(30 * MILLISECOND); /* long enough for the allocation to look again */
+    *flag = true;
+    assert_ok(join_job(waiter));
+}
+
+TEST(a_neighbours_release_does_not_hide_the_block_that_an_allocation_waits_for)
+{
+    devbuf_device *device = a_device("cpu?strict=on");
+    devbuf_queue *queue = a_queue(device);
+    allocation a = {.pool = a_pool_for(device, 2)};
+    atomic_bool *go = keep_busy(queue);
+    devbuf_buffer *awaited = take(a.pool, queue), *neighbour = take(a.pool, queue);
+    devbuf_buffer_release(awaited);
+    job *waiter = start_job(allocate, &a);
+    pause_ns(30 * MILLISECOND);
+    await_sleep(waiter);
+    devbuf_buffer_release(neighbour);
+    free_the_queue(go, waiter);
+}
+
+TEST(a_wait_for_another_queue_stops_counting_once_that_queue_has_its_signal)
+{
+    devbuf_queue *leader = a_queue(the.device), *follower = a_queue(the.device);
+    allocation a = {.pool = a_pool_for(the.device, 1)};
+    devbuf_condition *signal = stall(leader);
+    atomic_bool *go = keep_busy(leader);
+    assert_ok(devbuf_queue_after(follower, mark_of(leader)));
+    devbuf_buffer_release(take(a.pool, follower));
+    unstall(signal);
+    free_the_queue(go, start_job(allocate, &a));
+}

@@ -38,6 +38,7 @@ static const char *check_state(const devbuf_pool *pool, const dvb_block *block, 
         DVB_REQUIRE(
             block->state == DVB_BLOCK_PENDING ||
             (!uses->others.first && (!block->buffer.memory->host || pool->options.flags & DEVBUF_POOL_QUEUE_ORDERED)));
+        DVB_REQUIRE(block->by_sequence.key <= block->list->max_sequence);
         sum->pending_bytes += block->extent;
         sum->waiting++;
         break;
@@ -89,6 +90,15 @@ static const char *check_bins(const dvb_bins *bins, dvb_block_state state, total
     return NULL;
 }
 
+/* Counts a heap's nodes, but not those whose key is below their parent's. */
+static size_t count_ordered(const dvb_heap_node *node)
+{
+    size_t count = node != NULL;
+    for (const dvb_heap_node *child = node ? node->child : NULL; child; child = child->next)
+        count += child->key >= node->key ? count_ordered(child) : 0;
+    return count;
+}
+
 static const char *check(const devbuf_pool *pool)
 {
     totals sum = {0};
@@ -101,13 +111,10 @@ static const char *check(const devbuf_pool *pool)
     DVB_LIST_FOR_EACH(list, &pool->pending.all, dvb_pending_list, link) {
         if (!violation)
             violation = check_bins(list->reusable, DVB_BLOCK_REUSABLE, &sum);
-        DVB_REQUIRE(!list->by_age.first == !list->by_sequence.min);
-        busy_lists += list->by_age.first != NULL;
-        DVB_LIST_FOR_EACH(block, &list->by_age, dvb_block, link) {
-            DVB_REQUIRE(block->list == list && block->by_sequence.key <= list->max_sequence);
-            DVB_REQUIRE(block->by_sequence.key >= list->by_sequence.min->key);
-            sum.waiting--;
-        }
+        busy_lists += list->by_age.min != NULL;
+        const size_t count = count_ordered(list->by_sequence.min);
+        DVB_REQUIRE(count == count_ordered(list->by_age.min));
+        sum.waiting -= count;
     }
     DVB_REQUIRE(busy_lists == pool->pending.busy_count);
     if (violation)
