@@ -32,6 +32,14 @@ enum {
     DEVBUF_NATIVE_FIRST_CUSTOM = 0x10000
 };
 
+/* Types of device. */
+enum {
+    DEVBUF_DEVICE_UNKNOWN = 0,
+    DEVBUF_DEVICE_CPU = 1,        /* also a driver that emulates a GPU in software */
+    DEVBUF_DEVICE_INTEGRATED = 2, /* a GPU that uses the host's memory */
+    DEVBUF_DEVICE_DISCRETE = 3    /* a GPU or an accelerator with memory of its own */
+};
+
 typedef struct devbuf_device_info {
     size_t struct_size;
     char spec[384]; /* without options, as "cuda:1" */
@@ -46,7 +54,9 @@ typedef struct devbuf_device_info {
     uint32_t native_kind;        /* DEVBUF_NATIVE_*; 0 without DEVBUF_CAN_NATIVE */
     uint32_t index;              /* the backend's number for it: on CUDA, the ordinal */
     uint64_t stream_depth;       /* operations that a stream takes before its driver blocks; 0: any number */
+    uint32_t type;               /* DEVBUF_DEVICE_* */
     uint32_t dlpack_device_type; /* DLPack's DLDeviceType for its memory; 0 if DLPack has no name for it */
+    uint8_t uuid[16];            /* the same for one GPU under every API and in every process; all zero if unknown */
 } devbuf_device_info;
 
 typedef struct devbuf_device_counters {
