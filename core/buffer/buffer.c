@@ -80,18 +80,21 @@ devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *o
     if (!buffer)
         return dvb_fail_null("buffer");
     const devbuf_device *device = buffer->memory->device;
-    devbuf_native native = buffer->memory->native;
-    if (buffer->memory->file)
-        return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "a file buffer has no native handle");
-    if (!native.kind)
+    const devbuf_native *whole = &buffer->memory->native;
+    if (!whole->kind)
         return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s",
                                  dvb_device_can(device, DEVBUF_CAN_NATIVE) && dvb_memory_is_host(buffer->memory)
                                      ? "host memory that is not mapped has no native handle"
                                      : "the backend has no native handles");
-    native.offset += buffer->offset;
-    if (buffer->memory->handle_is_address) {
-        native.handle += native.offset;
-        native.offset = 0;
-    }
+    const uint64_t offset = whole->offset + buffer->offset;
+    const bool is_address = buffer->memory->handle_is_address;
+    /* Allocator hooks ask for every block, so the usual case skips the copy. */
+    devbuf_native native = {.struct_size = sizeof native};
+    devbuf_native *filled = out && out->struct_size == sizeof native ? out : &native;
+    filled->kind = whole->kind;
+    filled->handle = is_address ? whole->handle + offset : whole->handle;
+    filled->offset = is_address ? 0 : offset;
+    if (filled == out)
+        return DEVBUF_OK;
     return dvb_struct_export(out, &native, sizeof native, "devbuf_native");
 }

@@ -113,7 +113,7 @@ static other_use *take_over(dvb_uses *uses)
     return use;
 }
 
-static void close_use(dvb_timepoint *until, bool is_call_local)
+static inline void close_use(dvb_timepoint *until, bool is_call_local)
 {
     dvb_timeline *timeline = until->timeline;
     if (until->sequence == DVB_UNTIL_RELEASE)
@@ -122,7 +122,7 @@ static void close_use(dvb_timepoint *until, bool is_call_local)
 }
 
 /* They are flushed now, because their turn to be awaited may come on a thread that must not do that. */
-static void close_others(dvb_uses *uses)
+static __attribute__((noinline)) void close_others(dvb_uses *uses)
 {
     dvb_list unfinished = {0};
     for (other_use *use; (use = take_over(uses));) {
@@ -139,7 +139,7 @@ static void close_others(dvb_uses *uses)
     uses->has_had_others = false;
 }
 
-bool dvb_uses_advance(dvb_uses *uses)
+inline bool dvb_uses_advance(dvb_uses *uses)
 {
     while (uses->first.timeline && dvb_timepoint_has_passed(uses->first)) {
         dvb_timeline_release(uses->first.timeline);

@@ -4,7 +4,7 @@
 
 #include "pool/state.h"
 
-static inline void dvb_index_add(devbuf_pool *pool, dvb_block *block)
+static inline __attribute__((always_inline)) void dvb_index_add(devbuf_pool *pool, dvb_block *block)
 {
     dvb_hash_insert(&pool->index, &block->by_address, dvb_memory_address(block->buffer.memory) + block->buffer.offset);
     block->is_indexed = true;

@@ -10,16 +10,18 @@
 
 #include <stdlib.h>
 
-enum { DVB_HASH_MAX_SEGMENTS = 32, DVB_HASH_BUCKETS_PER_ITEM = 2 };
+/* Sparse buckets cost little memory, and save the mispredicted branches of walking a chain. */
+enum { DVB_HASH_MAX_SEGMENTS = 32, DVB_HASH_BUCKETS_PER_ITEM = 4 };
 
 typedef struct dvb_hash_link {
-    struct dvb_hash_link *next;
+    struct dvb_hash_link *next, **home; /* `home` is the pointer that leads to this link */
     uint64_t key;
 } dvb_hash_link;
 
 typedef struct dvb_hash {
     size_t count;
     size_t last_bucket;
+    size_t mask; /* the bits that last_bucket needs */
     unsigned segment_count;
     dvb_hash_link *first_bucket;
     dvb_hash_link **segments[DVB_HASH_MAX_SEGMENTS]; /* segment i has the buckets from 2^i to 2^(i+1) - 1 */
@@ -33,37 +35,27 @@ static inline size_t dvb_hash_of(uint64_t key)
     return (key ^ key >> 32) * golden_ratio >> 32;
 }
 
-static inline unsigned dvb_hash_segment_of(size_t bucket)
-{
-    return 63U - (unsigned)__builtin_clzll(bucket | 1);
-}
-
 static inline dvb_hash_link **dvb_hash_bucket_at(dvb_hash *table, size_t bucket)
 {
-    const unsigned segment = dvb_hash_segment_of(bucket);
-    return bucket ? &table->segments[segment][bucket - ((size_t)1 << segment)] : &table->first_bucket;
+    if (bucket == 0)
+        return &table->first_bucket;
+    const unsigned segment = 63U ^ (unsigned)__builtin_clzll(bucket);
+    return &table->segments[segment][bucket ^ (size_t)1 << segment];
 }
 
 static inline dvb_hash_link **dvb_hash_bucket_for(dvb_hash *table, uint64_t key)
 {
     /* A key whose bucket does not exist yet is in the bucket that will be split to make it. */
-    const size_t half = (size_t)1 << dvb_hash_segment_of(table->last_bucket);
-    const size_t bucket = dvb_hash_of(key) & (2 * half - 1);
-    return dvb_hash_bucket_at(table, bucket - (bucket > table->last_bucket) * half);
-}
-
-/* The pointer that leads to the key's item, or the NULL at the end of the key's chain. */
-static inline dvb_hash_link **dvb_hash_slot(dvb_hash *table, uint64_t key)
-{
-    dvb_hash_link **slot = dvb_hash_bucket_for(table, key);
-    while (*slot && (*slot)->key != key)
-        slot = &(*slot)->next;
-    return slot;
+    const size_t bucket = dvb_hash_of(key) & table->mask;
+    return dvb_hash_bucket_at(table, bucket & table->mask >> (bucket > table->last_bucket));
 }
 
 static inline dvb_hash_link *dvb_hash_find(dvb_hash *table, uint64_t key)
 {
-    return *dvb_hash_slot(table, key);
+    dvb_hash_link *link = *dvb_hash_bucket_for(table, key);
+    while (link && link->key != key)
+        link = link->next;
+    return link;
 }
 
 static inline dvb_hash_link *dvb_hash_find_next(dvb_hash_link *found)
@@ -87,48 +79,56 @@ static inline bool dvb_hash_has_spare_bucket(const dvb_hash *table)
 /* Adds a bucket, and moves into it the items that belong there. */
 static inline void dvb_hash_split(dvb_hash *table)
 {
-    const size_t bucket = ++table->last_bucket, half = (size_t)1 << dvb_hash_segment_of(bucket);
+    const size_t bucket = ++table->last_bucket;
+    table->mask |= bucket;
+    const size_t half = table->mask / 2 + 1;
     dvb_hash_link **stays = dvb_hash_bucket_at(table, bucket - half), **moves = dvb_hash_bucket_at(table, bucket);
     for (dvb_hash_link *link = *stays; link; link = link->next) {
         dvb_hash_link ***end = dvb_hash_of(link->key) & half ? &moves : &stays;
+        link->home = *end;
         **end = link;
         *end = &link->next;
     }
     *stays = *moves = NULL;
 }
 
+/* One more split than an item needs, so that a table that had to wait for a segment catches up. */
+static __attribute__((noinline, unused)) void dvb_hash_make_room(dvb_hash *table)
+{
+    for (int i = 0; i <= DVB_HASH_BUCKETS_PER_ITEM && dvb_hash_is_crowded(table) && dvb_hash_has_spare_bucket(table);
+         i++)
+        dvb_hash_split(table);
+}
+
 /* Items may share a key. The newest is then found first, and dvb_hash_find_next leads to the others. */
 static inline void dvb_hash_insert(dvb_hash *table, dvb_hash_link *link, uint64_t key)
 {
     table->count++;
-    /* One more split than an item needs, so that a table that had to wait for a segment catches up. */
-    for (int i = 0; i <= DVB_HASH_BUCKETS_PER_ITEM && dvb_hash_is_crowded(table) && dvb_hash_has_spare_bucket(table);
-         i++)
-        dvb_hash_split(table);
+    if (dvb_hash_is_crowded(table))
+        dvb_hash_make_room(table);
     dvb_hash_link **bucket = dvb_hash_bucket_for(table, key);
-    *link = (dvb_hash_link){.next = *bucket, .key = key};
+    *link = (dvb_hash_link){.next = *bucket, .home = bucket, .key = key};
+    if (link->next)
+        link->next->home = &link->next;
     *bucket = link;
-}
-
-/* Removes and returns the key's item, or NULL if there is none. */
-static inline dvb_hash_link *dvb_hash_remove(dvb_hash *table, uint64_t key)
-{
-    dvb_hash_link **slot = dvb_hash_slot(table, key), *link = *slot;
-    if (link) {
-        *slot = link->next;
-        table->count--;
-    }
-    return link;
 }
 
 /* Removes an item that is in the table. */
 static inline void dvb_hash_unlink(dvb_hash *table, dvb_hash_link *link)
 {
-    dvb_hash_link **slot = dvb_hash_bucket_for(table, link->key);
-    while (*slot != link)
-        slot = &(*slot)->next;
-    *slot = link->next;
+    *link->home = link->next;
+    if (link->next)
+        link->next->home = link->home;
     table->count--;
+}
+
+/* Removes and returns the key's item, or NULL if there is none. */
+static inline dvb_hash_link *dvb_hash_remove(dvb_hash *table, uint64_t key)
+{
+    dvb_hash_link *link = dvb_hash_find(table, key);
+    if (link)
+        dvb_hash_unlink(table, link);
+    return link;
 }
 
 /* The size in bytes of the segment that the table needs next, or 0 while it needs none. */
