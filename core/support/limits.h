@@ -130,24 +130,52 @@ static inline uint64_t dvb_cgroup_limit(const char *root, const char *controller
     return lowest;
 }
 
+/* Reads the number in the line that starts with `key`, or gives `absent`. */
+static inline uint64_t dvb_cgroup_figure(const char *folder, const char *name, const char *key, uint64_t absent)
+{
+    uint64_t figure = absent;
+    FILE *file = dvb_cgroup_open(folder, name);
+    if (!file)
+        return figure;
+    for (char line[128]; fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0)
+            figure = strtoull(line + strlen(key), NULL, 10);
+    fclose(file);
+    return figure;
+}
+
 /* memory.stat also covers parents that a container cannot see. */
 static inline uint64_t dvb_cgroup_v1_memory(const char *folder)
 {
-    static const char key[] = "hierarchical_memory_limit ";
-    uint64_t limit = dvb_cgroup_number(folder, "memory.limit_in_bytes", 0);
-    FILE *file = dvb_cgroup_open(folder, "memory.stat");
-    if (!file)
-        return limit;
-    for (char line[128]; fgets(line, sizeof line, file);)
-        if (strncmp(line, key, strlen(key)) == 0)
-            limit = dvb_min(limit, strtoull(line + strlen(key), NULL, 10));
-    fclose(file);
-    return limit;
+    return dvb_min(dvb_cgroup_number(folder, "memory.limit_in_bytes", 0),
+                   dvb_cgroup_figure(folder, "memory.stat", "hierarchical_memory_limit ", DVB_NO_LIMIT));
 }
 
 static inline uint64_t dvb_cgroup_v2_memory(const char *folder)
 {
     return dvb_cgroup_number(folder, "memory.max", 0);
+}
+
+/* A cgroup's usage includes its page cache, which the kernel gives back on demand. */
+static inline uint64_t dvb_cgroup_unused(uint64_t limit, uint64_t usage, uint64_t cached)
+{
+    if (limit == DVB_NO_LIMIT || usage == DVB_NO_LIMIT)
+        return limit;
+    return limit - dvb_min(limit, usage - dvb_min(usage, cached));
+}
+
+static inline uint64_t dvb_cgroup_v1_available(const char *folder)
+{
+    return dvb_cgroup_unused(dvb_cgroup_v1_memory(folder), dvb_cgroup_number(folder, "memory.usage_in_bytes", 0),
+                             dvb_cgroup_figure(folder, "memory.stat", "total_active_file ", 0) +
+                                 dvb_cgroup_figure(folder, "memory.stat", "total_inactive_file ", 0));
+}
+
+static inline uint64_t dvb_cgroup_v2_available(const char *folder)
+{
+    return dvb_cgroup_unused(dvb_cgroup_v2_memory(folder), dvb_cgroup_number(folder, "memory.current", 0),
+                             dvb_cgroup_figure(folder, "memory.stat", "active_file ", 0) +
+                                 dvb_cgroup_figure(folder, "memory.stat", "inactive_file ", 0));
 }
 
 /* A cgroup may run for `quota` microseconds in each `period`, on all cores together. */
@@ -184,6 +212,15 @@ static inline uint64_t dvb_cgroup_cpu_limit(const char *root)
 static inline uint64_t dvb_memory_limit(void)
 {
     return dvb_min((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE), dvb_cgroup_memory_limit(""));
+}
+
+/* The bytes that this process could take now without swapping: the lower of what the machine and its container have
+ * left. Page cache counts as available. `root` is as for dvb_cgroup_limit. DVB_NO_LIMIT if the kernel does not say. */
+static inline uint64_t dvb_memory_available(const char *root)
+{
+    const uint64_t kib = dvb_cgroup_figure(root, "proc/meminfo", "MemAvailable:", DVB_NO_LIMIT);
+    return dvb_min(kib == DVB_NO_LIMIT ? kib : kib * 1024,
+                   dvb_cgroup_limit(root, "memory", dvb_cgroup_v1_available, dvb_cgroup_v2_available));
 }
 
 /* The number of cores that the calling thread's affinity allows, or its container's CPU quota, rounded up, if that is

@@ -78,6 +78,27 @@ TEST(a_version_1_container_has_only_its_subtree_mounted)
     assert_limits(4096, 3);
 }
 
+TEST(available_memory_is_the_least_that_the_machine_and_each_cgroup_have_left)
+{
+    assert_int_equal(dvb_memory_available(the_folder()), DVB_NO_LIMIT);
+    put("proc/meminfo", "MemFree:  1 kB\nMemAvailable:     9 kB\n");
+    assert_int_equal(dvb_memory_available(the_folder()), 9 * KIB);
+    put("proc/self/cgroup", "0::/job\n");
+    put("proc/self/mountinfo", V2_MOUNT "2 0 0:2 / /v1 rw - cgroup cgroup rw,memory\n");
+    put("sys/fs/cgroup/memory.max", "8000\n");
+    put("sys/fs/cgroup/memory.current", "7000\n");
+    put("sys/fs/cgroup/memory.stat", "anon 6500\ninactive_file 300\nactive_file 200\n");
+    put("sys/fs/cgroup/job/memory.max", "5000\n");
+    put("sys/fs/cgroup/job/memory.current", "10\n");
+    assert_int_equal(dvb_memory_available(the_folder()), 1500);
+    put("proc/self/cgroup", "4:memory:/\n");
+    put("v1/memory.limit_in_bytes", "4000\n");
+    put("v1/memory.usage_in_bytes", "4100\n");
+    assert_int_equal(dvb_memory_available(the_folder()), 0);
+    put("v1/memory.stat", "active_file 1\ntotal_active_file 100\ntotal_inactive_file 700\n");
+    assert_int_equal(dvb_memory_available(the_folder()), 700);
+}
+
 TEST(the_cpu_limit_follows_the_affinity)
 {
     cpu_set_t before, one;
