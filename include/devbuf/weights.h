@@ -1,8 +1,9 @@
-/* libdevbuf-weights: the tensors of safetensors and GGUF files, listed and loaded onto any device. */
+/* libdevbuf-weights: the tensors of safetensors and GGUF files, listed, loaded onto any device, and saved. */
 #ifndef DEVBUF_WEIGHTS_H
 #define DEVBUF_WEIGHTS_H
 
 #include <devbuf/dlpack.h>
+#include <devbuf/file.h>
 #include <devbuf/load.h>
 
 /* Past these, or DEVBUF_MAX_RANK, a file is refused with DEVBUF_ERR_FORMAT. */
@@ -13,7 +14,9 @@
 
 DEVBUF_BEGIN_DECLS
 
-/* An open model. It keeps its files open, and holds no device memory. */
+/* An open model. It holds no device memory, and any number of threads may use it at once. It keeps its files open while
+ * the process has descriptors to spare, and otherwise opens them again as needed. A call that reads from a file that
+ * has changed since the model was opened fails: with TRUNCATED if the file is now shorter, and otherwise with IO. */
 typedef struct devbuf_weights devbuf_weights;
 
 /* The pointers live as long as the model. */
@@ -35,10 +38,13 @@ typedef struct devbuf_weights_options {
     devbuf_progress_fn *on_progress; /* as for devbuf_load */
     void *user;
     uint64_t alignment; /* of new buffers: a power of two, up to 1 GiB; the least is 256, or the device's own */
+    /* 0 or DEVBUF_FILE_DIRECT. Without it, a load goes through the page cache, so that a restart is warm, unless the
+     * model is over half of the memory that was available when it was opened. */
+    uint64_t file_flags;
 } devbuf_weights_options;
 
 /* `path` is a safetensors file, a sharded model's index, a GGUF file, any part of a split one, or a folder that holds
- * one model. Reads and checks every header, and no tensor. Fails with NOT_FOUND for a missing file or shard,
+ * one model; see docs/weights.md. Checks every header, and reads no tensor. NOT_FOUND is for a missing file or shard,
  * TRUNCATED for a file that ends early, VERSION for another GGUF version, UNSUPPORTED for an unknown type or a
  * big-endian file, INVALID for a folder of several models, and FORMAT for anything else that is not as it should be. */
 DEVBUF_API devbuf_status devbuf_weights_open(const char *path, devbuf_weights **out);
@@ -63,6 +69,64 @@ DEVBUF_API devbuf_status devbuf_weights_load(const devbuf_weights *weights, devb
 DEVBUF_API devbuf_status devbuf_weights_load_into(const devbuf_weights *weights, devbuf_buffer *const *buffers,
                                                   const size_t *indices, size_t count,
                                                   const devbuf_weights_options *options);
+
+/* Makes a read-only buffer of the tensor's bytes in its file, as devbuf_buffer_from_file does. Copy from it to load
+ * through a queue, or to load a slice. `file_flags` is 0 or DEVBUF_FILE_DIRECT. The buffer outlives the model.
+ *
+ * Buffers of one file share descriptors. For that, the model may keep a reference to `device` until it is released.
+ * The file is checked for changes now, and not when the buffer is read. */
+DEVBUF_API devbuf_status devbuf_weights_file_buffer(const devbuf_weights *weights, devbuf_device *device, size_t index,
+                                                    uint32_t file_flags, devbuf_buffer **out);
+
+/* Tells where entries `start` to start + count - 1 of one dimension lie in the tensor: the source offset and the rows
+ * that copy them into a dense buffer of width * count bytes. Dimensions are numbered as in `shape`. Reads nothing.
+ * An empty slice has no rows. Fails with RANGE for entries outside the dimension, and with INVALID if there is no such
+ * dimension or if the slice would cut a quantised block or a byte. */
+DEVBUF_API devbuf_status devbuf_weights_slice(const devbuf_weights *weights, size_t index, uint32_t dimension,
+                                              uint64_t start, uint64_t count, uint64_t *offset, devbuf_rows *rows);
+
+enum {
+    DEVBUF_VALUE_INT = 1,
+    DEVBUF_VALUE_UINT = 2,
+    DEVBUF_VALUE_REAL = 3,
+    DEVBUF_VALUE_BOOL = 4,
+    DEVBUF_VALUE_TEXT = 5,
+    DEVBUF_VALUE_ARRAY = 6
+};
+
+/* A value of the metadata. Fields that its type does not use are zero. The pointers live as long as the model. */
+typedef struct devbuf_value {
+    size_t struct_size;
+    uint32_t type;   /* DEVBUF_VALUE_* */
+    int64_t integer; /* INT and BOOL; cast it for UINT */
+    double real;
+    const char *text;     /* ends with a NUL, and may hold others; a GGUF file's need not be UTF-8 */
+    uint64_t length;      /* of a text in bytes, or of an array in elements */
+    const void *elements; /* for devbuf_value_element only */
+} devbuf_value;
+
+/* The metadata is GGUF's keys, or safetensors' __metadata__, in the order of the files. Where several files have a key,
+ * the first gives its value. The first of these calls reads it all, so it blocks and can fail as a load does.
+ * An index past the last key, or an unknown key, is NOT_FOUND. A key lives as long as the model. */
+DEVBUF_API devbuf_status devbuf_weights_get_key(const devbuf_weights *weights, size_t index, const char **out);
+DEVBUF_API devbuf_status devbuf_weights_get_value(const devbuf_weights *weights, const char *key, devbuf_value *out);
+
+/* Gives one element of an array, in constant time. NOT_FOUND past its end, and INVALID if it is no array. */
+DEVBUF_API devbuf_status devbuf_value_element(const devbuf_value *array, uint64_t index, devbuf_value *out);
+
+/* Writes a safetensors file from the start of buffers on any devices, and is finished when it returns. It is not
+ * ordered with any queue. Of each info it reads name, dtype, rank and shape; the first one's struct_size, unless 0, is
+ * the size of each. `metadata` is keys and values in turn, ended by NULL, or is NULL. The options' alignment has no
+ * effect.
+ *
+ * The file appears whole and durable, or the old one stays, whatever fails and even if the process is killed. A
+ * symbolic link at `path` is replaced, and its target left alone.
+ *
+ * Fails with UNSUPPORTED for a type that safetensors lacks, RANGE for a buffer that is too small, INVALID for a
+ * repeated name or key or for text that is not UTF-8, NOT_FOUND for a missing folder, and IO for a full disk. */
+DEVBUF_API devbuf_status devbuf_weights_save(const char *path, const devbuf_tensor_info *infos,
+                                             devbuf_buffer *const *buffers, size_t count, const char *const *metadata,
+                                             const devbuf_weights_options *options);
 
 DEVBUF_END_DECLS
 #endif

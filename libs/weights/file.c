@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,23 +43,41 @@ devbuf_status dvb_file_truncated(const dvb_file *file, const char *what, uint64_
                        file->size, needed, what);
 }
 
+static int open_for_reading(const char *path)
+{
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+}
+
+static devbuf_status fail_to_open(const char *path)
+{
+    const int error = errno;
+    char target[256] = "";
+    if (error == ENOENT && readlink(path, target, sizeof target - 1) > 0)
+        return devbuf_fail(DEVBUF_ERR_NOT_FOUND, "it is a symbolic link to %s, which is missing", target);
+    errno = error;
+    return dvb_fail_errno("open it");
+}
+
 devbuf_status dvb_file_open(const char *path, dvb_file **out)
 {
     size_t path_size = strlen(path) + 1;
     dvb_file *file = *out = calloc(1, sizeof *file + path_size);
     if (!file)
         return dvb_fail_host_memory();
-    memcpy(file->path, path, path_size);
+    file->path = memcpy(file + 1, path, path_size);
 
     struct stat about = {0};
     devbuf_status status = DEVBUF_OK;
-    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    file->fd = open_for_reading(path);
     if (file->fd < 0 || fstat(file->fd, &about) != 0)
-        status = dvb_fail_errno("open it");
+        status = fail_to_open(path);
     else if (!S_ISREG(about.st_mode))
         status = devbuf_fail(DEVBUF_ERR_IO, "not a regular file");
     file->size = (uint64_t)about.st_size;
+    file->device = about.st_dev;
+    file->inode = about.st_ino;
+    file->modified = about.st_mtim;
     if (status != DEVBUF_OK) {
         dvb_file_close(file);
         *out = NULL;
@@ -70,7 +89,21 @@ void dvb_file_close(dvb_file *file)
 {
     if (file->fd >= 0)
         close(file->fd);
+    free(file->real_path);
     free(file);
+}
+
+void dvb_file_park_if_short(dvb_file *file)
+{
+    /* A new descriptor gets the lowest free number, so its number says how many are in use. */
+    struct rlimit limit;
+    if (file->fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)file->fd < limit.rlim_cur / 2)
+        return;
+    file->real_path = realpath(file->path, NULL);
+    if (!file->real_path)
+        return;
+    close(file->fd);
+    file->fd = -1;
 }
 
 devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, size_t size)
@@ -86,15 +119,46 @@ devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, si
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_file_check_size(const dvb_file *file)
+/* The time of the last status change is not compared: renaming, deleting or linking a file leaves its bytes alone. */
+static devbuf_status check_unchanged(const dvb_file *file)
 {
     struct stat about;
     if (fstat(file->fd, &about) != 0)
         return dvb_fail_errno("examine it");
-    if ((uint64_t)about.st_size >= file->size)
-        return DEVBUF_OK;
-    return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the file was truncated from %" PRIu64 " to %jd bytes after it was opened",
-                       file->size, (intmax_t)about.st_size);
+    if (file->real_path && (about.st_dev != file->device || about.st_ino != file->inode))
+        return devbuf_fail(DEVBUF_ERR_IO, "the file was replaced after it was opened; open the model again");
+    if ((uint64_t)about.st_size < file->size)
+        return devbuf_fail(DEVBUF_ERR_TRUNCATED,
+                           "the file was truncated from %" PRIu64 " to %jd bytes after it was opened", file->size,
+                           (intmax_t)about.st_size);
+    if ((uint64_t)about.st_size != file->size || about.st_mtim.tv_sec != file->modified.tv_sec ||
+        about.st_mtim.tv_nsec != file->modified.tv_nsec)
+        return devbuf_fail(DEVBUF_ERR_IO, "the file was modified after it was opened; open the model again");
+    return DEVBUF_OK;
+}
+
+static devbuf_status close_if_parked(dvb_file *borrowed, devbuf_status status)
+{
+    if (borrowed->real_path)
+        close(borrowed->fd);
+    borrowed->fd = -1;
+    return status;
+}
+
+devbuf_status dvb_file_borrow(const dvb_file *file, dvb_file *out)
+{
+    *out = *file;
+    if (file->real_path && (out->fd = open_for_reading(file->real_path)) < 0)
+        return dvb_fail_errno("open it again");
+    const devbuf_status status = check_unchanged(out);
+    return status == DEVBUF_OK ? status : close_if_parked(out, status);
+}
+
+devbuf_status dvb_file_return(dvb_file *borrowed, devbuf_status status)
+{
+    /* A change also explains a failed read better than that read's own error does. */
+    const devbuf_status change = check_unchanged(borrowed);
+    return close_if_parked(borrowed, change == DEVBUF_OK ? status : change);
 }
 
 /* What to do about a file of this kind, where its description does not say. */
@@ -115,7 +179,7 @@ static const char *advice_for(dvb_file_kind kind)
     }
 }
 
-devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out)
+devbuf_status dvb_file_identify(dvb_file *file)
 {
     dvb_file_head head = {.size = (size_t)dvb_min(file->size, DVB_HEAD_BYTES)};
     devbuf_status status = dvb_file_read(head.bytes, file, 0, head.size);
@@ -125,7 +189,7 @@ devbuf_status dvb_file_identify(const dvb_file *file, dvb_format *out)
         return devbuf_fail(DEVBUF_ERR_TRUNCATED, "the file is empty; was the download truncated?");
 
     const dvb_file_kind kind = dvb_file_kind_of(&head);
-    *out = kind == DVB_FILE_GGUF ? DVB_GGUF : kind == DVB_FILE_JSON ? DVB_INDEX : DVB_SAFETENSORS;
+    file->format = kind == DVB_FILE_GGUF ? DVB_GGUF : kind == DVB_FILE_JSON ? DVB_INDEX : DVB_SAFETENSORS;
     if (kind == DVB_FILE_GGUF || kind == DVB_FILE_JSON || kind == DVB_FILE_SAFETENSORS)
         return DEVBUF_OK;
     if (kind != DVB_FILE_UNKNOWN)

@@ -1,9 +1,9 @@
 #include "index.h"
 
 #include "json.h"
+#include "paths.h"
 #include "shard.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,12 +13,13 @@ typedef struct entry {
     bool found;
 } entry;
 
-typedef struct weight_map {
-    const dvb_file *file;
+typedef struct dvb_index {
     bool present;
     bool is_open;   /* the parser is inside it */
     entry *entries; /* sorted by name once all are read */
     size_t count, capacity;
+    const char **shards; /* sorted, each once; they point into the entries */
+    size_t shard_count;
 } weight_map;
 
 /* Only the name is checked, and not where it leads: in a Hugging Face cache, every shard is a symbolic link out of the
@@ -84,9 +85,9 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static devbuf_status read_map(weight_map *map)
+static devbuf_status read_map(weight_map *map, const dvb_file *file)
 {
-    devbuf_status status = dvb_json_read(map->file, 0, map->file->size, visit, map);
+    devbuf_status status = dvb_json_read(file, 0, file->size, visit, map);
     if (status != DEVBUF_OK)
         return status;
     if (map->count == 0)
@@ -120,11 +121,10 @@ static void match_tensors(devbuf_weights *model, size_t first, const weight_map 
     model->count = kept;
 }
 
-static devbuf_status read_shard(devbuf_weights *model, const weight_map *map, const char *shard)
+static devbuf_status read_shard(devbuf_weights *model, const weight_map *map, const char *index_path, const char *shard)
 {
-    const char *index = map->file->path, *slash = strrchr(index, '/');
-    char *path = NULL;
-    if (asprintf(&path, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, shard) < 0)
+    char *path = dvb_path_beside(index_path, shard);
+    if (!path)
         return dvb_fail_host_memory();
     size_t first = model->count;
     devbuf_status status = dvb_read_shard(model, path, DVB_SAFETENSORS, NULL);
@@ -133,21 +133,18 @@ static devbuf_status read_shard(devbuf_weights *model, const weight_map *map, co
     return status;
 }
 
-static devbuf_status read_shards(devbuf_weights *model, const weight_map *map)
+static devbuf_status list_shards(weight_map *map)
 {
-    const char **shards = calloc(map->count + 1, sizeof *shards);
-    if (!shards)
+    map->shards = calloc(map->count + 1, sizeof *map->shards);
+    if (!map->shards)
         return dvb_fail_host_memory();
     for (size_t i = 0; i < map->count; i++)
-        shards[i] = map->entries[i].shard;
-    qsort(shards, map->count, sizeof *shards, compare_texts);
-
-    devbuf_status status = DEVBUF_OK;
-    for (size_t i = 0; i < map->count && status == DEVBUF_OK; i++)
-        if (i == 0 || compare_texts(&shards[i - 1], &shards[i]) != 0)
-            status = read_shard(model, map, shards[i]);
-    free(shards);
-    return status;
+        map->shards[i] = map->entries[i].shard;
+    qsort(map->shards, map->count, sizeof *map->shards, compare_texts);
+    for (size_t i = 0; i < map->count; i++)
+        if (i == 0 || strcmp(map->shards[map->shard_count - 1], map->shards[i]) != 0)
+            map->shards[map->shard_count++] = map->shards[i];
+    return DEVBUF_OK;
 }
 
 static devbuf_status check_all_found(const weight_map *map)
@@ -159,16 +156,82 @@ static devbuf_status check_all_found(const weight_map *map)
     return DEVBUF_OK;
 }
 
+devbuf_status dvb_index_parse(const dvb_file *file, dvb_index **out)
+{
+    weight_map *map = *out = calloc(1, sizeof *map);
+    if (!map)
+        return dvb_fail_host_memory();
+    devbuf_status status = read_map(map, file);
+    if (status == DEVBUF_OK)
+        status = list_shards(map);
+    if (status != DEVBUF_OK) {
+        dvb_index_free(map);
+        *out = NULL;
+    }
+    return status;
+}
+
+void dvb_index_free(dvb_index *index)
+{
+    if (!index)
+        return;
+    for (size_t i = 0; i < index->count; i++)
+        free(index->entries[i].name);
+    free(index->entries);
+    free(index->shards);
+    free(index);
+}
+
+size_t dvb_index_shard_count(const dvb_index *index)
+{
+    return index->shard_count;
+}
+
+bool dvb_index_has_shard(const dvb_index *index, const char *name)
+{
+    return bsearch(&name, index->shards, index->shard_count, sizeof name, compare_texts) != NULL;
+}
+
+bool dvb_index_has_shard_beside(const dvb_index *index, const char *index_path)
+{
+    bool is_found = false;
+    for (size_t i = 0; i < index->shard_count && !is_found; i++) {
+        char *path = dvb_path_beside(index_path, index->shards[i]);
+        /* Without memory for the path, go on to the reading of the shard, which reports that. */
+        is_found = !path || dvb_path_exists(path);
+        free(path);
+    }
+    return is_found;
+}
+
+/* Gives the path, to be freed, that the shards lie beside: `path`, or one to which it leads through symbolic links. */
+static devbuf_status find_shards(const weight_map *map, const char *path, char **out)
+{
+    *out = strdup(path);
+    if (!*out)
+        return dvb_fail_host_memory();
+    for (int links = 0; !dvb_index_has_shard_beside(map, *out); links++)
+        if (links == DVB_MAX_LINKS || !dvb_path_follow_link(out))
+            return devbuf_fail(DEVBUF_ERR_NOT_FOUND,
+                               "every shard that this index names, such as %.200s, is missing; either the index is "
+                               "left from another version of the model, or they were not downloaded",
+                               map->shards[0]);
+    return DEVBUF_OK;
+}
+
 devbuf_status dvb_read_index(devbuf_weights *model, const dvb_file *file)
 {
-    weight_map map = {.file = file};
-    devbuf_status status = dvb_in_file(read_map(&map), file->path);
+    weight_map *map = NULL;
+    char *home = NULL;
+    devbuf_status status = dvb_index_parse(file, &map);
     if (status == DEVBUF_OK)
-        status = read_shards(model, &map);
+        status = find_shards(map, file->path, &home);
+    status = dvb_in_file(status, file->path);
+    for (size_t i = 0; status == DEVBUF_OK && i < map->shard_count; i++)
+        status = read_shard(model, map, home, map->shards[i]);
     if (status == DEVBUF_OK)
-        status = dvb_in_file(check_all_found(&map), file->path);
-    for (size_t i = 0; i < map.count; i++)
-        free(map.entries[i].name);
-    free(map.entries);
+        status = dvb_in_file(check_all_found(map), file->path);
+    free(home);
+    dvb_index_free(map);
     return status;
 }

@@ -110,6 +110,17 @@ devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size
     return status;
 }
 
+devbuf_status dvb_json_read_header(const dvb_file *file, dvb_json_visitor *visit, void *user, uint64_t *end)
+{
+    unsigned char length[sizeof(uint64_t)];
+    const devbuf_status status = dvb_file_read(length, file, 0, sizeof length);
+    if (status != DEVBUF_OK)
+        return status;
+    const uint64_t size = dvb_little_endian(length, sizeof length);
+    *end = sizeof length + size;
+    return dvb_json_read(file, sizeof length, size, visit, user);
+}
+
 const char *dvb_json_string(const dvb_json_value *value)
 {
     const dvb_json_token *token = &value->token;

@@ -16,15 +16,60 @@
 #define RAPIDJSON_NEW(type) nullptr
 #define RAPIDJSON_DELETE(pointer) (void)(pointer)
 
+#include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
+#include <rapidjson/writer.h>
 
 namespace
 {
 
 using rapidjson::SizeType;
 
+/* RapidJSON works out each number's value even when it hands over only the text, and refuses one such as 0e400 as too
+ * big. So outside strings, this stream gives a zero for each digit that is taken. The grammar is still checked,
+ * because the parser peeks at the true digit first, and the text is not changed. */
+struct valueless_stream : rapidjson::InsituStringStream {
+    using rapidjson::InsituStringStream::InsituStringStream;
+
+    Ch Take()
+    {
+        const Ch next = rapidjson::InsituStringStream::Take();
+        const bool is_in_string = dst_ != nullptr;
+        return !is_in_string && next >= '0' && next <= '9' ? '0' : next;
+    }
+
+    size_t PutEnd(Ch *begin)
+    {
+        const size_t length = rapidjson::InsituStringStream::PutEnd(begin);
+        dst_ = nullptr;
+        return length;
+    }
+};
+
+namespace rapidjson
+{
+/* As for the stream that it extends. The parser finds the start of a number's text through this copy. */
+template <> struct StreamTraits<valueless_stream> {
+    enum { copyOptimization = 1 };
+};
+} // namespace rapidjson
+
+struct file_stream {
+    using Ch = char;
+    FILE *file;
+
+    void Put(Ch next) const
+    {
+        putc(next, file);
+    }
+
+    void Flush() const
+    {
+    }
+};
+
 struct token_forwarder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, token_forwarder> {
-    rapidjson::InsituStringStream *stream;
+    valueless_stream *stream;
     dvb_json_token_fn *on_token;
     void *user;
 
@@ -69,8 +114,6 @@ const char *describe(rapidjson::ParseErrorCode code)
     case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
     case rapidjson::kParseErrorStringInvalidEncoding:
         return "a string has a wrong escape, a control character or bytes that are not UTF-8";
-    case rapidjson::kParseErrorNumberTooBig:
-        return "a number is too big";
     case rapidjson::kParseErrorNumberMissFraction:
     case rapidjson::kParseErrorNumberMissExponent:
         return "a digit expected";
@@ -85,7 +128,7 @@ const char *dvb_json_tokenize(char *text, dvb_json_token_fn *on_token, void *use
 {
     constexpr unsigned flags =
         rapidjson::kParseInsituFlag | rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag;
-    rapidjson::InsituStringStream stream(text);
+    valueless_stream stream(text);
     token_forwarder forwarder;
     forwarder.stream = &stream;
     forwarder.on_token = on_token;
@@ -94,4 +137,17 @@ const char *dvb_json_tokenize(char *text, dvb_json_token_fn *on_token, void *use
     const rapidjson::ParseResult result = rapidjson::Reader(&allocator).Parse<flags>(stream, forwarder);
     *position = stream.Tell();
     return describe(result.Code());
+}
+
+bool dvb_json_write_string(FILE *file, const char *text)
+{
+    /* A MemoryStream gives zeros past its end, where the writer's own stream would read on after a cut character. */
+    const size_t length = strlen(text);
+    rapidjson::MemoryStream input(text, length);
+    for (unsigned code_point = 0; input.Tell() < length;)
+        if (!rapidjson::UTF8<>::Decode(input, &code_point))
+            return false;
+    file_stream output = {.file = file};
+    rapidjson::CrtAllocator allocator;
+    return rapidjson::Writer<file_stream>(output, &allocator).String(text, static_cast<SizeType>(length));
 }

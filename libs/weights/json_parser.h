@@ -1,9 +1,11 @@
-/* RapidJSON's streaming (SAX) parser, for callers in C. It builds no tree and allocates nothing. */
+/* RapidJSON's streaming (SAX) parser and its string writer, for callers in C. It builds no tree and allocates nothing.
+ */
 #ifndef WEIGHTS_JSON_PARSER_H
 #define WEIGHTS_JSON_PARSER_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,6 +41,9 @@ typedef bool dvb_json_token_fn(void *user, const dvb_json_token *token);
  *
  * Returns NULL if the text is valid JSON. Otherwise it returns the cause, and `*position` says where it stopped. */
 const char *dvb_json_tokenize(char *text, dvb_json_token_fn *on_token, void *user, size_t *position);
+
+/* Writes `text`, which is under 512 MiB, in quotes and escaped. False, with nothing written, if it is not UTF-8. */
+bool dvb_json_write_string(FILE *file, const char *text);
 
 #ifdef __cplusplus
 }

@@ -1,22 +1,24 @@
-/* Allocates buffers for tensors, and fills them with one call of devbuf_load. */
+/* Allocates buffers for tensors, and fills them with devbuf_load. */
 #include "model.h"
-#include "support/sized.h"
+#include "options.h"
 #include "support/units.h"
 
 #include <devbuf/size.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 /* Tensors share allocations of up to this size: few enough calls to the driver, each small enough to find room. */
 #define BLOCK_BYTES (256 * DVB_MIB)
 #define MIN_ALIGNMENT 256
-#define MAX_ALIGNMENT DVB_GIB
+
+/* A model may have more files than the process may open, so a load reads this many at a time. */
+enum { MAX_BATCH_FILES = 32 };
 
 typedef struct job {
     const devbuf_weights *model;
     const size_t *indices;
     size_t count;
     devbuf_weights_options options;
+    uint64_t total_bytes, done_bytes;
 } job;
 
 static size_t index_at(const job *load, size_t i)
@@ -29,51 +31,109 @@ static const dvb_tensor *tensor_at(const job *load, size_t i)
     return load->model->tensors[index_at(load, i)];
 }
 
+/* Finds a changed file before any memory is taken or any byte is written. */
+static devbuf_status check_file(const dvb_file *file)
+{
+    dvb_file borrowed;
+    const devbuf_status status = dvb_file_borrow(file, &borrowed);
+    return dvb_in_file(status == DEVBUF_OK ? dvb_file_return(&borrowed, status) : status, file->path);
+}
+
 static devbuf_status check_job(job *load, const devbuf_weights_options *options)
 {
-    devbuf_status status = dvb_struct_import(&load->options, sizeof load->options, options, "devbuf_weights_options");
-    if (status != DEVBUF_OK)
-        return status;
-    uint64_t alignment = load->options.alignment;
-    if ((alignment && !dvb_is_power_of_two(alignment)) || alignment > MAX_ALIGNMENT)
-        return devbuf_fail(DEVBUF_ERR_INVALID, "the alignment %" PRIu64 " is not a power of two up to 1 GiB",
-                           alignment);
+    devbuf_status status = dvb_options_import(&load->options, options);
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
         const dvb_tensor *tensor = dvb_model_tensor(load->model, index_at(load, i));
         if (!tensor)
             return DEVBUF_ERR_NOT_FOUND;
+        load->total_bytes += tensor->bytes;
         if (i == 0 || tensor->file != tensor_at(load, i - 1)->file)
-            status = dvb_in_file(dvb_file_check_size(tensor->file), tensor->file->path);
+            status = check_file(tensor->file);
     }
     return status;
 }
 
-static devbuf_status check_destination(const devbuf_buffer *buffer, const dvb_tensor *tensor)
+/* Turns the progress of one batch into that of the whole job. */
+static bool forward_progress(void *user, uint64_t done_bytes, uint64_t batch_bytes)
 {
-    if (!buffer)
-        return devbuf_fail(DEVBUF_ERR_INVALID, "its buffer is NULL");
-    if (devbuf_buffer_size(buffer) < tensor->bytes)
-        return devbuf_fail(DEVBUF_ERR_RANGE, "it has %" PRIu64 " bytes, and its buffer only %" PRIu64, tensor->bytes,
-                           devbuf_buffer_size(buffer));
+    const job *load = user;
+    /* A batch of empty tensors would repeat the last figure. */
+    if (batch_bytes == 0 && load->total_bytes > 0)
+        return true;
+    return load->options.on_progress(load->options.user, load->done_bytes + done_bytes, load->total_bytes);
+}
+
+/* The files that one call of devbuf_load reads. */
+typedef struct batch {
+    size_t count;
+    const dvb_file *files[MAX_BATCH_FILES];
+    dvb_file borrowed[MAX_BATCH_FILES];
+} batch;
+
+/* Gives the file's descriptor, or -1 if the batch is full without it. */
+static devbuf_status add_file(batch *open, const dvb_file *file, int *fd)
+{
+    size_t i = 0;
+    while (i < open->count && open->files[i] != file)
+        i++;
+    *fd = -1;
+    if (i == MAX_BATCH_FILES)
+        return DEVBUF_OK;
+    if (i == open->count) {
+        const devbuf_status status = dvb_file_borrow(file, &open->borrowed[i]);
+        if (status != DEVBUF_OK)
+            return dvb_in_file(status, file->path);
+        open->files[open->count++] = file;
+    }
+    *fd = open->borrowed[i].fd;
     return DEVBUF_OK;
 }
 
-static devbuf_status read_tensors(const job *load, devbuf_buffer *const *buffers)
+/* Reads the tensors from *next on, as far as their files fit in one batch. `ranges` has room for them all. */
+static devbuf_status read_batch(job *load, devbuf_buffer *const *buffers, devbuf_file_range *ranges, size_t *next)
 {
+    batch open = {0};
+    size_t count = 0;
+    uint64_t bytes = 0;
+    devbuf_status status = DEVBUF_OK;
+    for (int fd = 0; *next < load->count; ++*next) {
+        const dvb_tensor *tensor = tensor_at(load, *next);
+        status = add_file(&open, tensor->file, &fd);
+        if (fd < 0)
+            break;
+        ranges[count++] =
+            (devbuf_file_range){.dst = buffers[*next], .fd = fd, .file_offset = tensor->offset, .size = tensor->bytes};
+        bytes += tensor->bytes;
+    }
+    const devbuf_load_options options = {
+        .struct_size = sizeof options,
+        .on_progress = load->options.on_progress ? forward_progress : NULL,
+        .user = load,
+    };
+    if (status == DEVBUF_OK)
+        status = devbuf_load(ranges, count, &options);
+    load->done_bytes += bytes;
+    for (size_t i = 0; i < open.count; i++) {
+        const devbuf_status change = dvb_in_file(dvb_file_return(&open.borrowed[i], DEVBUF_OK), open.files[i]->path);
+        status = change == DEVBUF_OK ? status : change;
+    }
+    return status;
+}
+
+static devbuf_status read_tensors(job *load, devbuf_buffer *const *buffers)
+{
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++)
+        status = dvb_in_tensor(dvb_check_buffer(tensor_at(load, i), buffers[i]), tensor_at(load, i)->name);
+    if (status != DEVBUF_OK)
+        return status;
     devbuf_file_range *ranges = calloc(load->count + 1, sizeof *ranges);
     if (!ranges)
         return dvb_fail_host_memory();
-    devbuf_status status = DEVBUF_OK;
-    for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
-        const dvb_tensor *tensor = tensor_at(load, i);
-        status = dvb_in_tensor(check_destination(buffers[i], tensor), tensor->name);
-        ranges[i] = (devbuf_file_range){
-            .dst = buffers[i], .fd = tensor->file->fd, .file_offset = tensor->offset, .size = tensor->bytes};
-    }
-    devbuf_load_options options = {
-        .struct_size = sizeof options, .on_progress = load->options.on_progress, .user = load->options.user};
-    if (status == DEVBUF_OK)
-        status = devbuf_load(ranges, load->count, &options);
+    size_t next = 0;
+    do
+        status = read_batch(load, buffers, ranges, &next);
+    while (status == DEVBUF_OK && next < load->count);
     free(ranges);
     return status;
 }
@@ -81,14 +141,12 @@ static devbuf_status read_tensors(const job *load, devbuf_buffer *const *buffers
 /* Adds the model's total size to the device's message, which knows only of the block that failed. */
 static devbuf_status fail_to_allocate(devbuf_status status, const job *load, size_t first)
 {
-    uint64_t placed = 0, total = 0;
-    for (size_t i = 0; i < load->count; i++) {
-        total += tensor_at(load, i)->bytes;
-        placed = i < first ? total : placed;
-    }
+    uint64_t placed = 0;
+    for (size_t i = 0; i < first; i++)
+        placed += tensor_at(load, i)->bytes;
     return devbuf_fail(status, "the tensors need %s; after %s, allocating from \"%.200s\" on: %s",
-                       devbuf_size_format(total).text, devbuf_size_format(placed).text, tensor_at(load, first)->name,
-                       devbuf_last_error());
+                       devbuf_size_format(load->total_bytes).text, devbuf_size_format(placed).text,
+                       tensor_at(load, first)->name, devbuf_last_error());
 }
 
 /* Allocates one block for as many tensors from *next on as fit in `limit` bytes, or for one that is larger. */

@@ -15,12 +15,13 @@ without_cpp_runtime = meson.get_compiler('cpp').get_supported_arguments(
   '-fno-exceptions', '-fno-rtti', '-fno-sanitize=function')
 
 libdevbuf_weights = both_libraries('devbuf-weights',
-  'dtype.c', 'file.c', 'gguf.c', 'index.c', 'json.c', 'json_parser.cpp', 'load.c', 'model.c', 'open.c', 'paths.c',
-  'safetensors.c', 'shard.c',
+  'atomic_file.c', 'candidates.c', 'dtype.c', 'file.c', 'file_buffers.c', 'folder.c', 'gguf.c', 'gguf_cursor.c',
+  'gguf_layout.c', 'index.c', 'json.c', 'json_parser.cpp', 'load.c', 'metadata.c', 'model.c', 'model_files.c', 'open.c',
+  'options.c', 'paths.c', 'safetensors.c', 'save.c', 'shard.c', 'slice.c', 'value.c',
   include_directories: core_include,
   cpp_args: without_cpp_runtime,
   link_language: 'c',
-  dependencies: [devbuf_dep, rapidjson],
+  dependencies: [devbuf_dep, rapidjson, threads],
   kwargs: library_kwargs)
 
 devbuf_weights_dep = declare_dependency(link_with: libdevbuf_weights, dependencies: devbuf_dep)

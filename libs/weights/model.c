@@ -5,15 +5,36 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **file, dvb_format *format)
+/* A model of a few files keeps them all open, however few descriptors the process has left. */
+enum { MIN_OPEN_FILES = 16 };
+
+devbuf_status dvb_model_create(devbuf_weights **out)
 {
-    dvb_file *opened = NULL;
-    devbuf_status status = dvb_file_open(path, &opened);
+    devbuf_weights *model = *out = calloc(1, sizeof *model);
+    if (!model)
+        return dvb_fail_host_memory();
+    atomic_init(&model->references, 1);
+    model->metadata = dvb_metadata_create();
+    model->file_buffers = dvb_file_buffers_create();
+    if (model->metadata && model->file_buffers)
+        return DEVBUF_OK;
+    devbuf_weights_release(model);
+    *out = NULL;
+    return dvb_fail_host_memory();
+}
+
+devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **out)
+{
+    if (model->file_count > MIN_OPEN_FILES)
+        dvb_file_park_if_short(DVB_ITEM(model->files.last, dvb_file, link));
+    dvb_file *file = NULL;
+    devbuf_status status = dvb_file_open(path, &file);
     if (status != DEVBUF_OK)
         return status;
-    dvb_list_append(&model->files, &opened->link);
-    *file = opened;
-    return dvb_file_identify(opened, format);
+    dvb_list_append(&model->files, &file->link);
+    model->file_count++;
+    *out = file;
+    return dvb_file_identify(file);
 }
 
 devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more)
@@ -92,34 +113,16 @@ static int compare_places(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-devbuf_status dvb_model_place(devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start,
-                              bool packed)
+devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t data_start)
 {
     if (model->count > first)
         qsort(model->tensors + first, model->count - first, sizeof *model->tensors, compare_places);
-
-    uint64_t end = data_start, needed = 0;
     for (size_t i = first; i < model->count; i++) {
         dvb_tensor *tensor = model->tensors[i];
-        const char *fault = NULL;
         if (__builtin_add_overflow(tensor->offset, data_start, &tensor->offset) ||
             tensor->bytes > UINT64_MAX - tensor->offset)
-            fault = "its offset overflows 64 bits";
-        else if (tensor->offset < end)
-            fault = "its bytes overlap another tensor's";
-        else if (packed && tensor->offset > end)
-            fault = "there is a gap before its bytes";
-        if (fault)
-            return dvb_in_tensor(devbuf_fail(DEVBUF_ERR_FORMAT, "%s", fault), tensor->name);
-        end = tensor->offset + tensor->bytes;
-        /* An empty tensor may lie past the end, in padding that was left out. */
-        if (tensor->bytes > 0)
-            needed = end;
+            return dvb_in_tensor(devbuf_fail(DEVBUF_ERR_FORMAT, "its offset overflows 64 bits"), tensor->name);
     }
-    if (needed > file->size)
-        return dvb_file_truncated(file, "its tensors", needed);
-    if (packed && end < file->size)
-        return devbuf_fail(DEVBUF_ERR_FORMAT, "%" PRIu64 " trailing bytes follow the last tensor", file->size - end);
     return DEVBUF_OK;
 }
 
@@ -148,6 +151,7 @@ void dvb_model_clear(devbuf_weights *model)
         free(model->tensors[--model->count]);
     while (model->files.first)
         dvb_file_close(DVB_ITEM(dvb_list_pop(&model->files), dvb_file, link));
+    model->file_count = 0;
 }
 
 devbuf_weights *devbuf_weights_retain(devbuf_weights *weights)
@@ -161,6 +165,8 @@ void devbuf_weights_release(devbuf_weights *weights)
 {
     if (!weights || atomic_fetch_sub_explicit(&weights->references, 1, memory_order_acq_rel) != 1)
         return;
+    dvb_file_buffers_destroy(weights->file_buffers);
+    dvb_metadata_destroy(weights->metadata);
     dvb_model_clear(weights);
     free(weights->tensors);
     free(weights->by_name);
@@ -178,6 +184,16 @@ const dvb_tensor *dvb_model_tensor(const devbuf_weights *model, size_t index)
         return model->tensors[index];
     devbuf_fail(DEVBUF_ERR_NOT_FOUND, "no tensor %zu: the model has %zu", index, model->count);
     return NULL;
+}
+
+devbuf_status dvb_check_buffer(const dvb_tensor *tensor, const devbuf_buffer *buffer)
+{
+    if (!buffer)
+        return devbuf_fail(DEVBUF_ERR_INVALID, "its buffer is NULL");
+    if (devbuf_buffer_size(buffer) < tensor->bytes)
+        return devbuf_fail(DEVBUF_ERR_RANGE, "it has %" PRIu64 " bytes, and its buffer only %" PRIu64, tensor->bytes,
+                           devbuf_buffer_size(buffer));
+    return DEVBUF_OK;
 }
 
 devbuf_status devbuf_weights_get_tensor(const devbuf_weights *weights, size_t index, devbuf_tensor_info *out)
@@ -210,4 +226,20 @@ devbuf_status devbuf_weights_find(const devbuf_weights *weights, const char *nam
     const dvb_named *found = bsearch(&wanted, weights->by_name, weights->count, sizeof wanted, compare_names);
     *out = found ? found->index : SIZE_MAX;
     return found ? DEVBUF_OK : devbuf_fail(DEVBUF_ERR_NOT_FOUND, "no tensor \"%.200s\" in the model", name);
+}
+
+devbuf_status devbuf_weights_get_key(const devbuf_weights *weights, size_t index, const char **out)
+{
+    if (out)
+        *out = NULL;
+    if (!weights || !out)
+        return devbuf_fail(DEVBUF_ERR_INVALID, "getting a metadata key: the model or the output is NULL");
+    return dvb_metadata_key(weights->metadata, &weights->files, index, out);
+}
+
+devbuf_status devbuf_weights_get_value(const devbuf_weights *weights, const char *key, devbuf_value *out)
+{
+    if (!weights || !key || !out)
+        return devbuf_fail(DEVBUF_ERR_INVALID, "getting a metadata value: the model, the key or the output is NULL");
+    return dvb_metadata_value(weights->metadata, &weights->files, key, out);
 }

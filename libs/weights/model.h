@@ -1,9 +1,11 @@
-/* An open model: its files and their tensors. The readers fill it; after that it never changes. */
+/* An open model: its files and their tensors. The readers fill it, and after that only its two caches change. */
 #ifndef WEIGHTS_MODEL_H
 #define WEIGHTS_MODEL_H
 
 #include "dtype.h"
 #include "file.h"
+#include "file_buffers.h"
+#include "metadata.h"
 
 #include <devbuf/weights.h>
 #include <stdatomic.h>
@@ -26,9 +28,13 @@ typedef struct dvb_named {
 struct devbuf_weights {
     atomic_size_t references;
     dvb_list files;
+    size_t file_count;
     dvb_tensor **tensors;
     size_t count, capacity;
-    dvb_named *by_name; /* sorted, so that no choice of names can make look-ups slow */
+    dvb_named *by_name;      /* sorted, so that no choice of names can make look-ups slow */
+    bool exceeds_page_cache; /* it is over half of the memory that was available when it was opened */
+    dvb_metadata *metadata;
+    dvb_file_buffers *file_buffers;
 };
 
 /* A tensor as its file describes it. */
@@ -40,8 +46,11 @@ typedef struct dvb_record {
     uint64_t offset;                /* from the start of the file's data */
 } dvb_record;
 
-/* Opens and identifies a file, which the model then owns. */
-devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **file, dvb_format *format);
+/* An empty model, for devbuf_weights_release. */
+devbuf_status dvb_model_create(devbuf_weights **out);
+
+/* Opens and identifies a file, which the model then owns. The file that was added before it may be parked. */
+devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **out);
 
 /* Works out the tensor's size, and appends it. */
 devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, const dvb_record *record);
@@ -50,11 +59,9 @@ devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, 
 devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more);
 devbuf_status dvb_check_rank(uint64_t rank);
 
-/* Call after adding a file's tensors, which are those from `first` on. Sorts them by offset, adds `data_start` to each
- * offset, and checks that they lie inside the file and do not overlap. If `packed`, they must also cover every byte
- * from `data_start` to the file's end. */
-devbuf_status dvb_model_place(devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start,
-                              bool packed);
+/* Call after adding a file's tensors, which are those from `first` on. Sorts them by offset, and adds `data_start` to
+ * each offset. The reader then checks the layout by its format's rules. */
+devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t data_start);
 
 /* Call after the last file. Builds by_name, and checks that no two tensors share a name. */
 devbuf_status dvb_model_finish(devbuf_weights *model);
@@ -64,5 +71,8 @@ void dvb_model_clear(devbuf_weights *model);
 
 /* NULL, with the last error set for NOT_FOUND, if there is no such tensor. */
 const dvb_tensor *dvb_model_tensor(const devbuf_weights *model, size_t index);
+
+/* Fails unless the buffer can hold the tensor. */
+devbuf_status dvb_check_buffer(const dvb_tensor *tensor, const devbuf_buffer *buffer);
 
 #endif

@@ -1,86 +1,129 @@
 #include "paths.h"
 
-#include "file.h"
-
-#include <dirent.h>
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
-#define PART "-" FIVE_DIGITS "-of-" FIVE_DIGITS
+#define DIGITS "0123456789"
 
-enum { DIGITS = 5, NUMBER_TO_EXTENSION = sizeof "00002-of-00005" - 1 };
+/* No number of this many digits overflows. */
+enum { MAX_DIGITS = 9 };
 
-/* The names that a folder's model may have, the preferred ones first. The last row is for pickle checkpoints, which
- * are opened only so that the error can say what they are. */
-static const char *const model_names[][4] = {
-    {"model.safetensors"},
-    {"model.safetensors.index.json"},
-    {"*.safetensors.index.json", "*.safetensors.index.*.json"},
-    {"*.safetensors", "*.gguf"},
-    {"pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt"},
-};
-
-uint32_t dvb_path_parts(const char *path)
+DEVBUF_PRINTF(1, 2) static char *format_path(const char *format, ...)
 {
-    const char *extension = strrchr(path, '.');
-    if (!extension || (fnmatch("*" PART ".gguf", path, 0) != 0 && fnmatch("*" PART ".safetensors", path, 0) != 0))
-        return 0;
-    return (uint32_t)strtoul(extension - DIGITS, NULL, 10);
+    char *path = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&path, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : path;
 }
 
-void dvb_path_set_part(char *path, uint32_t number)
+const char *dvb_path_name(const char *path)
 {
-    char *digits = strrchr(path, '.') - NUMBER_TO_EXTENSION;
-    for (int i = DIGITS; i-- > 0; number /= 10)
-        digits[i] = (char)('0' + number % 10);
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
-static bool matches_row(const char *name, size_t row)
+bool dvb_shard_name_parse(const char *path, dvb_shard_name *out)
 {
-    for (size_t i = 0; i < sizeof *model_names / sizeof **model_names && model_names[row][i]; i++)
-        if (fnmatch(model_names[row][i], name, FNM_PERIOD) == 0)
-            return true;
-    return false;
-}
-
-static devbuf_status choose(struct dirent **entries, int count, const char **out)
-{
-    enum { ROWS = sizeof model_names / sizeof *model_names };
-    for (size_t row = 0; row < ROWS && !*out; row++) {
-        for (int i = 0; i < count; i++) {
-            char *name = entries[i]->d_name;
-            if (!matches_row(name, row))
-                continue;
-            if (dvb_path_parts(name))
-                dvb_path_set_part(name, 1);
-            if (*out && strcmp(*out, name) != 0 && row < ROWS - 1)
-                return devbuf_fail(DEVBUF_ERR_INVALID, "the folder has several models, such as %s and %s; name one",
-                                   *out, name);
-            *out = name;
+    bool is_found = false;
+    for (const char *number = dvb_path_name(path); *(number += strcspn(number, DIGITS));) {
+        const size_t digits = strspn(number, DIGITS);
+        const char *of = number + digits;
+        const bool has_of = strncmp(of, "-of-", 4) == 0 || strncmp(of, "_of_", 4) == 0;
+        const size_t total_digits = has_of ? strspn(of + 4, DIGITS) : 0;
+        if (total_digits > 0 && total_digits <= MAX_DIGITS && digits <= MAX_DIGITS && of[4 + total_digits] == '.') {
+            *out = (dvb_shard_name){.path = path,
+                                    .number_start = (size_t)(number - path),
+                                    .number_end = (size_t)(of - path),
+                                    .total_end = (size_t)(of + 4 + total_digits - path),
+                                    .number = (uint32_t)strtoul(number, NULL, 10),
+                                    .total = (uint32_t)strtoul(of + 4, NULL, 10)};
+            is_found = true;
         }
+        number = of;
     }
-    return *out ? DEVBUF_OK : devbuf_fail(DEVBUF_ERR_NOT_FOUND, "the folder has no safetensors or GGUF file");
+    return is_found;
 }
 
-devbuf_status dvb_path_of_model(const char *folder, char **out)
+bool dvb_shard_names_match(const dvb_shard_name *a, const dvb_shard_name *b)
 {
-    *out = NULL;
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, NULL, alphasort);
-    if (count < 0)
-        return dvb_fail_errno("list the folder");
+    return a->number_start == b->number_start && memcmp(a->path, b->path, a->number_start) == 0 &&
+           strcmp(a->path + a->number_end, b->path + b->number_end) == 0;
+}
 
-    const char *name = NULL, *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    devbuf_status status = choose(entries, count, &name);
-    if (status == DEVBUF_OK && asprintf(out, "%s%s%s", folder, slash, name) < 0) {
-        *out = NULL;
-        status = dvb_fail_host_memory();
+static char *shard_path_of_width(const dvb_shard_name *name, uint32_t number, size_t width)
+{
+    return format_path("%.*s%0*" PRIu32 "%s", (int)name->number_start, name->path, (int)width, number,
+                       name->path + name->number_end);
+}
+
+char *dvb_shard_path(const dvb_shard_name *name, uint32_t number)
+{
+    /* "10-of-12" does not show whether the first shard is "01" or "1". */
+    char *padded = shard_path_of_width(name, number, name->number_end - name->number_start);
+    if (!padded || name->path[name->number_start] == '0' || dvb_path_exists(padded))
+        return padded;
+    free(padded);
+    return shard_path_of_width(name, number, 1);
+}
+
+size_t dvb_path_piece_of(const char *path)
+{
+    static const char *const extensions[] = {".gguf", ".safetensors"};
+    static const char *const endings[] = {"[._-]part?*",      "[._-]split?*", ".[0-9][0-9]",
+                                          ".[0-9][0-9][0-9]", ".[a-z]",       ".a[a-z]"};
+    for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++) {
+        const char *extension = strstr(dvb_path_name(path), extensions[i]);
+        const char *ending = extension ? extension + strlen(extensions[i]) : "";
+        /* A browser or a download tool marks an unfinished file like this. */
+        if (strcmp(ending, ".partial") == 0)
+            continue;
+        for (size_t j = 0; j < sizeof endings / sizeof *endings; j++)
+            if (fnmatch(endings[j], ending, 0) == 0)
+                return (size_t)(ending - path);
     }
-    while (count > 0)
-        free(entries[--count]);
-    free(entries);
-    return status;
+    return 0;
+}
+
+char *dvb_path_join(const char *folder, const char *name)
+{
+    return format_path("%s%s%s", folder, *dvb_path_name(folder) ? "/" : "", name);
+}
+
+char *dvb_path_beside(const char *path, const char *name)
+{
+    return format_path("%.*s%s", (int)(dvb_path_name(path) - path), path, name);
+}
+
+bool dvb_path_exists(const char *path)
+{
+    struct stat about;
+    return lstat(path, &about) == 0;
+}
+
+bool dvb_path_is_folder(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+bool dvb_path_follow_link(char **path)
+{
+    char target[PATH_MAX] = "";
+    if (readlink(*path, target, sizeof target - 1) <= 0)
+        return false;
+    char *next = *target == '/' ? strdup(target) : dvb_path_beside(*path, target);
+    if (!next)
+        return false;
+    free(*path);
+    *path = next;
+    return true;
 }

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LENGTH_BYTES = 8, MAX_RECORD_BYTES = 64 * 1024 };
+enum { MAX_RECORD_BYTES = 64 * 1024 };
 
 /* The depths of the JSON values. The items of a field lie deeper. */
 enum { RECORD_DEPTH = 1, FIELD_DEPTH = 2 };
@@ -126,7 +126,7 @@ static devbuf_status visit_tensor(reader *from, const dvb_json_value *value)
     return tensor->current == FIELD_OTHER ? DEVBUF_OK : read_item(tensor, value);
 }
 
-/* Metadata is checked and not kept. */
+/* Metadata is only checked here. It is read again if a caller asks for it. */
 static devbuf_status visit_metadata(reader *from, const dvb_json_value *value)
 {
     const dvb_json_kind kind = value->token.kind;
@@ -156,15 +156,32 @@ static devbuf_status visit(void *user, const dvb_json_value *value)
     return dvb_in_tensor(status, from->tensor.record.name);
 }
 
+/* The tensors, which are those from `first` on, must cover every byte from `data_start` to the file's end. */
+static devbuf_status check_layout(const devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start)
+{
+    uint64_t end = data_start;
+    for (size_t i = first; i < model->count; i++) {
+        const dvb_tensor *tensor = model->tensors[i];
+        if (tensor->offset != end) {
+            const char *fault =
+                tensor->offset < end ? "its bytes overlap another tensor's" : "there is a gap before its bytes";
+            return dvb_in_tensor(devbuf_fail(DEVBUF_ERR_FORMAT, "%s", fault), tensor->name);
+        }
+        end += tensor->bytes;
+    }
+    if (end > file->size)
+        return dvb_file_truncated(file, "its tensors", end);
+    if (end < file->size)
+        return devbuf_fail(DEVBUF_ERR_FORMAT, "%" PRIu64 " trailing bytes follow the last tensor", file->size - end);
+    return DEVBUF_OK;
+}
+
 devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_file *file)
 {
-    unsigned char length[LENGTH_BYTES];
-    devbuf_status status = dvb_file_read(length, file, 0, sizeof length);
-    if (status != DEVBUF_OK)
-        return status;
-
-    const uint64_t header_bytes = dvb_little_endian(length, sizeof length);
     const size_t first = model->count;
-    status = dvb_json_read(file, sizeof length, header_bytes, visit, &(reader){.model = model, .file = file});
-    return status == DEVBUF_OK ? dvb_model_place(model, file, first, sizeof length + header_bytes, true) : status;
+    uint64_t data_start = 0;
+    devbuf_status status = dvb_json_read_header(file, visit, &(reader){.model = model, .file = file}, &data_start);
+    if (status == DEVBUF_OK)
+        status = dvb_model_place(model, first, data_start);
+    return status == DEVBUF_OK ? check_layout(model, file, first, data_start) : status;
 }

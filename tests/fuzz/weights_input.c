@@ -56,7 +56,41 @@ static void check_tensor(const devbuf_weights *weights, size_t index)
         free(got);
         free(expected);
     }
+    for (uint32_t axis = 0; axis < tensor.rank; axis++) {
+        const uint64_t length = (uint64_t)tensor.shape[axis];
+        uint64_t offset = 0;
+        devbuf_rows rows;
+        if (devbuf_weights_slice(weights, index, axis, length / 2, length - length / 2, &offset, &rows) == DEVBUF_OK &&
+            rows.count > 0)
+            insist(offset + (rows.count - 1) * rows.src_pitch + rows.width == tensor.bytes);
+    }
     devbuf_buffer_release(buffer);
+}
+
+/* Touches every byte that a value points to, so that the sanitizer sees a wrong pointer or length. */
+static void check_value(const devbuf_value *value)
+{
+    insist(value->type >= DEVBUF_VALUE_INT && value->type <= DEVBUF_VALUE_ARRAY);
+    if (value->type == DEVBUF_VALUE_TEXT)
+        insist(memrchr(value->text, 0, value->length + 1) == value->text + value->length);
+    devbuf_value element = {.struct_size = sizeof element};
+    uint64_t count = 0;
+    for (; devbuf_value_element(value, count, &element) == DEVBUF_OK; count++)
+        check_value(&element);
+    insist(count == (value->type == DEVBUF_VALUE_ARRAY ? value->length : 0));
+}
+
+/* The metadata of a model that has opened must be readable, unless a GGUF file repeats a key. */
+static void check_metadata(const devbuf_weights *weights)
+{
+    const char *key = NULL;
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; (status = devbuf_weights_get_key(weights, i, &key)) == DEVBUF_OK; i++) {
+        devbuf_value value = {.struct_size = sizeof value};
+        insist(devbuf_weights_get_value(weights, key, &value) == DEVBUF_OK);
+        check_value(&value);
+    }
+    insist(status == DEVBUF_ERR_NOT_FOUND || strstr(devbuf_last_error(), "duplicate key"));
 }
 
 void fuzz_weights_file(const void *prefix, size_t prefix_size, const uint8_t *data, size_t size)
@@ -71,6 +105,8 @@ void fuzz_weights_file(const void *prefix, size_t prefix_size, const uint8_t *da
     devbuf_fail(DEVBUF_OK, "%s", "");
     if (devbuf_weights_open(input_path, &weights) != DEVBUF_OK)
         insist(!weights && strstr(devbuf_last_error(), ": "));
+    else
+        check_metadata(weights);
     for (size_t i = 0; i < devbuf_weights_tensor_count(weights); i++)
         check_tensor(weights, i);
     devbuf_weights_release(weights);

@@ -1,6 +1,7 @@
 /* devbuf load: puts a model's tensors on a device, and lists them. */
 #include "cli.h"
 #include "crc32.h"
+#include "metadata.h"
 #include "support/math.h"
 
 #include <devbuf/weights.h>
@@ -11,7 +12,7 @@ enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, MAX_NAME_WIDTH = 64 };
 
 typedef struct job {
     const char *file, *spec;
-    bool checksum, list;
+    bool checksum, list, direct, metadata;
     cli_values names;
 
     devbuf_weights *weights;
@@ -39,6 +40,11 @@ static uint64_t per_second(uint64_t bytes, double seconds)
 static int select_tensors(job *load)
 {
     if (devbuf_weights_open(load->file, &load->weights) != DEVBUF_OK)
+        return cli_fail_last_error();
+    /* This reads all the metadata, so that a fault in it shows before anything is loaded or printed. */
+    const devbuf_status status =
+        load->metadata ? devbuf_weights_get_key(load->weights, 0, &(const char *){0}) : DEVBUF_OK;
+    if (status != DEVBUF_OK && status != DEVBUF_ERR_NOT_FOUND)
         return cli_fail_last_error();
     load->count = load->names.count ? load->names.count : devbuf_weights_tensor_count(load->weights);
     load->indices = calloc(load->count + 1, sizeof *load->indices);
@@ -81,7 +87,10 @@ static int load_tensors(job *load, const cli_common *common)
     if (!device)
         return CLI_FAILED;
     load->device.struct_size = sizeof load->device;
-    devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = show_progress, .user = load};
+    devbuf_weights_options options = {.struct_size = sizeof options,
+                                      .on_progress = show_progress,
+                                      .user = load,
+                                      .file_flags = load->direct ? DEVBUF_FILE_DIRECT : 0};
     devbuf_status status = devbuf_device_get_info(device, &load->device);
     load->started = cli_seconds();
     if (status == DEVBUF_OK)
@@ -117,6 +126,8 @@ static int checksum_tensors(job *load)
 
 static void print_table(const job *load)
 {
+    if (load->metadata)
+        cli_print_metadata(load->weights);
     size_t width = 0;
     for (size_t i = 0; i < load->count; i++) {
         size_t name_width = cli_text_width(tensor_at(load, i).name);
@@ -174,6 +185,10 @@ static int print_json(const job *load)
             print_members(json_pack("{so sf so}", "device", cli_json_text(load->device.spec), "seconds", load->seconds,
                                     "bytes_per_second", cli_json_u64(per_second(load->bytes, load->seconds))));
     }
+    if (load->metadata) {
+        printf(", \"metadata\": ");
+        printed &= cli_print_metadata_json(load->weights);
+    }
     printf(", \"tensors\": [");
     for (size_t i = 0; i < load->count && printed; i++) {
         printf("%s{", i ? ", " : "");
@@ -197,6 +212,10 @@ int cli_load(int argc, char **argv)
          .flag = &load.checksum},
         {.name = "tensor", .value_name = "NAME", .help = "only this tensor; may be repeated", .values = &load.names},
         {.name = "list", .help = "check the files and list the tensors, but load nothing", .flag = &load.list},
+        {.name = "metadata",
+         .help = "also show the model's metadata; implies --list without --device",
+         .flag = &load.metadata},
+        {.name = "direct", .help = "read past the page cache whatever it does not hold already", .flag = &load.direct},
         {0},
     };
     const cli_syntax syntax = {
@@ -207,10 +226,12 @@ int cli_load(int argc, char **argv)
         .options = options,
     };
     cli_common common = cli_parse(argc, argv, &syntax);
+    load.list |= load.metadata && !load.spec;
     if (!load.list && !load.spec)
         return cli_usage_error(argv[0], "--device is needed, or --list");
-    if (load.list && (load.spec || load.checksum))
-        return cli_usage_error(argv[0], "--list loads nothing, so it takes neither --device nor --checksum");
+    if (load.list && (load.spec || load.checksum || load.direct))
+        return cli_usage_error(argv[0],
+                               "--list loads nothing, so it takes neither --device nor --checksum nor --direct");
 
     int result = select_tensors(&load);
     if (result == CLI_OK && !load.list)

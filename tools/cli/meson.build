@@ -28,7 +28,7 @@ cli_sources = files(
 
 cli_extras = []
 if is_variable('devbuf_weights_dep')
-  cli_extras += declare_dependency(sources: files('crc32.c', 'load.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
+  cli_extras += declare_dependency(sources: files('crc32.c', 'load.c', 'metadata.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
     dependencies: devbuf_weights_dep)
 endif
 if is_variable('remote_server')

@@ -1,5 +1,7 @@
 #include "checks.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,4 +91,20 @@ void assert_every_cut_is_truncated(const char *path)
         assert_int_equal(truncate(path, size), 0);
         assert_refused(path, DEVBUF_ERR_TRUNCATED, "truncated");
     }
+}
+
+int count_open_files(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    assert_true(folder && closedir(folder) == 0);
+    return count;
+}
+
+void backdate(const char *path)
+{
+    const struct timespec times[2] = {{.tv_sec = 1000000000}, {.tv_sec = 1000000000}};
+    assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
 }

@@ -28,4 +28,9 @@ void assert_model_holds(const char *path, const sample *tensors, size_t count);
 /* Cuts the file shorter a byte at a time; each length must be refused as truncated. */
 void assert_every_cut_is_truncated(const char *path);
 
+int count_open_files(void);
+
+/* Makes the file old, so that the next write changes its time however coarse the file system's clock is. */
+void backdate(const char *path);
+
 #endif

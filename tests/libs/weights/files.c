@@ -183,9 +183,14 @@ static void put_gguf_number(FILE *file, const char *key, uint32_t type, uint64_t
 
 void write_gguf(const char *path, const sample *tensors, size_t count, gguf_form form)
 {
-    FILE *file = begin_gguf(path, form.version ? form.version : 3, count,
-                            VALUE_TYPES + (form.alignment ? 1 : 0) + (form.parts ? 3 : 0));
+    FILE *file =
+        begin_gguf(path, form.version ? form.version : 3, count,
+                   VALUE_TYPES + (form.alignment ? 1 : 0) + (form.parts ? 3 : 0) + (form.architecture ? 1 : 0));
     put_a_value_of_each_type(file);
+    if (form.architecture) {
+        put_gguf_key(file, "general.architecture", GGUF_STRING);
+        put_gguf_string(file, form.architecture);
+    }
     if (form.alignment)
         put_gguf_number(file, "general.alignment", GGUF_U32, form.alignment);
     if (form.parts) {

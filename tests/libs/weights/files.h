@@ -16,13 +16,14 @@ typedef struct sample {
     uint64_t bytes, seed;
 } sample;
 
-enum { GGUF_U16 = 2, GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9 };
+enum { GGUF_U16 = 2, GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9, GGUF_U64 = 10 };
 
 typedef struct gguf_form {
     uint32_t version;   /* 0 means 3 */
     uint32_t alignment; /* 0: not stated, so 32 */
     bool unpadded_end;
     uint32_t part, parts, total; /* the split keys, where there are parts; `part` counts from 0 */
+    const char *architecture;    /* NULL: not stated */
 } gguf_form;
 
 /* Makes a new temporary folder the current one. The second removes it, and goes back. */

@@ -11,15 +11,17 @@ weight_checks = declare_dependency(
   link_with: static_library('weight-checks', 'checks.c', dependencies: [test_support, weight_files]),
   dependencies: [test_support, weight_files])
 
-foreach name : ['safetensors', 'gguf', 'open'] + (jansson.found() ? ['json'] : [])
-  test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: [weight_checks, jansson]),
+foreach name : ['safetensors', 'gguf', 'open', 'folder', 'changes', 'metadata'] + (jansson.found() ? ['json'] : [])
+  test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: [weight_checks, jansson, threads]),
     env: test_env, kwargs: weights_test_kwargs)
 endforeach
 
-test_weights_load = executable('test-weights-load', 'test_load.c', dependencies: weight_checks)
-foreach device, spec : test_devices
-  test('weights-load-' + device, test_weights_load, env: test_env + {'DEVBUF_TEST_DEVICE': spec},
-    kwargs: weights_test_kwargs)
+foreach name : ['load', 'slice', 'save']
+  program = executable('test-weights-' + name, 'test_' + name + '.c', dependencies: weight_checks)
+  foreach device, spec : test_devices
+    test('weights-@0@-@1@'.format(name, device), program, env: test_env + {'DEVBUF_TEST_DEVICE': spec},
+      kwargs: weights_test_kwargs)
+  endforeach
 endforeach
 
 if is_variable('devbuf_cli')

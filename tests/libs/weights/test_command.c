@@ -135,6 +135,45 @@ static void names_from_the_file_stay_text(void **state)
     assert_null(strchr(text_of("err"), '\033'));
 }
 
+static void metadata_is_shown_as_text_and_whole_in_json(void **state)
+{
+    (void)state;
+    FILE *file = begin_gguf("m", 3, 0, 4);
+    put_gguf_key(file, "k\033", GGUF_STRING);
+    put_number(file, 8, 8);
+    fwrite("\033[2J\0\"\n\xff", 1, 8, file);
+    put_gguf_key(file, "list", GGUF_ARRAY);
+    put_number(file, GGUF_I32, 4);
+    put_number(file, 10, 8);
+    for (int i = -1; i < 9; i++)
+        put_number(file, (uint64_t)i, 4);
+    put_gguf_key(file, "low", GGUF_F32);
+    put_number(file, 0xff800000, 4);
+    put_gguf_key(file, "high", GGUF_U64);
+    put_number(file, UINT64_MAX, 8);
+    end_file(file);
+    assert_int_equal(run("m", "--metadata"), 0);
+    assert_string_equal(text_of("out"), "k\\x1b = \"\\x1b[2J\\x00\"\\x0a\\xff\"\n"
+                                        "list = [-1, 0, 1, 2, 3, 4, 5, 6, ... 10 in all]\n"
+                                        "low = -inf\nhigh = 18446744073709551615\n0 tensors, 0 B\n");
+    assert_int_equal(run("m", "--metadata", "--device", "cpu", "--json"), 0);
+    assert_has(text_of("out"), "\"metadata\": {\"k\\u001B\": \"\\u001B[2J\\u0000\\\"\\n\\uFFFD\", "
+                               "\"list\": [-1, 0, 1, 2, 3, 4, 5, 6, 7, 8], \"low\": \"-Infinity\", "
+                               "\"high\": 18446744073709551615}, \"tensors\": []}");
+    write_digits();
+    assert_int_equal(run("m", "--metadata", "--json"), 0);
+    assert_has(text_of("out"), "\"metadata\": {}");
+}
+
+static void a_direct_load_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    write_digits();
+    assert_int_equal(run("m", "--device", "cpu", "--direct", "--checksum"), 0);
+    assert_has(text_of("out"), "cbf43926");
+    assert_int_equal(run("m", "--list", "--direct"), 2);
+}
+
 static void failures_exit_with_one_and_wrong_usage_with_two(void **state)
 {
     (void)state;
@@ -191,6 +230,8 @@ int main(int argc, char **argv)
         scratch_test(it_lists_without_a_device_and_takes_some_tensors),
         scratch_test(a_terminal_gets_a_progress_bar),
         scratch_test(names_from_the_file_stay_text),
+        scratch_test(metadata_is_shown_as_text_and_whole_in_json),
+        scratch_test(a_direct_load_gives_the_same_bytes),
         scratch_test(failures_exit_with_one_and_wrong_usage_with_two),
         scratch_test(host_memory_beyond_the_destination_and_header_stays_under_64_mib),
     };

@@ -118,6 +118,44 @@ static void records_may_be_out_of_order_with_gaps(void **state)
     devbuf_weights_release(weights);
 }
 
+static void a_tensor_larger_than_its_type_says_is_never_cut_short(void **state)
+{
+    (void)state;
+    /* One writer gives Q8_1 40 bytes to a block, and ggml 36. With one block, the rest hides in the padding. */
+    for (uint64_t blocks = 1; blocks <= 256; blocks *= 256) {
+        const sample wide = {
+            .name = "a", .ggml_type = 9, .rank = 1, .shape = {32 * blocks}, .bytes = 40 * blocks, .seed = 1};
+        write_gguf("m", (sample[]){wide, model[1]}, 2, (gguf_form){0});
+        assert_refused("m", DEVBUF_ERR_FORMAT, "type 9 is Q8_1, with 36 bytes for 32 elements");
+        write_gguf("m", (sample[]){model[1], wide}, 2, (gguf_form){.unpadded_end = true});
+        assert_refused("m", DEVBUF_ERR_FORMAT, "cut short");
+    }
+    const sample plain = {.name = "a", .ggml_type = 0, .rank = 1, .shape = {8}, .bytes = 64, .seed = 1};
+    write_gguf("m", (sample[]){plain, model[2], model[1]}, 3, (gguf_form){0});
+    assert_refused("m", DEVBUF_ERR_FORMAT, "\"a\": its type and shape make 32 bytes, but the 32 after them");
+}
+
+static void a_tensor_smaller_than_its_type_says_names_the_type(void **state)
+{
+    (void)state;
+    const sample narrow = {.name = "a", .ggml_type = 42, .rank = 1, .shape = {8192}, .bytes = 2176, .seed = 1};
+    write_gguf("m", (sample[]){narrow, model[1]}, 2, (gguf_form){0});
+    assert_refused("m", DEVBUF_ERR_FORMAT, "overlap those of \"scale\" (In ggml, type 42 is Q2_0");
+    write_gguf("m", &narrow, 1, (gguf_form){0});
+    assert_refused("m", DEVBUF_ERR_TRUNCATED, "Q2_0");
+}
+
+static void bytes_that_ggml_ignores_may_be_anything_where_the_size_is_certain(void **state)
+{
+    (void)state;
+    const sample plain = {.name = "a", .ggml_type = 0, .rank = 1, .shape = {1}, .bytes = 32, .seed = 1};
+    sample followed = model[0];
+    followed.name = "followed";
+    followed.bytes += 1000;
+    write_gguf("m", (sample[]){plain, model[0], followed}, 3, (gguf_form){0});
+    assert_ok(try_open("m"));
+}
+
 static void a_split_model_opens_from_any_part_or_its_folder(void **state)
 {
     (void)state;
@@ -214,6 +252,9 @@ int main(void)
         scratch_test(quantised_types_have_ggml_sizes_and_no_dlpack_type),
         scratch_test(a_header_of_many_windows_is_read_whole),
         scratch_test(records_may_be_out_of_order_with_gaps),
+        scratch_test(a_tensor_larger_than_its_type_says_is_never_cut_short),
+        scratch_test(a_tensor_smaller_than_its_type_says_names_the_type),
+        scratch_test(bytes_that_ggml_ignores_may_be_anything_where_the_size_is_certain),
         scratch_test(a_split_model_opens_from_any_part_or_its_folder),
         scratch_test(a_split_model_must_be_whole),
         scratch_test(other_versions_and_byte_orders_are_named),

@@ -104,11 +104,25 @@ static void a_nul_byte_cannot_stand_for_a_missing_brace(void **state)
     assert_refused(with_header(text, sizeof text - 1), DEVBUF_ERR_FORMAT, "at byte 37: a NUL byte");
 }
 
+static void a_skipped_number_may_have_any_size(void **state)
+{
+    (void)state;
+    char *text = NULL;
+    const int size = asprintf(&text,
+                              "{\"a\\u00319\":{\"x\":[0e400,-0.0E+99999999999,1e-400,7e400,1%0400d],"
+                              "\"dtype\":\"F32\",\"shape\":[123,0],\"data_offsets\":[0,0]}}",
+                              0);
+    assert_model_holds(with_header(text, (size_t)size),
+                       &(sample){.name = "a19", .dtype = "F32", .rank = 2, .shape = {123, 0}}, 1);
+    free(text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_changed_byte_gets_janssons_verdict),
         scratch_test(an_escape_deep_in_a_long_string_gets_janssons_verdict),
+        scratch_test(a_skipped_number_may_have_any_size),
         scratch_test(a_nul_byte_cannot_stand_for_a_missing_brace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,6 @@
 /* Indexes, folders, files that are no model, and other projects' files. */
 #include "checks.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -163,16 +162,6 @@ static void files_that_are_no_model_are_named_for_what_they_are(void **state)
     assert_refused("", DEVBUF_ERR_INVALID, "path");
     assert_int_equal(mkfifo("pipe", 0600), 0);
     assert_refused("pipe", DEVBUF_ERR_IO, "not a regular file");
-}
-
-static int count_open_files(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    assert_true(folder && closedir(folder) == 0);
-    return count;
 }
 
 static void files_are_closed_by_the_last_release_or_a_failure(void **state)

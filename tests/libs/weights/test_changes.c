@@ -1,0 +1,148 @@
+/* Files that change under an open model, and models with more files than the process may open. */
+#include "checks.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SHARDS = 300, DESCRIPTOR_LIMIT = 256, SHARD_BYTES = 8 };
+
+static const sample model[] = {{.name = "a", .dtype = "U8", .rank = 1, .shape = {5}, .bytes = 5, .seed = 1},
+                               {.name = "b", .dtype = "U8", .rank = 1, .shape = {5}, .bytes = 5, .seed = 2}};
+
+/* Writes into the file itself, as cp does. The size stays the same. */
+static void rewrite_in_place(void)
+{
+    write_safetensors("new", (sample[]){model[1], model[0]}, 2);
+    FILE *from = fopen("new", "rb"), *to = fopen("m", "wb");
+    assert_true(from && to);
+    for (int byte; (byte = getc(from)) != EOF;)
+        putc(byte, to);
+    fclose(from);
+    end_file(to);
+}
+
+static devbuf_weights *open_old_model(void)
+{
+    write_safetensors("m", model, 2);
+    backdate("m");
+    return open_weights("m");
+}
+
+static void a_rewritten_file_is_refused_by_every_call_that_reads(void **state)
+{
+    (void)state;
+    devbuf_weights *weights = open_old_model();
+    devbuf_device *device = open_test_device();
+    devbuf_buffer *buffer = NULL, *own = make_buffer(device, 5, 9);
+    assert_ok(devbuf_weights_file_buffer(weights, device, 0, 0, &buffer));
+    devbuf_buffer_release(buffer);
+    rewrite_in_place();
+    assert_fails(devbuf_weights_load(weights, device, NULL, 1, NULL, &buffer), DEVBUF_ERR_IO,
+                 "m: the file was modified");
+    assert_fails(devbuf_weights_load_into(weights, &own, NULL, 1, NULL), DEVBUF_ERR_IO, "modified");
+    assert_buffer_has_seed(own, 9);
+    assert_fails(devbuf_weights_file_buffer(weights, device, 0, 0, &buffer), DEVBUF_ERR_IO, "modified");
+    assert_fails(devbuf_weights_get_key(weights, 0, &(const char *){0}), DEVBUF_ERR_IO, "modified");
+    devbuf_buffer_release(own);
+    devbuf_device_release(device);
+    devbuf_weights_release(weights);
+}
+
+static bool rewrite_on_progress(void *user, uint64_t done, uint64_t total)
+{
+    (void)user, (void)done, (void)total;
+    rewrite_in_place();
+    return true;
+}
+
+static void a_file_rewritten_during_a_load_fails_it(void **state)
+{
+    (void)state;
+    devbuf_weights *weights = open_old_model();
+    devbuf_device *device = open_test_device();
+    devbuf_buffer *buffer = NULL;
+    const devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = rewrite_on_progress};
+    assert_fails(devbuf_weights_load(weights, device, NULL, 1, &options, &buffer), DEVBUF_ERR_IO, "modified");
+    assert_null(buffer);
+    devbuf_device_release(device);
+    devbuf_weights_release(weights);
+}
+
+static void an_open_file_may_be_renamed_replaced_or_deleted(void **state)
+{
+    (void)state;
+    devbuf_weights *weights = open_old_model();
+    devbuf_device *device = open_test_device();
+    devbuf_buffer *buffer = NULL;
+    assert_int_equal(chmod("m", 0400) | rename("m", "moved") | remove("moved"), 0);
+    write_safetensors("m", model + 1, 1);
+    assert_ok(devbuf_weights_load(weights, device, NULL, 1, NULL, &buffer));
+    assert_buffer_has_seed(buffer, model[0].seed);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+    devbuf_weights_release(weights);
+}
+
+static bool check_rising(void *user, uint64_t done, uint64_t total)
+{
+    uint64_t *last = user;
+    const bool is_sound = done > *last && total == (uint64_t)SHARDS * SHARD_BYTES;
+    *last = done;
+    return is_sound;
+}
+
+static void a_model_may_have_more_shards_than_the_process_has_descriptors(void **state)
+{
+    (void)state;
+    sample *tensors = make_samples(SHARDS, SHARD_BYTES);
+    char path[64];
+    for (size_t i = 0; i < SHARDS; i++) {
+        snprintf(path, sizeof path, "model-%05zu-of-%05d.safetensors", i + 1, SHARDS);
+        write_safetensors(path, &tensors[i], 1);
+    }
+    free(tensors);
+    devbuf_device *device = open_test_device();
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = DESCRIPTOR_LIMIT, .rlim_max = limit.rlim_max}), 0);
+    devbuf_weights *weights = open_weights(".");
+    assert_in_range(count_open_files(), 0, DESCRIPTOR_LIMIT / 2 + 8);
+
+    assert_int_equal(mkdir("elsewhere", 0700) | chdir("elsewhere"), 0);
+    devbuf_buffer *buffers[SHARDS], *in_file = NULL;
+    uint64_t done = 0;
+    const devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = check_rising, .user = &done};
+    assert_ok(devbuf_weights_load(weights, device, NULL, SHARDS, &options, buffers));
+    assert_int_equal(done, SHARDS * SHARD_BYTES);
+    for (size_t i = 0; i < SHARDS; i++) {
+        assert_buffer_has_seed(buffers[i], i);
+        assert_ok(devbuf_weights_file_buffer(weights, device, i, DEVBUF_FILE_DIRECT, &in_file));
+        assert_buffer_has_seed(in_file, i);
+        devbuf_buffer_release(in_file);
+    }
+    release_all(buffers, SHARDS);
+
+    assert_int_equal(chdir("..") | rename("model-00299-of-00300.safetensors", "moved"), 0);
+    assert_fails(devbuf_weights_get_key(weights, 0, &(const char *){0}), DEVBUF_ERR_IO, "cannot open it again");
+    assert_int_equal(link("model-00298-of-00300.safetensors", "model-00299-of-00300.safetensors"), 0);
+    assert_fails(devbuf_weights_load(weights, device, NULL, SHARDS, NULL, buffers), DEVBUF_ERR_IO,
+                 "00299-of-00300.safetensors: the file was replaced");
+    assert_int_equal(rename("moved", "model-00299-of-00300.safetensors"), 0);
+    assert_ok(devbuf_weights_get_key(weights, 0, &(const char *){0}));
+    devbuf_weights_release(weights);
+    devbuf_device_release(device);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_rewritten_file_is_refused_by_every_call_that_reads),
+        scratch_test(a_file_rewritten_during_a_load_fails_it),
+        scratch_test(an_open_file_may_be_renamed_replaced_or_deleted),
+        scratch_test(a_model_may_have_more_shards_than_the_process_has_descriptors),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
