@@ -16,8 +16,8 @@ enum {
 };
 
 typedef enum devbuf_op_kind {
-    DEVBUF_OP_WRITE = 1,      /* `host` to dst; streams only */
-    DEVBUF_OP_READ = 2,       /* src to `host`; streams only */
+    DEVBUF_OP_WRITE = 1,      /* `host` to dst; streams and batches only */
+    DEVBUF_OP_READ = 2,       /* src to `host`; streams and batches only */
     DEVBUF_OP_FILL = 3,       /* dst_offset and size are multiples of pattern_size */
     DEVBUF_OP_COPY = 4,       /* src to dst, on one device */
     DEVBUF_OP_COPY_PEER = 5,  /* src, on another device of this backend, to dst; given to either of the two */
@@ -174,6 +174,10 @@ struct devbuf_callbacks {
     const devbuf_stream_ops *streams;
     const devbuf_range_ops *ranges;
     devbuf_status (*run)(const devbuf_device *device, const devbuf_op *op); /* blocking fills, copies and rows */
+
+    /* Runs independent writes, reads or copies, which may have rows, in any order. It waits once for all of them, and
+     * none is still running when it returns. UNSUPPORTED, having done nothing, makes the core run them one by one. */
+    devbuf_status (*run_batch)(const devbuf_device *device, const devbuf_op *const *ops, size_t count);
 };
 
 static inline devbuf_status devbuf_callbacks_clear(devbuf_callbacks *callbacks)

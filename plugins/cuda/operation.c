@@ -211,8 +211,8 @@ devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *
 }
 
 /* The driver's calls without "Async" can return before the device has the bytes, and use the legacy stream, which
- * waits for the runtime's work. So start the operation on a stream of our own, and wait for that. */
-static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *op)
+ * waits for the runtime's work. So start the operations on a stream of our own, and wait for that. */
+static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *const *ops, size_t count)
 {
     cuda_scope scope;
     cuda_borrowed_stream *stream = NULL;
@@ -221,9 +221,11 @@ static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *op)
         result = cuda_borrow_stream(device, &stream);
     devbuf_status status = cuda_status(device->cu, result, "create a stream");
     if (stream) {
-        status = cuda_start(device, stream->handle, op, true);
-        if (status == DEVBUF_ERR_UNSUPPORTED && (cuda_is_plain_copy(op) || has_rows(op)))
-            status = start_in_pieces(device->cu, stream->handle, op);
+        for (size_t i = 0; i < count && status == DEVBUF_OK; i++) {
+            status = cuda_start(device, stream->handle, ops[i], true);
+            if (status == DEVBUF_ERR_UNSUPPORTED && (cuda_is_plain_copy(ops[i]) || has_rows(ops[i])))
+                status = start_in_pieces(device->cu, stream->handle, ops[i]);
+        }
         /* Wait even after a failure, because part of the work may be using the caller's memory. */
         result = device->cu->StreamSynchronize(stream->handle);
         cuda_return_stream(device, stream);
@@ -236,7 +238,12 @@ static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *op)
 
 devbuf_status cuda_run(const devbuf_device *owner, const devbuf_op *op)
 {
-    return run_and_wait(devbuf_backend_state(owner), op);
+    return run_and_wait(devbuf_backend_state(owner), &op, 1);
+}
+
+devbuf_status cuda_run_batch(const devbuf_device *owner, const devbuf_op *const *ops, size_t count)
+{
+    return run_and_wait(devbuf_backend_state(owner), ops, count);
 }
 
 static devbuf_status check_copy(const cuda_memory *memory, const void *host, uint64_t offset, uint64_t size)
@@ -270,7 +277,7 @@ devbuf_status cuda_upload(void *obj, const void *src, uint64_t offset, uint64_t 
                     .host = (void *)src,
                     .dst_offset = offset,
                     .size = size};
-    return run_and_wait(memory->device, &op);
+    return run_and_wait(memory->device, &(const devbuf_op *){&op}, 1);
 }
 
 devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size)
@@ -285,5 +292,5 @@ devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size
     }
     devbuf_op op = {
         .struct_size = sizeof op, .kind = DEVBUF_OP_READ, .src = obj, .host = dst, .src_offset = offset, .size = size};
-    return run_and_wait(memory->device, &op);
+    return run_and_wait(memory->device, &(const devbuf_op *){&op}, 1);
 }

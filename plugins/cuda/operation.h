@@ -21,6 +21,7 @@ unsigned cuda_extra_commands(const devbuf_op *op);
 
 /* The table's blocking calls. */
 devbuf_status cuda_run(const devbuf_device *owner, const devbuf_op *op);
+devbuf_status cuda_run_batch(const devbuf_device *owner, const devbuf_op *const *ops, size_t count);
 devbuf_status cuda_upload(void *obj, const void *src, uint64_t offset, uint64_t size);
 devbuf_status cuda_download(void *obj, void *dst, uint64_t offset, uint64_t size);
 

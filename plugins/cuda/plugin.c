@@ -25,6 +25,7 @@ DEVBUF_PLUGIN(env)
         .streams = &cuda_stream_ops,
         .ranges = &cuda_range_ops,
         .run = cuda_run,
+        .run_batch = cuda_run_batch,
     };
     devbuf_status status = DEVBUF_INSTALL(env, "cuda", &callbacks);
     if (status != DEVBUF_OK)

@@ -36,6 +36,26 @@ static devbuf_status run(const devbuf_device *handle, const devbuf_op *op)
     return run_on(devbuf_backend_state(handle), op);
 }
 
+typedef struct op_list {
+    const devbuf_op *const *ops;
+    size_t count;
+} op_list;
+
+static devbuf_status enqueue_all(opencl_stream *stream, void *argument)
+{
+    const op_list *list = argument;
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < list->count && status == DEVBUF_OK; i++)
+        status = opencl_enqueue(stream, list->ops[i], CL_FALSE);
+    return status;
+}
+
+static devbuf_status run_batch(const devbuf_device *handle, const devbuf_op *const *ops, size_t count)
+{
+    opencl_device *device = devbuf_backend_state(handle);
+    return opencl_stream_pool_run(&device->blocking_streams, enqueue_all, &(op_list){.ops = ops, .count = count});
+}
+
 /* The core has checked its own calls. But a program may call the table directly, and drivers miss some bad ranges. */
 static devbuf_status check_copy(const opencl_object *object, const void *host, uint64_t offset, uint64_t size)
 {
@@ -105,6 +125,7 @@ DEVBUF_PLUGIN(env)
         .memory = &opencl_memory_ops,
         .streams = &opencl_stream_ops,
         .run = run,
+        .run_batch = run_batch,
     };
     return DEVBUF_INSTALL(env, "opencl", &callbacks);
 }

@@ -258,6 +258,17 @@ static devbuf_status submit(void *handle, const devbuf_op *op, bool may_block)
     return DEVBUF_OK;
 }
 
+/* The batch gets a request channel of its own, so that all of it is sent before the first reply is awaited. */
+static devbuf_status run_batch(const devbuf_device *device, const devbuf_op *const *ops, size_t count)
+{
+    remote_queue queue = {.owner = devbuf_backend_state(device)};
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
+        status = submit(&queue, ops[i], true);
+    finish_queue(&queue);
+    return queue.counter.first_failed ? report(device, &queue.counter.error) : status;
+}
+
 static devbuf_status record(void *handle, void **out)
 {
     remote_queue *queue = handle;
@@ -388,6 +399,7 @@ DEVBUF_PLUGIN(env)
         .devices = &devices,
         .streams = &streams,
         .run = run,
+        .run_batch = run_batch,
     };
     return DEVBUF_INSTALL(env, "remote", &callbacks);
 }
