@@ -1,7 +1,5 @@
 #include "base/host_copy.h"
 
-#include "support/units.h"
-
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -11,13 +9,15 @@
 enum { LINE = 64, BURST = 8 * LINE };
 
 static const uint64_t PIECE = 1 * DVB_MIB;
-static const uint64_t SHARE_FROM = 4 * DVB_MIB; /* below this, waking a helper costs what it saves */
+static const uint64_t MIN_STREAMED_PART = 2 * DVB_KIB; /* a shorter copy is mostly head and tail */
+
+static _Thread_local bool thread_is_streaming;
 
 typedef struct host_job {
     uint8_t *dst;
     const uint8_t *src; /* for a fill, two lines of the pattern */
     uint64_t size;
-    bool is_fill;
+    bool is_fill, is_streaming;
     _Atomic uint64_t taken;
 } host_job;
 
@@ -36,8 +36,6 @@ static void write_plainly(const host_job *job, uint64_t offset, uint64_t size)
 }
 
 #if defined(__x86_64__)
-static const uint64_t STREAM_FROM = 16 * DVB_MIB; /* below this, the next reader may still find it cached */
-
 /* Streaming stores skip the read of each line that a plain store starts with. */
 __attribute__((target("avx"))) static void stream_burst(const host_job *job, uint64_t offset)
 {
@@ -61,7 +59,6 @@ __attribute__((target("avx"))) static uint64_t stream(const host_job *job, uint6
         stream_burst(job, at);
         stream_burst(job, at + half);
     }
-    _mm_sfence();
     return 2 * half;
 }
 #endif
@@ -70,7 +67,7 @@ static void write_piece(const host_job *job, uint64_t offset, uint64_t size)
 {
     const uint64_t end = offset + size;
 #if defined(__x86_64__)
-    if (job->size >= STREAM_FROM && __builtin_cpu_supports("avx")) {
+    if (job->is_streaming && __builtin_cpu_supports("avx")) {
         uint64_t head = dvb_min(size, -(uintptr_t)(job->dst + offset) % LINE);
         write_plainly(job, offset, head);
         offset += head + stream(job, offset + head, size - head);
@@ -79,30 +76,64 @@ static void write_piece(const host_job *job, uint64_t offset, uint64_t size)
     write_plainly(job, offset, end - offset);
 }
 
+static void fence(bool has_streamed)
+{
+#if defined(__x86_64__)
+    if (has_streamed)
+        _mm_sfence();
+#else
+    (void)has_streamed;
+#endif
+}
+
 static void write_pieces(void *argument, bool is_caller)
 {
     (void)is_caller;
     host_job *job = argument;
     for (uint64_t offset; (offset = atomic_fetch_add(&job->taken, PIECE)) < job->size;)
         write_piece(job, offset, dvb_min(PIECE, job->size - offset));
+    fence(job->is_streaming);
 }
 
 static void write_all(dvb_thread_pool *threads, host_job *job)
 {
-    if (job->size < SHARE_FROM)
-        write_plainly(job, 0, job->size);
+    job->is_streaming |= job->size >= DVB_STREAM_STORES_FROM;
+    if (job->size < DVB_SHARE_COPY_FROM)
+        write_piece(job, 0, job->size);
     else
         dvb_thread_pool_run(threads, write_pieces, job, job->size / PIECE);
 }
 
+bool dvb_host_copy_set_streaming(bool is_streaming)
+{
+    const bool was_streaming = thread_is_streaming;
+    thread_is_streaming = is_streaming;
+    return was_streaming;
+}
+
+void dvb_host_copy_unfenced(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size)
+{
+    write_all(threads, &(host_job){.dst = dst,
+                                   .src = src,
+                                   .size = size,
+                                   .is_streaming = size >= MIN_STREAMED_PART && thread_is_streaming});
+}
+
+void dvb_host_copy_fence(void)
+{
+    fence(thread_is_streaming);
+}
+
 void dvb_host_copy(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size)
 {
-    write_all(threads, &(host_job){.dst = dst, .src = src, .size = size});
+    dvb_host_copy_unfenced(threads, dst, src, size);
+    if (size >= MIN_STREAMED_PART)
+        dvb_host_copy_fence();
 }
 
 void dvb_host_fill(dvb_thread_pool *threads, void *dst, uint64_t size, const void *pattern, size_t pattern_size)
 {
-    if (pattern_size == 1 && size < SHARE_FROM) {
+    if (pattern_size == 1 && size < DVB_SHARE_COPY_FROM) {
         memset(dst, *(const uint8_t *)pattern, size);
         return;
     }

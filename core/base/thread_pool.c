@@ -7,6 +7,9 @@
 /* A few cores are enough to saturate a memory bus or a PCIe link. */
 enum { DEFAULT_MAX_HELPERS = 3 };
 
+/* Eight large requests in flight keep a disk busy. */
+enum { DEFAULT_WAITING_HELPERS = 7 };
+
 typedef struct shared_job {
     dvb_link link;
     dvb_job_fn *work;
@@ -25,8 +28,10 @@ void dvb_thread_pool_init(dvb_thread_pool *threads, uint32_t size)
     *threads = (dvb_thread_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .has_job = PTHREAD_COND_INITIALIZER,
                                  .helper_left = PTHREAD_COND_INITIALIZER};
-    if (size != DEVBUF_NO_HELPER_THREADS)
-        threads->size = size ? (unsigned)dvb_min(size, DVB_MAX_HELPERS) : default_size();
+    if (size == DEVBUF_NO_HELPER_THREADS)
+        return;
+    threads->size = size ? (unsigned)dvb_min(size, DVB_MAX_HELPERS) : default_size();
+    threads->waiting_size = size ? threads->size : DEFAULT_WAITING_HELPERS;
 }
 
 void dvb_thread_pool_deinit(dvb_thread_pool *threads)
@@ -35,7 +40,7 @@ void dvb_thread_pool_deinit(dvb_thread_pool *threads)
     threads->stopping = true;
     pthread_cond_broadcast(&threads->has_job);
     pthread_mutex_unlock(&threads->lock);
-    for (unsigned i = 0; i < threads->size; i++)
+    for (unsigned i = 0; i < threads->waiting_size; i++)
         dvb_thread_join(&threads->helpers[i]);
     pthread_cond_destroy(&threads->has_job);
     pthread_cond_destroy(&threads->helper_left);
@@ -65,20 +70,22 @@ static void *help(void *argument)
     return NULL;
 }
 
-void dvb_thread_pool_run(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces)
+static void run(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces, unsigned max_helpers)
 {
-    if (pieces < 2 || threads->size == 0) {
+    if (pieces < 2 || max_helpers == 0) {
         work(job, true);
         return;
     }
-    shared_job shared = {.work = work, .job = job, .helpers_wanted = (unsigned)dvb_min(pieces - 1, threads->size)};
+    const unsigned wanted = (unsigned)dvb_min(pieces - 1, max_helpers);
+    shared_job shared = {.work = work, .job = job, .helpers_wanted = wanted};
     pthread_mutex_lock(&threads->lock);
-    for (unsigned i = 0; i < shared.helpers_wanted; i++)
+    for (unsigned i = 0; i < wanted; i++)
         dvb_thread_ensure(&threads->helpers[i], "devbuf-helper", help,
                           threads); /* without it, the job is only slower */
     dvb_list_append(&threads->jobs, &shared.link);
     pthread_mutex_unlock(&threads->lock);
-    pthread_cond_broadcast(&threads->has_job);
+    for (unsigned i = 0; i < wanted; i++)
+        pthread_cond_signal(&threads->has_job);
 
     work(job, true);
 
@@ -88,4 +95,14 @@ void dvb_thread_pool_run(dvb_thread_pool *threads, dvb_job_fn *work, void *job, 
     while (shared.helping)
         pthread_cond_wait(&threads->helper_left, &threads->lock);
     pthread_mutex_unlock(&threads->lock);
+}
+
+void dvb_thread_pool_run(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces)
+{
+    run(threads, work, job, pieces, threads->size);
+}
+
+void dvb_thread_pool_run_waiting(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces)
+{
+    run(threads, work, job, pieces, threads->waiting_size);
 }

@@ -10,8 +10,8 @@ enum { DVB_MAX_HELPERS = 15 };
 typedef struct dvb_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t has_job, helper_left;
-    dvb_list jobs; /* those that could use another helper */
-    unsigned size;
+    dvb_list jobs;               /* those that could use another helper */
+    unsigned size, waiting_size; /* the most helpers for a job that computes, and for one that mostly waits */
     bool stopping;
     dvb_thread helpers[DVB_MAX_HELPERS];
 } dvb_thread_pool;
@@ -26,5 +26,9 @@ void dvb_thread_pool_deinit(dvb_thread_pool *threads);
 /* Runs `work` here and on helpers that are free, and returns when all have left it. It never waits for a helper to
  * become free, so jobs may nest. */
 void dvb_thread_pool_run(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces);
+
+/* The same for a job whose threads mostly sleep. Unless the pool's size was chosen, it gets more than there are cores.
+ */
+void dvb_thread_pool_run_waiting(dvb_thread_pool *threads, dvb_job_fn *work, void *job, uint64_t pieces);
 
 #endif

@@ -81,6 +81,8 @@ devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *o
         return dvb_fail_null("buffer");
     const devbuf_device *device = buffer->memory->device;
     const devbuf_native *whole = &buffer->memory->native;
+    if (!whole->kind && buffer->memory->file)
+        return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s", "a file buffer has no native handle");
     if (!whole->kind)
         return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s",
                                  dvb_device_can(device, DEVBUF_CAN_NATIVE) && dvb_memory_is_host(buffer->memory)

@@ -26,7 +26,7 @@ devbuf_status devbuf_buffer_from_file(devbuf_device *device, int fd, uint64_t of
         return dvb_fail(DEVBUF_ERR_RANGE, "%" PRIu64 " bytes at offset %" PRIu64 " are outside any file", size, offset);
 
     dvb_file *file = malloc(sizeof *file);
-    devbuf_status status = file ? dvb_file_open(fd, flags, file) : dvb_fail_memory("a file buffer");
+    devbuf_status status = file ? dvb_file_open(fd, flags, offset + size, file) : dvb_fail_memory("a file buffer");
     if (status != DEVBUF_OK) {
         free(file);
         return status;

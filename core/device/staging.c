@@ -1,5 +1,6 @@
 #include "device/staging.h"
 
+#include "base/slots.h"
 #include "device/device.h"
 
 #include <stdlib.h>
@@ -7,17 +8,15 @@
 enum { SLOT_COUNT = 16 };
 
 struct dvb_staging {
-    pthread_mutex_t lock;
-    pthread_cond_t slot_returned;
-    uint32_t taken; /* a bit for each slot */
+    dvb_slots lender;
     dvb_memory slots[SLOT_COUNT];
 };
 
 dvb_staging *dvb_staging_create(void)
 {
-    dvb_staging *staging = malloc(sizeof *staging);
+    dvb_staging *staging = calloc(1, sizeof *staging);
     if (staging)
-        *staging = (dvb_staging){.lock = PTHREAD_MUTEX_INITIALIZER, .slot_returned = PTHREAD_COND_INITIALIZER};
+        dvb_slots_init(&staging->lender, SLOT_COUNT);
     return staging;
 }
 
@@ -29,22 +28,14 @@ void dvb_staging_free_slots(dvb_staging *staging)
 
 void dvb_staging_destroy(dvb_staging *staging)
 {
-    pthread_cond_destroy(&staging->slot_returned);
-    pthread_mutex_destroy(&staging->lock);
+    dvb_slots_deinit(&staging->lender);
     free(staging);
 }
 
 devbuf_status dvb_staging_take(devbuf_device *device, dvb_memory **out)
 {
     dvb_staging *staging = device->staging;
-    pthread_mutex_lock(&staging->lock);
-    while (staging->taken == (1U << SLOT_COUNT) - 1)
-        pthread_cond_wait(&staging->slot_returned, &staging->lock);
-    const int index = __builtin_ctz(~staging->taken);
-    staging->taken |= 1U << index;
-    pthread_mutex_unlock(&staging->lock);
-
-    dvb_memory *slot = *out = &staging->slots[index];
+    dvb_memory *slot = *out = &staging->slots[dvb_slots_take(&staging->lender)];
     if (slot->size)
         return DEVBUF_OK;
     *slot = (dvb_memory){
@@ -60,8 +51,5 @@ devbuf_status dvb_staging_take(devbuf_device *device, dvb_memory **out)
 void dvb_staging_return(dvb_memory *slot)
 {
     dvb_staging *staging = slot->device->staging;
-    pthread_mutex_lock(&staging->lock);
-    staging->taken &= ~(1U << (slot - staging->slots));
-    pthread_cond_signal(&staging->slot_returned);
-    pthread_mutex_unlock(&staging->lock);
+    dvb_slots_return(&staging->lender, (unsigned)(slot - staging->slots));
 }

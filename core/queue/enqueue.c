@@ -3,6 +3,8 @@
 #include "queue/step.h"
 #include "transfer/check.h"
 
+#include <stdlib.h>
+
 static devbuf_status begin(devbuf_queue *queue, dvb_step_kind kind, size_t max_transfers, devbuf_request *out,
                            dvb_step **step)
 {
@@ -101,6 +103,18 @@ devbuf_status devbuf_queue_copy(devbuf_queue *queue, devbuf_buffer *dst, uint64_
     return devbuf_queue_copy_batch(queue, &copy, 1, out);
 }
 
+/* Checks entry `index` of a batch of `count`, and adds it to the step. */
+static devbuf_status add_to_batch(devbuf_queue *queue, dvb_step *step, const devbuf_rows_copy *copy, size_t index,
+                                  size_t count)
+{
+    dvb_transfer *transfer = &step->transfers[step->transfer_count];
+    devbuf_status status =
+        dvb_check_rows(copy->dst, copy->dst_offset, copy->src, copy->src_offset, &copy->rows, transfer);
+    if (status == DEVBUF_OK)
+        status = add_transfer(queue, step, transfer, copy->dst, copy->src);
+    return status != DEVBUF_OK && count > 1 ? dvb_fail_context(status, "copy %zu of the batch", index) : status;
+}
+
 devbuf_status devbuf_queue_copy_batch(devbuf_queue *queue, const devbuf_copy *copies, size_t count, devbuf_request *out)
 {
     dvb_step *step = NULL;
@@ -108,14 +122,36 @@ devbuf_status devbuf_queue_copy_batch(devbuf_queue *queue, const devbuf_copy *co
     if (status == DEVBUF_OK && count && !copies)
         status = dvb_fail_null("copies");
     for (size_t i = 0; status == DEVBUF_OK && i < count; i++) {
-        dvb_transfer *transfer = &step->transfers[step->transfer_count];
-        status = dvb_check_copy(&copies[i], transfer);
-        if (status == DEVBUF_OK)
-            status = add_transfer(queue, step, transfer, copies[i].dst, copies[i].src);
-        if (status != DEVBUF_OK && count > 1)
-            dvb_fail_context(status, "copy %zu of the batch", i);
+        const devbuf_copy *copy = &copies[i];
+        const devbuf_rows_copy one_row = {
+            .dst = copy->dst,
+            .dst_offset = copy->dst_offset,
+            .src = copy->src,
+            .src_offset = copy->src_offset,
+            .rows = {.width = copy->size, .count = 1, .dst_pitch = copy->size, .src_pitch = copy->size}};
+        status = add_to_batch(queue, step, &one_row, i, count);
     }
     return end(queue, step, status, copies, count, out);
+}
+
+devbuf_status devbuf_queue_copy_rows_batch(devbuf_queue *queue, const devbuf_rows_copy *copies, size_t count,
+                                           devbuf_request *out)
+{
+    dvb_step *step = NULL;
+    devbuf_copy *uses = NULL;
+    devbuf_status status = begin(queue, DVB_STEP_TRANSFER, count, out, &step);
+    if (status == DEVBUF_OK && count && !copies)
+        status = dvb_fail_null("copies");
+    if (status == DEVBUF_OK && count && !(uses = malloc(count * sizeof *uses)))
+        status = dvb_fail_memory("queued work");
+    for (size_t i = 0; status == DEVBUF_OK && i < count; i++) {
+        const devbuf_rows_copy *copy = &copies[i];
+        uses[i] = (devbuf_copy){.dst = copy->dst, .src = copy->src, .size = copy->rows.width * copy->rows.count};
+        status = add_to_batch(queue, step, copy, i, count);
+    }
+    status = end(queue, step, status, uses, count, out);
+    free(uses);
+    return status;
 }
 
 static devbuf_status push_with_condition(devbuf_queue *queue, dvb_step_kind kind, devbuf_request request)

@@ -85,7 +85,7 @@ static dvb_stream_result start_batch(dvb_starter *queue, dvb_step *step, bool ma
     size_t count = 0;
     for (; routes && count < max_count && check_devices(&transfers[count]) == DEVBUF_OK; count++) {
         const dvb_plan plan = dvb_plan_transfer(&transfers[count], limits);
-        if (!starts_on_stream(&plan) || plan.routes[0].op_kind == DEVBUF_OP_COPY_PEER)
+        if (!starts_on_stream(&plan) || plan.routes[0].op_kind == DEVBUF_OP_COPY_PEER || transfers[count].rows > 1)
             break;
         routes[count] = plan.routes[0];
     }
@@ -98,6 +98,32 @@ static dvb_stream_result start_batch(dvb_starter *queue, dvb_step *step, bool ma
     return result;
 }
 
+/* Runs together all that is left of a batch and does not go on the stream. That includes the kind of operation that
+ * the stream has just declined, if any. A batch may run in any order, so those transfers are moved to the front. */
+static dvb_stream_result run_off_stream(dvb_starter *queue, dvb_step *step, dvb_plan_limits limits,
+                                        uint32_t declined_op)
+{
+    dvb_transfer *transfers = &step->transfers[step->transfers_started];
+    const size_t count = step->transfer_count - step->transfers_started;
+    size_t moved = limits.stream_device ? 0 : count;
+    for (size_t i = moved; i < count;) {
+        const dvb_plan plan = dvb_plan_transfers(&transfers[i], count - i, limits);
+        const bool stays = i > 0 && starts_on_stream(&plan) && plan.routes[0].op_kind != declined_op;
+        for (const size_t end = i + plan.transfer_count; i < end; i++) {
+            if (stays)
+                continue;
+            const dvb_transfer displaced = transfers[moved];
+            transfers[moved++] = transfers[i];
+            transfers[i] = displaced;
+        }
+    }
+    step->transfers_started += moved;
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < moved && status == DEVBUF_OK; i++)
+        status = check_devices(&transfers[i]);
+    return result_of(queue, status == DEVBUF_OK ? dvb_transfer_run_batch(transfers, moved, NULL, NULL) : status);
+}
+
 static dvb_stream_result start_next_transfer(dvb_starter *queue, dvb_step *step, bool may_block)
 {
     const dvb_transfer *transfer = &step->transfers[step->transfers_started];
@@ -107,12 +133,13 @@ static dvb_stream_result start_next_transfer(dvb_starter *queue, dvb_step *step,
     /* Many small copies can add up to more than an enqueueing thread should be kept for. */
     const bool is_too_long = !may_block && step->is_batch && step->is_large;
     const bool is_idle = stream_is_idle(queue, step);
-    const dvb_plan plan =
-        dvb_plan_transfer(transfer, (dvb_plan_limits){.stream_device = queue->stream ? queue->device : NULL,
-                                                      .must_not_run_inline = !is_idle || is_too_long,
-                                                      .must_not_block = !may_block});
+    const dvb_plan_limits limits = {.stream_device = queue->stream ? queue->device : NULL,
+                                    .must_not_run_inline = !is_idle || is_too_long,
+                                    .must_not_block = !may_block};
+    const size_t left = step->transfer_count - step->transfers_started;
+    const dvb_plan plan = dvb_plan_transfers(transfer, left, limits);
     if (starts_on_stream(&plan)) {
-        if (step->is_batch && step->transfers_started >= step->unbatched_until &&
+        if (step->is_batch && transfer->rows == 1 && step->transfers_started >= step->unbatched_until &&
             (result = start_batch(queue, step, may_block)) != DVB_STREAM_DECLINED)
             return result;
         result = dvb_stream_submit(queue->stream, transfer, &plan.routes[0], may_block);
@@ -125,6 +152,8 @@ static dvb_stream_result start_next_transfer(dvb_starter *queue, dvb_step *step,
         return DVB_STREAM_WOULD_BLOCK;
     if (!is_idle && drain(queue) == DVB_STREAM_FAILED)
         return DVB_STREAM_FAILED;
+    if (may_block && left > 1)
+        return run_off_stream(queue, step, limits, starts_on_stream(&plan) ? plan.routes[0].op_kind : 0);
     step->transfers_started++;
     return result_of(queue, dvb_transfer_run_plan(transfer, &plan));
 }

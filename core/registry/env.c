@@ -19,6 +19,7 @@ static void free_workers(dvb_workers *workers)
     dvb_notifier_destroy(workers->notifier);
     dvb_executor_destroy(workers->reaper);
     dvb_thread_pool_deinit(&workers->helpers);
+    dvb_file_scratch_pool_deinit(&workers->file_scratch);
     pthread_mutex_destroy(&workers->exclusive_use_lock);
     free(workers);
 }
@@ -32,6 +33,7 @@ static dvb_workers *make_workers(uint32_t helpers)
                              .notifier = dvb_notifier_create(),
                              .exclusive_use_lock = PTHREAD_MUTEX_INITIALIZER};
     dvb_thread_pool_init(&workers->helpers, helpers);
+    dvb_file_scratch_pool_init(&workers->file_scratch);
     if (workers->reaper && workers->notifier)
         return workers;
     free_workers(workers);

@@ -3,6 +3,7 @@
 #ifndef CORE_REGISTRY_ENV_H
 #define CORE_REGISTRY_ENV_H
 
+#include "base/file_scratch.h"
 #include "base/refs.h"
 #include "base/thread_pool.h"
 #include "condition/executor.h"
@@ -13,6 +14,7 @@
 /* The threads that an environment's devices share, in one process. */
 typedef struct dvb_workers {
     dvb_thread_pool helpers;
+    dvb_file_scratch_pool file_scratch;
     dvb_executor *reaper;
     dvb_notifier *notifier;
     pthread_mutex_t exclusive_use_lock; /* guards dvb_memory.last_exclusive_use */

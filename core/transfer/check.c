@@ -36,12 +36,9 @@ static dvb_endpoint endpoint_in(const devbuf_buffer *buffer, uint64_t offset, ui
 
 static devbuf_status finish(dvb_endpoint dst, dvb_endpoint src, uint64_t width, uint64_t rows, dvb_transfer *out)
 {
-    if (rows <= 1 || width == 0 || (dst.pitch == width && src.pitch == width)) {
-        width = dst.pitch = src.pitch = width * rows;
-        rows = 1;
-    }
     *out = (dvb_transfer){.dst = dst, .src = src, .width = width, .rows = rows};
-    if (width && dvb_transfer_overlaps(out))
+    dvb_transfer_flatten(out);
+    if (out->width && dvb_transfer_overlaps(out))
         return dvb_device_refuse((dst.memory ? dst.memory : src.memory)->device, DEVBUF_ERR_INVALID,
                                  "cannot copy %" PRIu64 " bytes: the source and the destination overlap", width * rows);
     return DEVBUF_OK;

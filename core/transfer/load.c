@@ -5,32 +5,58 @@
 #include <devbuf/load.h>
 #include <stdlib.h>
 
+enum { RECENT_FILES = 64 };
+
 typedef struct load {
     devbuf_load_options options;
     dvb_transfer *transfers;
     size_t count;
     uint64_t total_bytes;
-    dvb_file *files; /* one for each run of ranges with the same descriptor */
+    dvb_file *files; /* with room for one for each range */
     size_t file_count;
+    dvb_file *recent_files[RECENT_FILES]; /* by descriptor, so that a file is seldom described twice */
 } load;
+
+static devbuf_status find_file(load *job, int fd, dvb_file **out)
+{
+    dvb_file **recent = &job->recent_files[(unsigned)fd % RECENT_FILES];
+    devbuf_status status = DEVBUF_OK;
+    if (!*recent || (*recent)->fd != fd) {
+        *recent = &job->files[job->file_count++];
+        status = dvb_file_borrow(fd, *recent);
+    }
+    *out = *recent;
+    return status;
+}
+
+/* Merging usually leaves most of both lists untouched, and malloc then gives those parts no memory. */
+static devbuf_status make_room(load *job, size_t range_count)
+{
+    if (range_count <= SIZE_MAX / (sizeof *job->transfers + sizeof *job->files)) {
+        job->transfers = malloc(range_count * sizeof *job->transfers);
+        job->files = malloc(range_count * sizeof *job->files);
+    }
+    return job->transfers && job->files ? DEVBUF_OK : dvb_fail_memory("a list of ranges");
+}
 
 static devbuf_status add_range(load *job, const devbuf_file_range *range)
 {
     devbuf_status status = dvb_check_destination(range->dst, range->dst_offset, range->size);
     if (status != DEVBUF_OK || range->size == 0)
         return status;
-    if (!job->file_count || job->files[job->file_count - 1].fd != range->fd)
-        status = dvb_file_borrow(range->fd, &job->files[job->file_count++]);
-    dvb_file *file = &job->files[job->file_count - 1];
+    dvb_file *file = NULL;
+    status = find_file(job, range->fd, &file);
     if (status == DEVBUF_OK)
         status = dvb_file_check_range(range->file_offset, range->size, file->size);
     if (status != DEVBUF_OK)
         return status;
     const dvb_transfer transfer = {
         .dst = dvb_endpoint_at(range->dst->memory, range->dst->offset + range->dst_offset, range->size),
-        .src = {.file = file, .offset = range->file_offset},
+        .src = {.file = file, .offset = range->file_offset, .pitch = range->size},
         .width = range->size,
         .rows = 1};
+    if (transfer.dst.file && dvb_transfer_overlaps(&transfer))
+        return dvb_fail(DEVBUF_ERR_INVALID, "the range and its destination overlap in their file");
     job->count = dvb_transfer_append(job->transfers, job->count, &transfer);
     job->total_bytes += range->size;
     return DEVBUF_OK;
@@ -56,16 +82,15 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
         return dvb_fail_null("ranges");
     load job = {0};
     devbuf_status status = dvb_struct_import(&job.options, sizeof job.options, options, "devbuf_load_options");
-    if (status == DEVBUF_OK && count &&
-        (!(job.transfers = calloc(count, sizeof *job.transfers)) || !(job.files = calloc(count, sizeof *job.files))))
-        status = dvb_fail_memory("a list of ranges");
+    if (status == DEVBUF_OK && count)
+        status = make_room(&job, count);
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         if ((status = add_range(&job, &ranges[i])) != DEVBUF_OK)
             dvb_fail_context(status, "range %zu", i);
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         status = dvb_buffer_await_prior_use(ranges[i].dst);
     if (status == DEVBUF_OK && job.count)
-        status = dvb_transfer_run_reads(job.transfers, job.count, report_unless_last, &job);
+        status = dvb_transfer_run_batch(job.transfers, job.count, report_unless_last, &job);
     free(job.transfers);
     free(job.files);
     return status == DEVBUF_OK ? report(&job, job.total_bytes) : status;

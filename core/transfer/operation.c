@@ -2,6 +2,9 @@
 
 #include "base/assert.h"
 #include "base/host_copy.h"
+#include "transfer/file_io.h"
+
+#include <stdlib.h>
 
 static bool is_write(uint32_t op_kind)
 {
@@ -64,16 +67,19 @@ devbuf_status dvb_operation_end(const dvb_transfer *transfer, const dvb_route *r
     return status;
 }
 
-static void run_on_cpu(const dvb_transfer *transfer)
+static void run_on_cpu(const dvb_transfer *transfers, size_t count)
 {
-    const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
-    dvb_thread_pool *helpers = dvb_transfer_helpers(transfer);
-    if (transfer->pattern_size) {
-        dvb_host_fill(helpers, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);
-        return;
+    dvb_thread_pool *helpers = &dvb_transfer_workers(transfers)->helpers;
+    for (const dvb_transfer *transfer = transfers; transfer < transfers + count; transfer++) {
+        const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
+        if (transfer->pattern_size)
+            dvb_host_fill(helpers, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);
+        else
+            for (uint64_t row = 0; row < transfer->rows; row++)
+                dvb_host_copy_unfenced(helpers, dst->host + row * dst->pitch, src->host + row * src->pitch,
+                                       transfer->width);
     }
-    for (uint64_t row = 0; row < transfer->rows; row++)
-        dvb_host_copy(helpers, dst->host + row * dst->pitch, src->host + row * src->pitch, transfer->width);
+    dvb_host_copy_fence();
 }
 
 static devbuf_status run_copies(const dvb_transfer *transfer, const dvb_route *route)
@@ -94,18 +100,6 @@ static devbuf_status run_copies(const dvb_transfer *transfer, const dvb_route *r
     return status;
 }
 
-static devbuf_status run_file(const dvb_transfer *transfer)
-{
-    devbuf_status status = DEVBUF_OK;
-    for (uint64_t row = 0; row < transfer->rows && status == DEVBUF_OK; row++) {
-        const dvb_endpoint dst = dvb_endpoint_advance(transfer->dst, row, 0);
-        const dvb_endpoint src = dvb_endpoint_advance(transfer->src, row, 0);
-        status = src.file ? dvb_file_read(src.file, src.offset, dst.host, transfer->width)
-                          : dvb_file_write(dst.file, dst.offset, src.host, transfer->width);
-    }
-    return status;
-}
-
 /* False if the route does not take the transfer. */
 static bool run_route(const dvb_transfer *transfer, const dvb_route *route, devbuf_status *out)
 {
@@ -120,13 +114,13 @@ static bool run_route(const dvb_transfer *transfer, const dvb_route *route, devb
         break;
     }
     case DVB_ROUTE_CPU:
-        run_on_cpu(transfer);
+        run_on_cpu(transfer, 1);
         break;
     case DVB_ROUTE_COPIES:
         status = run_copies(transfer, route);
         break;
     case DVB_ROUTE_FILE:
-        status = run_file(transfer);
+        status = dvb_file_io_run(transfer, 1);
         break;
     default:
         return false;
@@ -137,8 +131,12 @@ static bool run_route(const dvb_transfer *transfer, const dvb_route *route, devb
 
 static devbuf_status write_bytes(dvb_endpoint dst, const uint8_t *bytes, uint64_t size)
 {
-    return dvb_operation_run_unstaged(
-        &(dvb_transfer){.dst = dst, .src = {.host = (uint8_t *)bytes}, .width = size, .rows = 1});
+    const dvb_transfer write = {.dst = dst, .src = {.host = (uint8_t *)bytes}, .width = size, .rows = 1};
+    const dvb_plan plan = dvb_plan_transfer(&write, (dvb_plan_limits){.must_not_stage = true});
+    devbuf_status status = DEVBUF_OK;
+    const bool has_run = dvb_operation_run(&write, &plan, &status);
+    DVB_ASSERT(has_run);
+    return status;
 }
 
 /* Backends fill only at multiples of the pattern's size. So the middle is filled with the pattern rotated, and the
@@ -171,11 +169,37 @@ bool dvb_operation_run(const dvb_transfer *transfer, const dvb_plan *plan, devbu
     return false;
 }
 
-devbuf_status dvb_operation_run_unstaged(const dvb_transfer *transfer)
+/* UNSUPPORTED, with nothing done, if the backend takes no such batch or there is no memory for the list. */
+static devbuf_status run_batch_in_backend(const dvb_transfer *transfers, size_t count, const dvb_route *route)
 {
-    const dvb_plan plan = dvb_plan_transfer(transfer, (dvb_plan_limits){.must_not_stage = true});
+    dvb_backend *backend = route->device->backend;
+    const bool takes_batch = backend->callbacks.run_batch && count > 1 && route->op_kind != DEVBUF_OP_COPY_PEER;
+    devbuf_op *ops = takes_batch ? malloc(count * (sizeof(devbuf_op) + sizeof(devbuf_op *))) : NULL;
+    if (!ops)
+        return DEVBUF_ERR_UNSUPPORTED;
+    const devbuf_op **list = (const devbuf_op **)(ops + count);
+    for (size_t i = 0; i < count; i++) {
+        ops[i] = dvb_operation_describe(&transfers[i], route);
+        list[i] = &ops[i];
+    }
+    const devbuf_status status = DVB_CALL(backend, backend->callbacks.run_batch(route->device, list, count));
+    free(ops);
+    if (status == DEVBUF_OK || status == DEVBUF_ERR_UNSUPPORTED)
+        return status;
+    return dvb_device_fail(route->device, status, "cannot run a batch of %zu copies", count);
+}
+
+bool dvb_operation_run_batch(const dvb_transfer *transfers, size_t count, const dvb_route *route, devbuf_status *out)
+{
     devbuf_status status = DEVBUF_OK;
-    const bool has_run = dvb_operation_run(transfer, &plan, &status);
-    DVB_ASSERT(has_run);
-    return status;
+    if (route->kind == DVB_ROUTE_CPU)
+        run_on_cpu(transfers, count);
+    else if (route->kind == DVB_ROUTE_FILE)
+        status = dvb_file_io_run(transfers, count);
+    else if ((status = run_batch_in_backend(transfers, count, route)) == DEVBUF_ERR_UNSUPPORTED)
+        return false;
+    for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
+        dvb_operation_end(&transfers[i], route, DEVBUF_OK);
+    *out = status;
+    return true;
 }

@@ -9,8 +9,8 @@
  * done, if none of them took the transfer. */
 bool dvb_operation_run(const dvb_transfer *transfer, const dvb_plan *plan, devbuf_status *out);
 
-/* Plans and runs a transfer of which the CPU reaches at least one side, without staging. */
-devbuf_status dvb_operation_run_unstaged(const dvb_transfer *transfer);
+/* Runs transfers that have the same route in one go. False, with nothing done, if that route takes no batches. */
+bool dvb_operation_run_batch(const dvb_transfer *transfers, size_t count, const dvb_route *route, devbuf_status *out);
 
 /* The transfer as the route's backend is given it. */
 devbuf_op dvb_operation_describe(const dvb_transfer *transfer, const dvb_route *route);

@@ -5,6 +5,10 @@
 /* Below this size, a driver's own bounce buffer is as fast as our staging memory. */
 static const uint64_t STAGE_PAGEABLE_FROM = 4 * DVB_STAGING_CHUNK;
 
+/* Copying a row of this width once more costs less than an operation on a device. It takes this many of them to pay for
+ * the staging slot and, on a queue, for draining the stream. */
+static const uint64_t MAX_GATHERED_WIDTH = 16 * DVB_KIB, MIN_GATHERED_ROWS = 16;
+
 static void add(dvb_plan *plan, dvb_route_kind kind, devbuf_device *device, uint32_t op_kind)
 {
     plan->routes[plan->count++] = (dvb_route){.kind = kind, .op_kind = op_kind, .device = device};
@@ -124,13 +128,53 @@ static void add_blocking_routes(dvb_plan *plan, const dvb_transfer *transfer, bo
         add_host_routes(plan, transfer, may_stage);
 }
 
-dvb_plan dvb_plan_transfer(const dvb_transfer *transfer, dvb_plan_limits limits)
+/* If the transfer has short rows in host memory that lie end to end on a device, gives the device's side. */
+static const dvb_endpoint *gatherable_side(const dvb_transfer *transfer)
 {
-    dvb_plan plan = {0};
+    if (transfer->width > MAX_GATHERED_WIDTH || !transfer->dst.host == !transfer->src.host)
+        return NULL;
+    const dvb_endpoint *side = transfer->dst.host ? &transfer->src : &transfer->dst;
+    const devbuf_device *device = dvb_endpoint_device(side);
+    const bool needs_help =
+        device &&
+        (transfer->rows == 1 || (side->pitch == transfer->width && !dvb_device_can(device, DEVBUF_CAN_COPY_ROWS)));
+    return needs_help ? side : NULL;
+}
+
+/* Adds a STAGED route if the first transfers are worth gathering. A stream that takes batches needs no such help. */
+static bool plan_gathering(dvb_plan *plan, const dvb_transfer *transfers, size_t count, dvb_plan_limits limits)
+{
+    const dvb_endpoint *first = gatherable_side(transfers);
+    devbuf_device *device = first ? first->memory->device : NULL;
+    if (!device || (device == limits.stream_device && device->backend->streams.submit_batch))
+        return false;
+    uint64_t rows = 0, bytes = 0;
+    size_t taken = 0;
+    for (; taken < count && bytes < DVB_STAGING_CHUNK; taken++) {
+        const dvb_endpoint *side = gatherable_side(&transfers[taken]);
+        if (!side || !transfers[taken].dst.host != !transfers->dst.host || !dvb_endpoint_continues(first, bytes, side))
+            break;
+        rows += transfers[taken].rows;
+        bytes += dvb_transfer_bytes(&transfers[taken]);
+    }
+    if (rows < MIN_GATHERED_ROWS)
+        return false;
+    plan->transfer_count = taken;
+    if (!limits.must_not_block)
+        add(plan, DVB_ROUTE_STAGED, device, 0);
+    return true;
+}
+
+dvb_plan dvb_plan_transfers(const dvb_transfer *transfers, size_t count, dvb_plan_limits limits)
+{
+    const dvb_transfer *transfer = transfers;
+    dvb_plan plan = {.transfer_count = 1};
     if (!limits.must_not_run_inline && is_small(transfer)) {
         add(&plan, DVB_ROUTE_CPU, NULL, 0);
         return plan;
     }
+    if (!limits.must_not_stage && count + transfer->rows > 2 && plan_gathering(&plan, transfers, count, limits))
+        return plan;
     const uint32_t op = stream_op(transfer, limits.stream_device);
     if (op && !is_large_and_pageable(transfer, limits.stream_device, op))
         add(&plan, DVB_ROUTE_STREAM, limits.stream_device, op);

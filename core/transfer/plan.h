@@ -12,7 +12,7 @@ typedef enum dvb_route_kind {
     /* These always work, or fail for good. */
     DVB_ROUTE_CPU,    /* memcpy or a fill, in place */
     DVB_ROUTE_COPIES, /* the two copy callbacks that every backend has, row by row */
-    DVB_ROUTE_FILE,   /* pread, straight into memory that the CPU can reach */
+    DVB_ROUTE_FILE,   /* between a file and memory that the CPU can reach */
     DVB_ROUTE_STAGED  /* in chunks, through a device's staging memory */
 } dvb_route_kind;
 
@@ -26,6 +26,7 @@ typedef struct dvb_route {
 typedef struct dvb_plan {
     size_t count;
     dvb_route routes[4];
+    size_t transfer_count; /* how many transfers it is for: more than one only where they are gathered */
 } dvb_plan;
 
 /* What limits the choice. Zeroed, it describes a blocking call. */
@@ -36,7 +37,18 @@ typedef struct dvb_plan_limits {
     bool must_not_stage;          /* it is one half of a staged chunk already */
 } dvb_plan_limits;
 
-/* The transfer is not empty. */
-dvb_plan dvb_plan_transfer(const dvb_transfer *transfer, dvb_plan_limits limits);
+/* Plans the first of `count` transfers, none of which is empty. If it starts a run of short ones that are neighbours
+ * on a device, the plan is to gather that run in staging memory, which makes it one operation for the device. */
+dvb_plan dvb_plan_transfers(const dvb_transfer *transfers, size_t count, dvb_plan_limits limits);
+
+static inline dvb_plan dvb_plan_transfer(const dvb_transfer *transfer, dvb_plan_limits limits)
+{
+    return dvb_plan_transfers(transfer, 1, limits);
+}
+
+static inline bool dvb_route_calls_backend(const dvb_route *route)
+{
+    return route->op_kind != 0;
+}
 
 #endif

@@ -1,8 +1,9 @@
 /* Carries transfers out, and is finished when it returns. This is also the staging engine.
  *
- * The engine cuts transfers into chunks, which the caller and the helper threads take in turn. A thread moves a staged
- * chunk into a staging slot and out again with blocking calls. So one chunk's first half overlaps another's second on
- * any backend, with or without streams, and a chunk stays in its core's cache between the two. */
+ * batch.h cuts transfers into chunks, which the caller and the helper threads take one after another. A thread moves a
+ * staged chunk into a staging slot and out again with blocking calls. So one chunk's first half overlaps another's
+ * second on any backend, with or without streams, and a chunk stays in its core's cache between the two. In the slot
+ * the chunk's transfers lie end to end, so those that are neighbours on one side become one operation on that side. */
 #ifndef CORE_TRANSFER_RUN_H
 #define CORE_TRANSFER_RUN_H
 
@@ -11,14 +12,14 @@
 /* Plans it as a blocking call, and runs it. */
 devbuf_status dvb_transfer_run(const dvb_transfer *transfer);
 
-/* Runs a plan that was made with blocking allowed. A stream route in it is passed over. */
+/* Runs a plan that was made for this one transfer with blocking allowed. A stream route in it is passed over. */
 devbuf_status dvb_transfer_run_plan(const dvb_transfer *transfer, const dvb_plan *plan);
 
 /* Told on the calling thread how many bytes are done, after each of its chunks. A failure stops the run. */
 typedef devbuf_status dvb_progress_fn(void *user, uint64_t done_bytes);
 
-/* Runs reads of files, none of them empty, in chunks and in any order. */
-devbuf_status dvb_transfer_run_reads(const dvb_transfer *transfers, size_t count, dvb_progress_fn *on_progress,
+/* Runs one or more transfers, none of them empty, in any order. `on_progress` may be NULL. */
+devbuf_status dvb_transfer_run_batch(const dvb_transfer *transfers, size_t count, dvb_progress_fn *on_progress,
                                      void *user);
 
 #endif

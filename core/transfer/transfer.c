@@ -24,16 +24,10 @@ bool dvb_transfer_overlaps(const dvb_transfer *transfer)
            dvb_rows_overlap(&rows, to->root_offset + dst->offset, from->root_offset + src->offset);
 }
 
-static bool continues(const dvb_endpoint *first, uint64_t size, const dvb_endpoint *next)
-{
-    const bool is_same_file = first->file && first->file == next->file;
-    return (is_same_file || (first->memory && first->memory == next->memory)) && next->offset == first->offset + size;
-}
-
 static bool merge(dvb_transfer *first, const dvb_transfer *next)
 {
-    if (first->rows > 1 || next->rows > 1 || !continues(&first->dst, first->width, &next->dst) ||
-        !continues(&first->src, first->width, &next->src))
+    if (first->rows > 1 || next->rows > 1 || !dvb_endpoint_continues(&first->dst, first->width, &next->dst) ||
+        !dvb_endpoint_continues(&first->src, first->width, &next->src))
         return false;
     dvb_transfer merged = *first;
     merged.width = merged.dst.pitch = merged.src.pitch = first->width + next->width;
@@ -44,9 +38,25 @@ static bool merge(dvb_transfer *first, const dvb_transfer *next)
     return true;
 }
 
+/* A column slice arrives as a range for each row, and there may be millions. They are kept as one transfer. */
+static bool add_row(dvb_transfer *first, const dvb_transfer *next)
+{
+    if (!next->src.file || next->dst.file || next->rows > 1 || next->width != first->width ||
+        first->dst.pitch != first->width ||
+        !dvb_endpoint_continues(&first->dst, dvb_transfer_bytes(first), &next->dst) ||
+        next->src.offset < first->src.offset + first->width)
+        return false;
+    const uint64_t pitch = first->rows > 1 ? first->src.pitch : next->src.offset - first->src.offset;
+    if (!dvb_endpoint_continues(&first->src, first->rows * pitch, &next->src))
+        return false;
+    first->src.pitch = pitch;
+    first->rows++;
+    return true;
+}
+
 size_t dvb_transfer_append(dvb_transfer *transfers, size_t count, const dvb_transfer *next)
 {
-    if (next->width == 0 || (count && merge(&transfers[count - 1], next)))
+    if (next->width == 0 || (count && (merge(&transfers[count - 1], next) || add_row(&transfers[count - 1], next))))
         return count;
     if (next != &transfers[count])
         transfers[count] = *next;

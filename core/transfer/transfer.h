@@ -1,4 +1,4 @@
-/* A write, read, fill, copy or file read, as one value. check.h makes one from a call's arguments, plan.h chooses its
+/* A write, read, fill or copy, as one value. check.h makes one from a call's arguments, plan.h chooses its
  * route, and run.h or a queue carries that plan out. */
 #ifndef CORE_TRANSFER_TRANSFER_H
 #define CORE_TRANSFER_TRANSFER_H
@@ -27,7 +27,8 @@ typedef struct dvb_transfer {
 bool dvb_transfer_overlaps(const dvb_transfer *transfer);
 
 /* Adds a transfer to the end of an array of `count`, and returns the new count. An empty one is dropped, and one that
- * continues the last on both sides is merged into it. `next` may lie in the array, past `count`. */
+ * continues the last on both sides is merged into it. Evenly spaced reads of a file become rows. `next` may lie in the
+ * array, past `count`. */
 size_t dvb_transfer_append(dvb_transfer *transfers, size_t count, const dvb_transfer *next);
 
 /* The device whose own memory this is, or NULL for host memory and files. */
@@ -54,16 +55,33 @@ static inline dvb_endpoint dvb_endpoint_advance(dvb_endpoint side, uint64_t rows
     return side;
 }
 
+/* True if `next` starts `size` bytes after `first`, in the same memory or file. */
+static inline bool dvb_endpoint_continues(const dvb_endpoint *first, uint64_t size, const dvb_endpoint *next)
+{
+    return next->offset == first->offset + size && next->memory == first->memory && next->file == first->file &&
+           (first->memory || first->file);
+}
+
 static inline uint64_t dvb_transfer_bytes(const dvb_transfer *transfer)
 {
     return transfer->width * transfer->rows;
 }
 
-/* The threads that may help with it. One side is always a buffer's, and so has a device. */
-static inline dvb_thread_pool *dvb_transfer_helpers(const dvb_transfer *transfer)
+/* Makes it a single row if its rows leave no gaps on either side. */
+static inline void dvb_transfer_flatten(dvb_transfer *transfer)
+{
+    const uint64_t width = transfer->width;
+    if (transfer->rows <= 1 || width == 0 || (transfer->dst.pitch == width && transfer->src.pitch == width)) {
+        transfer->width = transfer->dst.pitch = transfer->src.pitch = dvb_transfer_bytes(transfer);
+        transfer->rows = 1;
+    }
+}
+
+/* The threads and scratch memory that may help with it. One side is always a buffer's, and so has a device. */
+static inline dvb_workers *dvb_transfer_workers(const dvb_transfer *transfer)
 {
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): see above
-    return &(transfer->dst.memory ? transfer->dst.memory : transfer->src.memory)->device->workers->helpers;
+    return (transfer->dst.memory ? transfer->dst.memory : transfer->src.memory)->device->workers;
 }
 
 #endif

@@ -25,6 +25,14 @@ typedef struct devbuf_copy {
     uint64_t size;
 } devbuf_copy;
 
+typedef struct devbuf_rows_copy {
+    devbuf_buffer *dst;
+    uint64_t dst_offset;
+    devbuf_buffer *src;
+    uint64_t src_offset;
+    devbuf_rows rows;
+} devbuf_rows_copy;
+
 /* A function that launches the runtime's kernels; see devbuf_queue_call. If `so_far` is not OK, the queue has failed:
  * the function must then launch nothing, and only free what `user` holds. An error that it returns fails the queue, and
  * devbuf_fail gives that error a text. It may enqueue and release, but must not wait for its own queue. */
@@ -73,6 +81,10 @@ DEVBUF_API devbuf_status devbuf_queue_copy_rows(devbuf_queue *queue, devbuf_buff
  * bytes that another reads or writes. */
 DEVBUF_API devbuf_status devbuf_queue_copy_batch(devbuf_queue *queue, const devbuf_copy *copies, size_t count,
                                                  devbuf_request *out);
+
+/* A batch, as devbuf_queue_copy_batch, of strided copies: one entry can move one KV block of every layer. */
+DEVBUF_API devbuf_status devbuf_queue_copy_rows_batch(devbuf_queue *queue, const devbuf_rows_copy *copies, size_t count,
+                                                      devbuf_request *out);
 
 /* Holds later work until the request is met: any condition, of any device, signalled yet or not. If the condition
  * fails, so does the queue. */
