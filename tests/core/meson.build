@@ -11,7 +11,7 @@ subdir('modules')
 core_test_kwargs = {'depends': test_depends + test_modules, 'timeout': 300}
 
 foreach topic : ['support', 'status', 'arguments', 'registry', 'plugins', 'morapi', 'specs', 'conditions', 'thresholds',
-                 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses', 'notify', 'shortage', 'guest',
+                 'files', 'host_copy', 'staging', 'fallbacks', 'streams', 'promises', 'threads', 'corners', 'addresses', 'notify', 'shortage', 'guest',
                  'shared_streams']
   program = executable('test_' + topic, 'test_' + topic + '.c', topic == 'morapi' ? morapi_backend : [],
     c_args: test_module_args, dependencies: fixture)
@@ -29,7 +29,7 @@ endforeach
 every_device = executable('test_every_device',
   files('every-device/buffers.c', 'every-device/host_memory.c', 'every-device/native.c', 'every-device/transfers.c',
     'every-device/queues.c', 'every-device/queue_endings.c', 'every-device/ordering.c', 'every-device/load.c',
-    'every-device/random.c'),
+    'every-device/files.c', 'every-device/random.c'),
   dependencies: fixture)
 foreach name, spec : core_devices
   test('on-' + name, every_device, suite: 'core',
@@ -39,6 +39,9 @@ endforeach
 # These read the core's private structs, so they link the static library, which finds no plugins beside itself.
 inside_env = test_env + {'DEVBUF_PLUGIN_PATH': built_plugin_dir}
 test('plan', executable('test_plan', 'test_plan.c', link_whole: libdevbuf.get_static_lib(), dependencies: fixture),
+  suite: 'core', env: inside_env, kwargs: core_test_kwargs)
+test('batch-plan',
+  executable('test_batch_plan', 'test_batch_plan.c', link_whole: libdevbuf.get_static_lib(), dependencies: fixture),
   suite: 'core', env: inside_env, kwargs: core_test_kwargs)
 random_programs = executable('test_random_programs', 'test_random_programs.c',
   link_whole: libdevbuf.get_static_lib(), dependencies: fixture)

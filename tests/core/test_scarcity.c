@@ -16,7 +16,7 @@ devbuf_status devbuf_plugin_v1(devbuf_env *env);
 typedef struct run {
     const char *spec;
     unsigned char *bytes, *got;
-    int fd;
+    int fd, swap_fd;
     devbuf_env *env;
     devbuf_device *device, *peer;
     devbuf_queue *queues[6];
@@ -132,6 +132,28 @@ static devbuf_status queued_work(run *r)
     return expect_bytes(r, b[2], SMALL);
 }
 
+/* Sends the bytes from one file to the device in scattered pieces, and from there to a direct file and back. */
+static devbuf_status files_and_batches(run *r)
+{
+    enum { PIECES = 32, PIECE = SMALL / PIECES };
+    devbuf_buffer **b = r->buffers;
+    devbuf_queue **q = r->queues;
+    TRY(devbuf_queue_create(r->device, NULL, &q[0]));
+    TRY(devbuf_buffer_from_file(r->device, r->fd, 0, SMALL, 0, &b[0]));
+    TRY(devbuf_buffer_from_file(r->device, r->swap_fd, 1, SMALL, DEVBUF_FILE_WRITABLE | DEVBUF_FILE_DIRECT, &b[1]));
+    TRY(devbuf_buffer_alloc(r->device, SMALL, NULL, &b[2]));
+    devbuf_rows_copy pieces[PIECES];
+    const devbuf_rows halves = {.width = PIECE / 2, .count = 2, .dst_pitch = SMALL / 2, .src_pitch = SMALL / 2};
+    for (size_t i = 0; i < PIECES; i++)
+        pieces[i] = (devbuf_rows_copy){
+            .dst = b[2], .dst_offset = i * PIECE / 2, .src = b[0], .src_offset = i * PIECE / 2, .rows = halves};
+    TRY(devbuf_queue_copy_rows_batch(q[0], pieces, PIECES, NULL));
+    TRY(devbuf_queue_fill(q[0], b[1], 0, SMALL, "fill", 4, NULL));
+    TRY(devbuf_queue_copy(q[0], b[1], 0, b[2], 0, SMALL, NULL));
+    TRY(devbuf_queue_finish(q[0], PATIENCE_NS));
+    return expect_bytes(r, b[1], SMALL);
+}
+
 static devbuf_status use_a_pool(run *r, uint32_t flags)
 {
     devbuf_buffer **b = r->buffers;
@@ -236,6 +258,7 @@ static run a_run(const char *spec)
 {
     run r = {spec, some_bytes(LARGE, 1), some_bytes(LARGE, 0)};
     r.fd = a_descriptor(a_file("bytes", r.bytes, LARGE), O_RDONLY);
+    r.swap_fd = a_descriptor(a_file("swap", "", 0), O_RDWR);
     return r;
 }
 
@@ -278,6 +301,13 @@ TEST(blocking_transfers_survive_scarcity)
 TEST(queued_work_survives_scarcity)
 {
     refuse_each_request(queued_work, "cpu?strict=on mock six");
+}
+
+TEST(files_and_batches_survive_scarcity_and_a_failing_driver)
+{
+    refuse_each_request(files_and_batches, "cpu mock");
+    fail_each_backend_call(files_and_batches, DEVBUF_ERR_DRIVER);
+    fail_each_backend_call(files_and_batches, DEVBUF_ERR_DEVICE_LOST);
 }
 
 TEST(a_device_pool_survives_scarcity)

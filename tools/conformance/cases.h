@@ -8,7 +8,7 @@
 #define CHECK_CASE(function) .name = #function, .run = function
 
 /* Each is ended by {0}. */
-extern const check_case callback_cases[], transfer_cases[], memory_cases[], device_cases[], queue_cases[], pool_cases[],
-    leak_cases[], large_cases[];
+extern const check_case callback_cases[], transfer_cases[], memory_cases[], device_cases[], queue_cases[],
+    batch_cases[], pool_cases[], leak_cases[], large_cases[];
 
 #endif

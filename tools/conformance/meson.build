@@ -1,5 +1,6 @@
 # The cases of `devbuf check`, which are compiled into the command.
 conformance_sources = files(
+  'batches.c',
   'callbacks.c',
   'devices.c',
   'fixture.c',

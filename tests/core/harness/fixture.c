@@ -115,6 +115,12 @@ int a_descriptor(const char *file, int flags)
     return made.descriptors[made.descriptor_count++] = fd;
 }
 
+void evict_file(int fd)
+{
+    assert_int_equal(fdatasync(fd), 0);
+    assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
+}
+
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
     (void)status;

@@ -55,6 +55,7 @@ devbuf_buffer *a_blank_buffer(devbuf_device *device, uint64_t size);
 devbuf_buffer *a_host_buffer(devbuf_device *device, uint64_t size, uint64_t seed);
 devbuf_buffer *a_registration(devbuf_device *device, void *memory, uint64_t size, uint32_t flags);
 devbuf_buffer *a_view(devbuf_buffer *buffer, uint64_t offset, uint64_t size);
+devbuf_buffer *a_file_buffer(devbuf_device *device, int fd, uint64_t offset, uint64_t size, uint32_t flags);
 unsigned char *some_bytes(uint64_t size, uint64_t seed); /* aligned to a page */
 const char *some_text(const char *format, ...) DEVBUF_PRINTF(1, 2);
 
@@ -66,6 +67,7 @@ devbuf_device *a_device_of(mock *m, const char *address_and_options);
 const char *the_folder(void);
 const char *a_file(const char *name, const void *bytes, uint64_t size);
 int a_descriptor(const char *file, int flags);
+void evict_file(int fd); /* from the page cache, if the file system has a disk */
 
 /* Holds the queue until the returned condition is signalled. */
 devbuf_condition *stall(devbuf_queue *queue);

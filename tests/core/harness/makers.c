@@ -64,6 +64,13 @@ devbuf_buffer *a_view(devbuf_buffer *buffer, uint64_t offset, uint64_t size)
     return keep(KEPT_BUFFER, view);
 }
 
+devbuf_buffer *a_file_buffer(devbuf_device *device, int fd, uint64_t offset, uint64_t size, uint32_t flags)
+{
+    devbuf_buffer *buffer = NULL;
+    assert_ok(devbuf_buffer_from_file(device, fd, offset, size, flags, &buffer));
+    return keep(KEPT_BUFFER, buffer);
+}
+
 unsigned char *some_bytes(uint64_t size, uint64_t seed)
 {
     void *bytes = NULL;
