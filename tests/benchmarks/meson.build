@@ -13,6 +13,12 @@ benchmark('scaling', bench_scaling, env: bench_env, depends: plugin_modules, sui
 test('scaling', bench_scaling, args: '--test', env: test_env, depends: test_depends, suite: ['core', 'slow'],
   timeout: 300)
 
+bench_files = executable('bench_files', 'bench_files.c', dependencies: bench_support)
+foreach name : ['model', 'blocks', 'columns'] + ('opencl' in plugins ? ['ranges'] : [])
+  benchmark('files-' + name, bench_files, args: name, env: bench_env, depends: plugin_modules, suite: 'files',
+    timeout: 300)
+endforeach
+
 # Where tools/bench.sh installs it.
 umf_dir = run_command('sh', '-c', 'printf %s "${XDG_CACHE_HOME:-$HOME/.cache}/devbuf/umf"', check: true).stdout()
 umf = []
@@ -55,6 +61,8 @@ if 'cuda' in plugins
 endif
 
 if is_variable('remote_served')
+  benchmark('batches', executable('bench_batches', 'bench_batches.c', dependencies: [bench_support, remote_served]),
+    suite: 'files', env: bench_env, depends: [plugin_modules, devbuf_cli], timeout: 300)
   bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
   foreach transport : ['tls', 'unix']
     benchmark('remote-' + transport, bench_remote, args: transport, suite: 'remote', env: bench_env,

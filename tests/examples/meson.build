@@ -1,3 +1,15 @@
+kv_swap = executable('kv_swap', meson.project_source_root() / 'docs/examples/kv_swap.c', dependencies: devbuf_dep)
+if is_variable('remote_served')
+  test_kv_swap = executable('test_kv_swap', 'test_kv_swap.c',
+    c_args: '-DKV_SWAP="@0@"'.format(kv_swap.full_path()), dependencies: [test_support, remote_served])
+  foreach name, spec : test_devices
+    if name != 'six'
+      test('kv-swap-' + name, test_kv_swap, suite: 'examples', env: test_env + {'DEVBUF_TEST_DEVICE': spec},
+        depends: [test_depends, devbuf_cli, kv_swap], timeout: 300)
+    endif
+  endforeach
+endif
+
 if 'opencl' not in plugins or not is_variable('devbuf_weights_dep') or not jansson.found()
   subdir_done()
 endif
