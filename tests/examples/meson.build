@@ -16,7 +16,7 @@ endif
 
 gpt2_dir = meson.project_source_root() / 'docs/examples/gpt2'
 gpt2_sources = []
-foreach name : ['config', 'decoder', 'kernels', 'kv_cache', 'main', 'model', 'options', 'util']
+foreach name : ['config', 'decoder', 'kernels', 'kv_cache', 'layer_stream', 'main', 'model', 'options', 'util']
   gpt2_sources += gpt2_dir / name + '.c'
 endforeach
 gpt2 = executable('gpt2', gpt2_sources,

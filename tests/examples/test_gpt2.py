@@ -55,6 +55,23 @@ class Tokens(ModelFolder):
         config.write_text(config.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
         self.assert_prints(EXPECTED[:3], "--tokens=3", PROMPT)
 
+    def test_streamed_layers_give_the_same_tokens_on_a_device_smaller_than_the_model(self) -> None:
+        # An odd number of layers, so that each one passes through both slots.
+        layers, mlp_width, capacity = 13, 1500, 2600 * 1024
+        weights = make_weights(seed=2, mlp_width=mlp_width, layers=layers)
+        self.assertGreater(sum(4 * len(tensor.values) for tensor in weights.values()), capacity)
+        save_config(self.folder, n_layer=layers, n_inner=mlp_width)
+        save_weights(self.folder, weights)
+        expected = [int(token) for token in self.run_example("--tokens=12", 5).stdout.split()]
+        self.assertGreater(len(set(expected)), 4)
+        for device in (f"opencl:0?capacity={capacity}", f"opencl:0?capacity={capacity}&zero_copy=off"):
+            with self.subTest(device):
+                self.assertIn("free of", self.run_example("--device", device, 5).stderr)
+                self.assert_prints(expected, "--device", device, "--stream", "--tokens=12", 5)
+
+    def test_streamed_layers_equal_the_reference(self) -> None:
+        self.assert_prints(EXPECTED, "--stream", *PROMPT)
+
     def test_no_tokens(self) -> None:
         self.assert_prints([], "--tokens=0", *PROMPT)
 

@@ -33,7 +33,7 @@ class Tensor:
 Weights = dict[str, Tensor]
 
 
-def make_weights(seed: int, mlp_width: int = 4 * WIDTH, has_own_head: bool = False) -> Weights:
+def make_weights(seed: int, mlp_width: int = 4 * WIDTH, has_own_head: bool = False, layers: int = LAYERS) -> Weights:
     generator = random.Random(seed)
     weights = {}
 
@@ -53,7 +53,7 @@ def make_weights(seed: int, mlp_width: int = 4 * WIDTH, has_own_head: bool = Fal
 
     add("wte.weight", [VOCAB, WIDTH], 2)
     add("wpe.weight", [POSITIONS, WIDTH], 4)
-    for layer in range(LAYERS):
+    for layer in range(layers):
         add_norm(f"h.{layer}.ln_1")
         add_linear(f"h.{layer}.attn.c_attn", WIDTH, 3 * WIDTH)
         add_linear(f"h.{layer}.attn.c_proj", WIDTH, WIDTH)

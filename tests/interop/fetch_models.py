@@ -13,7 +13,7 @@ MODELS = {
         "tokenizer_config.json",
         "vocab.txt",
     ],
-    "distilbert/distilgpt2": ["config.json", "model.safetensors"],
+    "distilbert/distilgpt2": ["config.json", "model.safetensors", "tokenizer.json"],
     "Xenova/all-MiniLM-L6-v2": ["onnx/model.onnx"],
 }
 

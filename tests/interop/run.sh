@@ -56,6 +56,7 @@ export MODELS=$cache_dir/models
 mkdir -p "$programs"
 ln -sf "$build_dir"/{tools/cli/devbuf,tests/examples/gpt2} "$native_dir/bin/llama-gguf-split" "$programs"
 compile tests/interop/abi.c -lggml-base
+compile tests/interop/resave.c -ldevbuf-weights
 compile docs/examples/ggml_graph.c -ldevbuf-weights -lggml-cpu -lggml-base
 compile docs/examples/onnxruntime_pool.c -ldevbuf-onnxruntime -lonnxruntime
 

@@ -1,4 +1,4 @@
-"""Checks that `devbuf load` reads a file as the safetensors and gguf packages do, when they or llama.cpp wrote it."""
+"""Checks that devbuf reads a file as the safetensors and gguf packages do, and that they read what it saves."""
 
 import json
 import os
@@ -18,6 +18,7 @@ from safetensors.torch import save_file
 
 SAMPLES = Path(os.environ["DEVBUF_SHARED_DIR"]) / "samples"
 MINILM = Path(os.environ["MODELS"]) / "sentence-transformers/all-MiniLM-L6-v2"
+DISTILGPT2 = Path(os.environ["MODELS"]) / "distilbert/distilgpt2"
 TORCH_TYPES = [
     getattr(torch, name)
     for name in "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64 complex64 "
@@ -144,6 +145,71 @@ class Files(Scratch):
             self.assert_loads(SAMPLES / name, by_safetensors(SAMPLES / name))
         for name in ("dummy.gguf", "test-le-v3.gguf"):
             self.assert_loads(SAMPLES / name, by_gguf(SAMPLES / name))
+
+
+def metadata_of(path: Path) -> Any:
+    return json.loads(subprocess.check_output(["devbuf", "load", path, "--metadata", "--json"]))["metadata"]
+
+
+class Metadata(Scratch):
+    def assert_equals_the_package(self, path: Path) -> None:
+        fields = gguf.GGUFReader(path).fields
+        # The package adds three fields of its own, for the counts at the start of the file.
+        expected = {key: field.contents() for key, field in fields.items() if not key.startswith("GGUF.")}
+        # Comparing the JSON also compares the order, and tells 1 from 1.0 and true.
+        self.assertTrue(json.dumps(metadata_of(path)) == json.dumps(expected), f"the metadata of {path} differs")
+
+    def test_every_type_and_a_real_tokenizer(self) -> None:
+        tokenizer = json.loads((DISTILGPT2 / "tokenizer.json").read_bytes())["model"]
+        tokens = sorted(tokenizer["vocab"], key=tokenizer["vocab"].get)
+        self.assertEqual(len(tokens), 50257)
+        writer = gguf.GGUFWriter(self.file, "gpt2")
+        writer.add_tokenizer_model("gpt2")
+        writer.add_token_list(tokens)
+        writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["merges"]])
+        writer.add_token_scores(random.standard_normal(len(tokens)).tolist())
+        writer.add_token_types([gguf.TokenType.NORMAL] * len(tokens))
+        writer.add_chat_template('{{ "<|user|>\\n" }}\n\0\x1b 😀')
+        for bits in (8, 16, 32, 64):
+            getattr(writer, f"add_uint{bits}")(f"u{bits}", 2**bits - 1)
+            getattr(writer, f"add_int{bits}")(f"i{bits}", -(2 ** (bits - 1)))
+        writer.add_float32("f32", 1e-5)
+        writer.add_float64("f64", 10000.0)
+        writer.add_array("flags", [True, False])
+        finish(writer)
+        self.assert_equals_the_package(self.file)
+
+    @unittest.skipUnless(SAMPLES.is_dir(), "no public samples")
+    def test_public_samples(self) -> None:
+        for name in ("dummy.gguf", "test-le-v3.gguf"):
+            self.assert_equals_the_package(SAMPLES / name)
+
+    def test_safetensors(self) -> None:
+        metadata = {"format": "pt", 'é😀"\n': "\0\\", "": ""}
+        save_file({"a": torch.ones(1)}, self.file, metadata)
+        self.assertEqual(metadata_of(self.file), metadata)
+
+
+class Saving(Scratch):
+    def assert_copies(self, source: Path, metadata: dict[str, str]) -> None:
+        for spec in os.environ["DEVICES"].split():
+            subprocess.run(["resave", spec, source, self.folder / "copy"], check=True)
+            self.assertEqual(by_safetensors(self.folder / "copy"), by_safetensors(source))
+            with safetensors.safe_open(self.folder / "copy", "pt") as saved:
+                self.assertEqual(saved.metadata(), metadata)
+                for name in saved.keys():
+                    tensor = saved.get_tensor(name)
+                    self.assertEqual(tensor.data_ptr() % tensor.element_size(), 0)
+
+    def test_every_type(self) -> None:
+        tensors = {str(dtype): random_tensor(dtype) for dtype in [*TORCH_TYPES, torch.float4_e2m1fn_x2]}
+        tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 4), 'é😀"\n\x01': torch.ones(3)}
+        metadata = {"note": 'ü"\\\t', "": ""}
+        save_file(tensors, self.file, metadata)
+        self.assert_copies(self.file, metadata)
+
+    def test_a_pretrained_model(self) -> None:
+        self.assert_copies(MINILM / "model.safetensors", {"format": "pt"})
 
 
 class Ggml(Scratch):

@@ -11,6 +11,7 @@ from transformers import GPT2LMHeadModel
 DISTILGPT2 = Path(os.environ["MODELS"]) / "distilbert/distilgpt2"
 PROMPT = [7454, 2402, 257, 640, 11, 612, 373, 257]  # "Once upon a time, there was a"
 NEW_TOKENS = 24
+SMALL_DEVICE_BYTES = 256 << 20
 
 
 class Gpt2(unittest.TestCase):
@@ -24,7 +25,9 @@ class Gpt2(unittest.TestCase):
         self.assertEqual(len(expected), NEW_TOKENS)
         self.assertGreater(len(set(expected)), NEW_TOKENS / 2, "repeated tokens would hide wrong arithmetic")
 
-        for device in ("opencl:0", "opencl:0?zero_copy=off"):
+        self.assertGreater(4 * model.num_parameters(), SMALL_DEVICE_BYTES)
+        small = f"opencl:0?zero_copy=off&capacity={SMALL_DEVICE_BYTES}"
+        for device in (["opencl:0"], ["opencl:0?zero_copy=off"], [small, "--stream"]):
             with self.subTest(device):
-                command = ["gpt2", "--device", device, "--tokens", str(NEW_TOKENS), str(DISTILGPT2), *map(str, PROMPT)]
+                command = ["gpt2", "--device", *device, "--tokens", str(NEW_TOKENS), str(DISTILGPT2), *map(str, PROMPT)]
                 self.assertEqual([int(token) for token in subprocess.check_output(command).split()], expected)

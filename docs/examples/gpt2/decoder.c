@@ -8,6 +8,8 @@ gpt2_decoder decoder_create(const gpt2_model *model, const gpt2_kernels *kernels
     devbuf_device *device = devbuf_buffer_device(model->token_embeddings);
     gpt2_decoder decoder = {.model = model, .kernels = kernels, .length = prompt_length};
     must(devbuf_queue_create(device, NULL, &decoder.queue));
+    if (model->is_streamed)
+        decoder.stream = layer_stream_create(device, &model->layers[0]);
 
     /* Only this queue touches the activations, so a released block can be reused before its kernels have run. Without
      * the flag, a device that shares memory with the CPU would need new blocks for all the work that is enqueued. */
@@ -23,6 +25,7 @@ gpt2_decoder decoder_create(const gpt2_model *model, const gpt2_kernels *kernels
 void decoder_release(gpt2_decoder *decoder)
 {
     devbuf_queue_release(decoder->queue);
+    layer_stream_release(decoder->stream);
     devbuf_buffer_release(decoder->tokens);
     kv_cache_release(&decoder->cache);
     devbuf_pool_release(decoder->activations);
@@ -147,6 +150,8 @@ devbuf_request decoder_step(gpt2_decoder *decoder)
     devbuf_buffer *hidden = embed(decoder);
     for (uint32_t i = 0; i < decoder->model->config.layers; i++) {
         const gpt2_layer *layer = &decoder->model->layers[i];
+        if (decoder->stream)
+            layer = layer_stream_next(decoder->stream, layer, decoder->queue);
         add_attention(decoder, hidden, layer, i);
         add_mlp(decoder, hidden, layer);
     }

@@ -5,6 +5,7 @@
 
 #include "kernels.h"
 #include "kv_cache.h"
+#include "layer_stream.h"
 #include "model.h"
 
 #include <devbuf/pool.h>
@@ -14,6 +15,7 @@ typedef struct gpt2_decoder {
     const gpt2_kernels *kernels;
     devbuf_queue *queue;
     devbuf_pool *activations;
+    layer_stream *stream; /* NULL unless the model is streamed */
     kv_cache cache;
     devbuf_buffer *tokens; /* the sequence, as uint32_t */
     uint32_t length;       /* of the sequence, once the enqueued steps have run */

@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     must(devbuf_device_open(env, options.device, &device));
 
     gpt2_kernels *kernels = kernels_build(device, &config);
-    gpt2_model model = model_load(options.folder, &config, device);
+    gpt2_model model = model_load(options.folder, &config, device, options.is_streamed);
     gpt2_decoder decoder = decoder_create(&model, kernels, options.prompt, options.prompt_length,
                                           options.prompt_length + options.new_tokens);
     generate(&decoder, device, options.new_tokens);

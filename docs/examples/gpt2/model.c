@@ -12,6 +12,7 @@ enum { MAX_NAME = 96 };
 typedef struct loader {
     devbuf_weights *weights;
     devbuf_device *device;
+    bool stays_in_file;
 } loader;
 
 /* A checkpoint of GPT2LMHeadModel has "transformer." in front of the names, and one of GPT2Model does not. */
@@ -40,7 +41,10 @@ static devbuf_buffer *load_tensor(const loader *from, const char *name, uint32_t
         die("the tensor \"%s\" does not have the shape [%u, %u] that config.json implies", info.name, rows, columns);
 
     devbuf_buffer *buffer;
-    must(devbuf_weights_load(from->weights, from->device, &index, 1, NULL, &buffer));
+    if (from->stays_in_file)
+        must(devbuf_weights_file_buffer(from->weights, from->device, index, 0, &buffer));
+    else
+        must(devbuf_weights_load(from->weights, from->device, &index, 1, NULL, &buffer));
     return buffer;
 }
 
@@ -72,16 +76,18 @@ static gpt2_layer load_layer(const loader *from, const gpt2_config *config, uint
     };
 }
 
-gpt2_model model_load(const char *folder, const gpt2_config *config, devbuf_device *device)
+gpt2_model model_load(const char *folder, const gpt2_config *config, devbuf_device *device, bool is_streamed)
 {
     loader from = {.device = device};
     must(devbuf_weights_open(folder, &from.weights));
 
-    gpt2_model model = {.config = *config, .layers = allocate(config->layers, sizeof *model.layers)};
+    gpt2_model model = {
+        .config = *config, .is_streamed = is_streamed, .layers = allocate(config->layers, sizeof *model.layers)};
     model.token_embeddings = load_tensor(&from, "wte.weight", config->vocab_size, config->width);
     model.position_embeddings = load_tensor(&from, "wpe.weight", config->max_positions, config->width);
+    const loader layers_from = {.weights = from.weights, .device = device, .stays_in_file = is_streamed};
     for (uint32_t i = 0; i < config->layers; i++)
-        model.layers[i] = load_layer(&from, config, i);
+        model.layers[i] = load_layer(&layers_from, config, i);
     model.final_norm = load_parameters(&from, "", "ln_f", 0, config->width);
     model.head = config->has_tied_head ? devbuf_buffer_retain(model.token_embeddings)
                                        : load_tensor(&from, "lm_head.weight", config->vocab_size, config->width);
@@ -96,14 +102,10 @@ static void release_parameters(const gpt2_parameters *parameters)
     devbuf_buffer_release(parameters->bias);
 }
 
-static void release_layer(const gpt2_layer *layer)
+void layer_release(const gpt2_layer *layer)
 {
-    release_parameters(&layer->attention_norm);
-    release_parameters(&layer->attention_in);
-    release_parameters(&layer->attention_out);
-    release_parameters(&layer->mlp_norm);
-    release_parameters(&layer->mlp_in);
-    release_parameters(&layer->mlp_out);
+    for (int i = 0; i < LAYER_TENSORS; i++)
+        devbuf_buffer_release(layer->tensors[i]);
 }
 
 void model_release(gpt2_model *model)
@@ -111,7 +113,7 @@ void model_release(gpt2_model *model)
     devbuf_buffer_release(model->token_embeddings);
     devbuf_buffer_release(model->position_embeddings);
     for (uint32_t i = 0; i < model->config.layers; i++)
-        release_layer(&model->layers[i]);
+        layer_release(&model->layers[i]);
     free(model->layers);
     release_parameters(&model->final_norm);
     devbuf_buffer_release(model->head);

@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "Usage: gpt2 [--device SPEC] [--tokens COUNT] FOLDER TOKEN_ID...\n"
+static const char usage[] = "Usage: gpt2 [--device SPEC] [--tokens COUNT] [--stream] FOLDER TOKEN_ID...\n"
                             "Continues a prompt with the GPT-2 model in FOLDER, and prints the new token ids.\n"
                             "\n"
                             "  --device SPEC   an OpenCL device (default: opencl:0)\n"
-                            "  --tokens COUNT  the most tokens to generate (default: 24)\n";
+                            "  --tokens COUNT  the most tokens to generate (default: 24)\n"
+                            "  --stream        read the layers from the files as they are needed\n";
 
 static _Noreturn void exit_with_usage(void)
 {
@@ -46,6 +47,7 @@ gpt2_options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {{.name = "device", .has_arg = required_argument, .val = 'd'},
                                           {.name = "tokens", .has_arg = required_argument, .val = 't'},
+                                          {.name = "stream", .val = 's'},
                                           {.name = "help", .val = 'h'},
                                           {0}};
     gpt2_options options = {.device = "opencl:0", .new_tokens = 24};
@@ -56,6 +58,9 @@ gpt2_options options_parse(int argc, char **argv)
             break;
         case 't':
             options.new_tokens = parse_number(optarg, "a count of tokens");
+            break;
+        case 's':
+            options.is_streamed = true;
             break;
         case 'h':
             fputs(usage, stdout);

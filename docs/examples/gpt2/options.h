@@ -9,6 +9,7 @@ typedef struct gpt2_options {
     uint32_t new_tokens; /* the most to generate */
     uint32_t *prompt;    /* to be freed */
     uint32_t prompt_length;
+    bool is_streamed;
 } gpt2_options;
 
 /* Ends the program after --help, or if the arguments are wrong. */
