@@ -17,6 +17,6 @@ typedef struct dvb_starter {
 /* The step is the first one held, and the caller has acquired the stream. Returns false if it would have to block but
  * may not; the worker then calls again, and goes on from there. Otherwise the step has started or failed, and its entry
  * is sealed. */
-bool dvb_step_start(dvb_starter *queue, dvb_step *step, bool may_block);
+bool dvb_step_start(dvb_starter *starter, dvb_step *step, bool may_block);
 
 #endif

@@ -6,7 +6,7 @@
 
 DEVBUF_BEGIN_DECLS
 
-/* Flags of host memory. They are wishes: devbuf_buffer_host_flags tells which were granted. READ_ONLY always is. */
+/* Flags of host memory. They are requests: devbuf_buffer_host_flags tells which were granted. READ_ONLY always is. */
 enum {
     DEVBUF_HOST_PINNED = 1 << 0,         /* only ever reported: the driver really pinned it */
     DEVBUF_HOST_PORTABLE = 1 << 1,       /* pinned for every device of the backend */
@@ -59,7 +59,9 @@ DEVBUF_API devbuf_status devbuf_buffer_view(devbuf_buffer *buffer, uint64_t offs
 
 DEVBUF_API devbuf_buffer *devbuf_buffer_retain(devbuf_buffer *buffer);
 
-/* Never waits for queued work and never frees under it: memory still in use is freed later, on another thread. */
+/* Never waits for queued work and never frees under it: memory still in use is freed later, on another thread. So is
+ * memory whose backend is busy with another thread's call. A driver's own free may wait for running kernels, as
+ * CUDA's does; a pool avoids that. */
 DEVBUF_API void devbuf_buffer_release(devbuf_buffer *buffer);
 
 /* Borrows the buffer's device. */

@@ -65,7 +65,7 @@ DEVBUF_API devbuf_status devbuf_install(devbuf_env *env, const char *name, const
 /* The installed copy, or NULL with the installed names in the last error. */
 DEVBUF_API const devbuf_callbacks *devbuf_find_callbacks(devbuf_env *env, const char *name);
 
-/* Backends in the order of their installing. An index past the end is NOT_FOUND. */
+/* Backends in the order in which they were installed. An index past the end is NOT_FOUND. */
 DEVBUF_API size_t devbuf_env_backend_count(devbuf_env *env);
 DEVBUF_API devbuf_status devbuf_env_get_backend(devbuf_env *env, size_t index, devbuf_backend_info *out);
 

@@ -62,7 +62,7 @@ typedef enum devbuf_status {
  * for queued work, nor for a lock that is held around those calls. */
 typedef void devbuf_release_fn(void *user);
 
-/* A few static words for any value, known or not. */
+/* A short description of a status, as a static string. An unknown value gives "unknown status". */
 DEVBUF_API const char *devbuf_status_string(devbuf_status status);
 
 /* This thread's last failure: what failed, where, and the driver's code. Empty before the first failure, and valid

@@ -6,31 +6,31 @@
 enum { SMALL = 64, SMALL_COPIES = 2000000 };
 static const uint64_t LARGE = 256 * MIB;
 
-typedef struct rig {
+typedef struct scene {
     uint64_t size;
     unsigned char *source, *host; /* `host` is the baseline's destination, and ours for a read */
     devbuf_buffer *buffer, *other;
     bool ends_in_buffer;
-} rig;
+} scene;
 
 /* Through a pointer that the compiler cannot see through, so that the baseline's copies are all made. */
 static void *(*volatile plain_copy)(void *, const void *, size_t) = memcpy;
 
-static uint64_t repeats(const rig *r)
+static uint64_t repeats(const scene *r)
 {
     return r->size == SMALL ? SMALL_COPIES : 1;
 }
 
 static void copy_on_host(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     for (uint64_t i = repeats(r); i > 0; i--)
         plain_copy(r->host, r->source, r->size);
 }
 
 static void write_buffer(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     for (uint64_t i = repeats(r); i > 0; i--)
         if (devbuf_buffer_write(r->buffer, 0, r->source, r->size) != DEVBUF_OK)
             require(!"the write succeeds");
@@ -39,20 +39,20 @@ static void write_buffer(void *context)
 
 static void read_buffer(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     must(devbuf_buffer_read(r->host, r->other, 0, r->size));
 }
 
 static void copy_between(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     must(devbuf_buffer_copy(r->buffer, 0, r->other, 0, r->size));
     r->ends_in_buffer = true;
 }
 
 static void read_then_write(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     read_buffer(r);
     must(devbuf_buffer_write(r->buffer, 0, r->host, r->size));
     r->ends_in_buffer = true;
@@ -60,7 +60,7 @@ static void read_then_write(void *context)
 
 static void spoil(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     memset(r->host, 0, r->size);
     must(devbuf_buffer_fill(r->buffer, 0, r->size, "", 1));
     r->ends_in_buffer = false;
@@ -68,7 +68,7 @@ static void spoil(void *context)
 
 static void verify(void *context)
 {
-    rig *r = context;
+    scene *r = context;
     if (r->ends_in_buffer)
         must(devbuf_buffer_read(r->host, r->buffer, 0, r->size));
     require(memcmp(r->host, r->source, r->size) == 0);
@@ -77,7 +77,7 @@ static void verify(void *context)
 static void compare(devbuf_env *env, const char *spec, uint64_t size, bench_case test)
 {
     devbuf_device *first = bench_open(env, spec), *second = bench_open(env, spec);
-    rig r = {size, bench_bytes(size, 1), bench_bytes(size, 2)};
+    scene r = {size, bench_bytes(size, 1), bench_bytes(size, 2)};
     must(devbuf_buffer_alloc(first, size, NULL, &r.buffer));
     must(devbuf_buffer_alloc(second, size, NULL, &r.other));
     must(devbuf_buffer_write(r.other, 0, r.source, size));

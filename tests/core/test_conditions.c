@@ -127,14 +127,14 @@ TEST(a_failure_that_is_none_becomes_cancelled)
 TEST(only_its_queue_advances_or_fails_a_queues_condition)
 {
     devbuf_queue *queue = a_queue(the.device), *other = a_queue(the.device);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     devbuf_request mark = mark_of(queue);
     assert_fails(devbuf_condition_signal(mark.condition, 1), DEVBUF_ERR_INVALID, "queue");
     assert_fails(devbuf_condition_set(mark.condition, mark.value), DEVBUF_ERR_INVALID, "queue");
     assert_fails(devbuf_queue_signal(other, mark.condition, 1), DEVBUF_ERR_INVALID, "queue");
     devbuf_condition_fail(mark.condition, DEVBUF_ERR_IO);
     assert_false(is_done(mark));
-    unstall(gate);
+    unstall(go);
     assert_completes(mark);
 }
 

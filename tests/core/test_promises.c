@@ -3,15 +3,15 @@
 
 enum { SIZE = 4096 };
 
-typedef struct rig {
+typedef struct scene {
     mock *mock;
     devbuf_device *device;
     devbuf_queue *queue; /* adopted */
-} rig;
+} scene;
 
-static rig a_rig(void)
+static scene a_scene(void)
 {
-    rig r = {a_mock()};
+    scene r = {a_mock()};
     r.device = a_device_of(r.mock, "");
     assert_ok(devbuf_queue_adopt(r.device, mock_native_stream(r.mock), &r.queue));
     keep(KEPT_QUEUE, r.queue);
@@ -31,7 +31,7 @@ static devbuf_buffer *a_reused_block(devbuf_device *device, devbuf_queue *queue)
 
 TEST(a_blocking_write_to_a_reused_block_is_refused_during_a_capture)
 {
-    rig r = a_rig();
+    scene r = a_scene();
     devbuf_buffer *block = a_reused_block(r.device, r.queue);
     mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);
     assert_fails(devbuf_buffer_write(block, 0, "x", 1), DEVBUF_ERR_UNSUPPORTED, "capturing");
@@ -43,7 +43,7 @@ TEST(a_blocking_write_to_a_reused_block_is_refused_during_a_capture)
 
 TEST(a_block_outlives_the_lost_device_of_its_queue)
 {
-    rig r = a_rig();
+    scene r = a_scene();
     devbuf_buffer *block = a_reused_block(a_device("six"), r.queue), *other = a_blank_buffer(r.device, 1);
     mock_fail(r.mock, MOCK_UPLOAD, 1, DEVBUF_ERR_DEVICE_LOST);
     assert_fails(devbuf_buffer_write(other, 0, "x", 1), DEVBUF_ERR_DEVICE_LOST, "");
@@ -66,7 +66,7 @@ static devbuf_status write_block(void *user, void *native_stream, devbuf_status 
 
 TEST(a_call_that_waits_for_a_blocks_earlier_use_ends_when_that_use_fails)
 {
-    rig r = a_rig();
+    scene r = a_scene();
     writer w = {a_reused_block(r.device, r.queue), a_condition()};
     devbuf_request request;
     mock_hold(r.mock, MOCK_WORK);

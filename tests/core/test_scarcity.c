@@ -21,7 +21,7 @@ typedef struct run {
     devbuf_device *device, *peer;
     devbuf_queue *queues[6];
     devbuf_buffer *buffers[8];
-    devbuf_condition *gate, *done;
+    devbuf_condition *go, *done;
     devbuf_pool *pool;
     int calls_queued, calls_run;
 } run;
@@ -100,7 +100,7 @@ static devbuf_status queued_work(run *r)
     devbuf_buffer **b = r->buffers;
     devbuf_queue **q = r->queues;
     devbuf_request written = {0};
-    TRY(devbuf_condition_create(r->env, 0, &r->gate));
+    TRY(devbuf_condition_create(r->env, 0, &r->go));
     TRY(devbuf_condition_create(r->env, 0, &r->done));
     for (size_t i = 0; i < COUNT_OF(r->queues); i++)
         TRY(devbuf_queue_create(r->device, NULL, &q[i]));
@@ -109,7 +109,7 @@ static devbuf_status queued_work(run *r)
     for (size_t i = 0; i < COUNT_OF(r->queues); i++)
         TRY(devbuf_queue_uses(q[i], b[0]));
 
-    TRY(devbuf_queue_after(q[0], (devbuf_request){r->gate, 1}));
+    TRY(devbuf_queue_after(q[0], (devbuf_request){r->go, 1}));
     for (int round = 0; round < 3; round++)
         TRY(devbuf_queue_fill(q[0], b[0], 0, SMALL, "fill", 4, NULL));
     TRY(devbuf_queue_write(q[0], b[0], 0, r->bytes, SMALL, &written));
@@ -124,11 +124,11 @@ static devbuf_status queued_work(run *r)
     devbuf_buffer_release(b[0]);
     b[0] = NULL;
 
-    TRY(devbuf_condition_signal(r->gate, 1));
+    TRY(devbuf_condition_signal(r->go, 1));
     TRY(devbuf_condition_wait(r->done, 1, PATIENCE_NS));
     TRY(devbuf_queue_finish(q[0], PATIENCE_NS));
-    devbuf_condition_fail_with(r->gate, DEVBUF_ERR_IO, "a detail to keep");
-    REQUIRE(devbuf_condition_wait(r->gate, 2, 0) == DEVBUF_ERR_IO);
+    devbuf_condition_fail_with(r->go, DEVBUF_ERR_IO, "a detail to keep");
+    REQUIRE(devbuf_condition_wait(r->go, 2, 0) == DEVBUF_ERR_IO);
     return expect_bytes(r, b[2], SMALL);
 }
 
@@ -204,7 +204,7 @@ static void release_everything(run *r)
         devbuf_buffer_release(r->buffers[i]);
     for (size_t i = 0; i < COUNT_OF(r->queues); i++)
         devbuf_queue_release(r->queues[i]);
-    devbuf_condition_release(r->gate);
+    devbuf_condition_release(r->go);
     devbuf_condition_release(r->done);
 }
 

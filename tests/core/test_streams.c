@@ -3,20 +3,20 @@
 
 enum { SIZE = 4096 };
 
-typedef struct rig {
+typedef struct scene {
     mock *mock;
     devbuf_device *device;
     devbuf_queue *queue;
     devbuf_buffer *buffer; /* SIZE bytes of seed 1 */
-} rig;
+} scene;
 
-static rig a_rig(mock *m)
+static scene a_scene(mock *m)
 {
     devbuf_device *device = a_device_of(m, "");
-    return (rig){m, device, a_queue(device), a_buffer(device, SIZE, 1)};
+    return (scene){m, device, a_queue(device), a_buffer(device, SIZE, 1)};
 }
 
-static devbuf_request fill(rig r, unsigned char value)
+static devbuf_request fill(scene r, unsigned char value)
 {
     devbuf_request request = {0};
     assert_ok(devbuf_queue_fill(r.queue, r.buffer, 0, SIZE, &value, 1, &request));
@@ -32,7 +32,7 @@ static void *stream_of(devbuf_queue *queue)
 
 TEST(work_goes_to_the_stream_and_is_done_only_when_the_device_is)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     mock_hold(r.mock, MOCK_WORK);
     fill(r, 'a');
     devbuf_request request = fill(r, 'b');
@@ -59,15 +59,15 @@ TEST(a_streams_priority_and_failure_come_from_its_creation)
 
 TEST(work_behind_an_unmet_wait_never_reaches_the_driver)
 {
-    rig r = a_rig(a_mock());
-    devbuf_condition *gate = stall(r.queue);
+    scene r = a_scene(a_mock());
+    devbuf_condition *go = stall(r.queue);
     assert_fails(devbuf_request_wait(fill(r, 'a'), 2 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
     assert_int_equal(mock_calls(r.mock, MOCK_SUBMIT), 0);
-    unstall(gate);
+    unstall(go);
     assert_eventually(mock_calls(r.mock, MOCK_SUBMIT) == 1);
 }
 
-static void assert_enqueueing_does_not_wait(rig r)
+static void assert_enqueueing_does_not_wait(scene r)
 {
     mock_hold(r.mock, MOCK_WORK);
     for (uint64_t i = 0; i < 100; i++)
@@ -84,7 +84,7 @@ TEST(a_submit_that_would_wait_is_left_to_the_queues_thread)
 {
     mock *m = a_mock();
     m->submit_waits = true;
-    assert_enqueueing_does_not_wait(a_rig(m));
+    assert_enqueueing_does_not_wait(a_scene(m));
 }
 
 TEST(work_past_the_streams_depth_is_held_in_the_core)
@@ -93,7 +93,7 @@ TEST(work_past_the_streams_depth_is_held_in_the_core)
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         mock *m = a_mock();
         m->stream_depth = depths[i];
-        assert_enqueueing_does_not_wait(a_rig(m));
+        assert_enqueueing_does_not_wait(a_scene(m));
     }
 }
 
@@ -102,7 +102,7 @@ TEST(enqueueing_does_not_wait_for_a_call_inside_a_backend_that_takes_one_at_a_ti
     mock *m = a_mock();
     m->table.flags = 0;
     m->submit_waits = true;
-    rig r = a_rig(m);
+    scene r = a_scene(m);
     mock_hold(m, MOCK_WORK);
     fill(r, 'a');
     assert_eventually(mock_snapshot(m).blocked_submits == 1);
@@ -114,7 +114,7 @@ TEST(enqueueing_does_not_wait_for_a_call_inside_a_backend_that_takes_one_at_a_ti
 
 TEST(what_the_stream_cannot_do_is_done_in_order_another_way)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     mock_hold(r.mock, MOCK_WORK);
     fill(r, 'a');
     assert_eventually(mock_calls(r.mock, MOCK_SUBMIT) == 1);
@@ -129,7 +129,7 @@ TEST(what_the_stream_cannot_do_is_done_in_order_another_way)
 
 TEST(a_failed_submit_fails_the_queue_only_after_earlier_work_has_ended)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     mock_hold(r.mock, MOCK_WORK);
     mock_fail(r.mock, MOCK_SUBMIT, 2, DEVBUF_ERR_DRIVER);
     devbuf_request earlier = fill(r, 'a'), failing = fill(r, 'b');
@@ -145,8 +145,8 @@ TEST(a_failure_of_record_poll_or_the_work_reaches_the_waiter_once_nothing_runs)
 {
     const mock_slot slots[] = {MOCK_RECORD, MOCK_POLL, MOCK_WORK};
     for (size_t i = 0; i < COUNT_OF(slots); i++) {
-        rig r = a_rig(a_mock());
-        devbuf_condition *gate = stall(r.queue), *signalled = a_condition();
+        scene r = a_scene(a_mock());
+        devbuf_condition *go = stall(r.queue), *signalled = a_condition();
         mock_fail(r.mock, slots[i], MOCK_EVERY_CALL, DEVBUF_ERR_DRIVER);
         devbuf_request last = {0};
         for (int step = 0; step < 200; step++) {
@@ -154,7 +154,7 @@ TEST(a_failure_of_record_poll_or_the_work_reaches_the_waiter_once_nothing_runs)
             if (step % 50 == 0)
                 assert_ok(devbuf_queue_signal(r.queue, signalled, 1));
         }
-        unstall(gate);
+        unstall(go);
         assert_fails(devbuf_request_wait(last, PATIENCE_NS), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
         assert_int_equal(mock_snapshot(r.mock).unfinished_work, 0);
         assert_fails(devbuf_condition_wait(signalled, 1, PATIENCE_NS), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
@@ -168,7 +168,7 @@ TEST(a_failure_of_record_poll_or_the_work_reaches_the_waiter_once_nothing_runs)
 
 TEST(a_request_does_not_fail_while_the_device_still_has_its_host_memory)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     devbuf_request read = {0};
     mock_hold(r.mock, MOCK_WORK);
     mock_fail(r.mock, MOCK_WORK, 1, DEVBUF_ERR_DRIVER);
@@ -185,7 +185,7 @@ TEST(a_request_does_not_fail_while_the_device_still_has_its_host_memory)
 
 TEST(a_stream_that_takes_no_work_refuses_it_without_failing_the_queue)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     assert_ok(devbuf_queue_adopt(r.device, mock_native_stream(r.mock), &r.queue));
     keep(KEPT_QUEUE, r.queue);
     mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);
@@ -198,16 +198,16 @@ TEST(a_stream_that_takes_no_work_refuses_it_without_failing_the_queue)
 }
 
 /* Returns the follower, whose copy depends on a fill that the device has not run. */
-static rig follow_a_held_fill(rig leader, devbuf_device *device)
+static scene follow_a_held_fill(scene leader, devbuf_device *device)
 {
-    rig follower = {leader.mock, device, a_queue(device), a_buffer(device, SIZE, 2)};
+    scene follower = {leader.mock, device, a_queue(device), a_buffer(device, SIZE, 2)};
     mock_hold(leader.mock, MOCK_WORK);
     assert_ok(devbuf_queue_after(follower.queue, fill(leader, 'f')));
     assert_ok(devbuf_queue_copy(follower.queue, follower.buffer, 0, leader.buffer, 0, SIZE, NULL));
     return follower;
 }
 
-static void assert_follows(rig leader, rig follower)
+static void assert_follows(scene leader, scene follower)
 {
     assert_fails(devbuf_queue_finish(follower.queue, 2 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
     mock_resume(leader.mock, MOCK_WORK);
@@ -218,8 +218,8 @@ static void assert_follows(rig leader, rig follower)
 TEST(a_queue_of_the_same_backend_follows_by_an_event_without_waiting)
 {
     for (int other_device = 0; other_device < 2; other_device++) {
-        rig leader = a_rig(a_mock());
-        rig follower = follow_a_held_fill(leader, other_device ? a_device_of(leader.mock, ":1") : leader.device);
+        scene leader = a_scene(a_mock());
+        scene follower = follow_a_held_fill(leader, other_device ? a_device_of(leader.mock, ":1") : leader.device);
         assert_eventually(mock_calls(leader.mock, MOCK_SUBMIT) == 2);
         assert_int_equal(mock_calls(leader.mock, MOCK_FOLLOW), 1);
         assert_follows(leader, follower);
@@ -228,19 +228,19 @@ TEST(a_queue_of_the_same_backend_follows_by_an_event_without_waiting)
 
 TEST(without_an_event_to_follow_the_wait_stays_on_the_host)
 {
-    rig refusing = a_rig(a_mock());
+    scene refusing = a_scene(a_mock());
     mock_fail(refusing.mock, MOCK_FOLLOW, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);
     assert_follows(refusing, follow_a_held_fill(refusing, refusing.device));
 
-    rig foreign = a_rig(a_mock());
+    scene foreign = a_scene(a_mock());
     assert_follows(foreign, follow_a_held_fill(foreign, a_device("mock")));
 }
 
 TEST(the_failure_of_followed_work_reaches_the_follower)
 {
-    rig leader = a_rig(a_mock());
+    scene leader = a_scene(a_mock());
     mock_fail(leader.mock, MOCK_WORK, 1, DEVBUF_ERR_DRIVER);
-    rig follower = follow_a_held_fill(leader, leader.device);
+    scene follower = follow_a_held_fill(leader, leader.device);
     assert_eventually(mock_calls(leader.mock, MOCK_SUBMIT) == 2);
     mock_resume(leader.mock, MOCK_WORK);
     assert_fails(devbuf_queue_finish(follower.queue, PATIENCE_NS), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
@@ -248,7 +248,7 @@ TEST(the_failure_of_followed_work_reaches_the_follower)
 
 TEST(a_failed_follow_fails_the_follower_alone)
 {
-    rig leader = a_rig(a_mock());
+    scene leader = a_scene(a_mock());
     devbuf_queue *follower = a_queue(leader.device);
     mock_fail(leader.mock, MOCK_FOLLOW, 1, DEVBUF_ERR_DRIVER);
     mock_hold(leader.mock, MOCK_WORK);
@@ -260,7 +260,7 @@ TEST(a_failed_follow_fails_the_follower_alone)
 
 TEST(a_batch_is_one_call_where_the_backend_takes_it)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     devbuf_buffer *host = a_host_buffer(r.device, SIZE, 2);
     devbuf_copy copies[8];
     for (size_t i = 0; i < COUNT_OF(copies); i++)
@@ -274,7 +274,7 @@ TEST(a_batch_is_one_call_where_the_backend_takes_it)
 
 TEST(a_mark_and_a_signal_cover_what_the_runtime_launched)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     uint64_t address = native_of(r.buffer).handle;
     fill(r, 'a');
     void *stream = stream_of(r.queue);
@@ -301,7 +301,7 @@ static devbuf_status launch(void *buffer, void *native_stream, devbuf_status so_
 
 TEST(a_call_launches_between_submitted_copies_and_its_request_covers_the_kernel)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     devbuf_request request = {0};
     mock_hold(r.mock, MOCK_WORK);
     fill(r, 'a');
@@ -321,7 +321,7 @@ TEST(a_call_launches_between_submitted_copies_and_its_request_covers_the_kernel)
 TEST(a_declared_buffer_is_not_freed_under_the_runtimes_kernel)
 {
     for (int queue_goes_first = 0; queue_goes_first < 2; queue_goes_first++) {
-        rig r = a_rig(a_mock());
+        scene r = a_scene(a_mock());
         assert_ok(devbuf_queue_uses(r.queue, r.buffer));
         mock_launch_memset(stream_of(r.queue), native_of(r.buffer).handle, 'k', SIZE);
         if (queue_goes_first)
@@ -361,7 +361,7 @@ TEST(without_a_check_enqueueing_on_an_adopted_stream_does_not_wait_for_another_t
     mock *m = a_mock();
     m->table.flags = 0;
     m->streams.check = NULL;
-    rig r = a_rig(m);
+    scene r = a_scene(m);
     assert_ok(devbuf_queue_adopt(r.device, mock_native_stream(m), &r.queue));
     keep(KEPT_QUEUE, r.queue);
     mock_hold(m, MOCK_UPLOAD);
@@ -376,7 +376,7 @@ TEST(without_a_check_enqueueing_on_an_adopted_stream_does_not_wait_for_another_t
 
 TEST(a_lost_device_wakes_a_queue_that_waits_for_a_stream_to_drain)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     devbuf_request request = {0};
     mock_hold(r.mock, MOCK_WORK);
     mock_fail(r.mock, MOCK_WORK, 1, DEVBUF_ERR_DEVICE_LOST);
@@ -389,7 +389,7 @@ TEST(a_lost_device_wakes_a_queue_that_waits_for_a_stream_to_drain)
 
 TEST(memory_is_not_freed_under_a_kernel_while_the_stream_takes_no_event)
 {
-    rig r = a_rig(a_mock());
+    scene r = a_scene(a_mock());
     assert_ok(devbuf_queue_uses(r.queue, r.buffer));
     mock_launch_memset(stream_of(r.queue), native_of(r.buffer).handle, 'k', SIZE);
     mock_fail(r.mock, MOCK_CHECK, MOCK_EVERY_CALL, DEVBUF_ERR_UNSUPPORTED);

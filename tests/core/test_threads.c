@@ -118,10 +118,10 @@ TEST(without_shared_objects_two_workers_are_never_in_one_object)
 static devbuf_condition *release_under_held_work(devbuf_queue *queue, uint64_t size)
 {
     devbuf_buffer *buffer = a_blank_buffer(devbuf_queue_device(queue), size);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     assert_ok(devbuf_queue_fill(queue, buffer, 0, size, "x", 1, NULL));
     release_now(buffer);
-    return gate;
+    return go;
 }
 
 TEST(a_put_off_free_that_blocks_holds_up_no_queue)
@@ -133,9 +133,9 @@ TEST(a_put_off_free_that_blocks_holds_up_no_queue)
     mock_hold(m, MOCK_FREE);
     unstall(release_under_held_work(queue, 64));
     assert_eventually(mock_calls(m, MOCK_FREE) == 1);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     assert_ok(devbuf_queue_fill(queue, other, 0, 64, "o", 1, NULL));
-    unstall(gate);
+    unstall(go);
     assert_finishes(queue);
     assert_buffer_is_all(other, 'o');
 }
@@ -147,9 +147,9 @@ TEST(an_allocation_collects_finished_frees_before_it_gives_up)
     devbuf_device *device = a_device_of(m, "");
     devbuf_queue *queue = a_queue(device);
     for (int round = 0; round < 200; round++) {
-        devbuf_condition *gate = release_under_held_work(queue, 4096);
+        devbuf_condition *go = release_under_held_work(queue, 4096);
         assert_fails(allocate_and_release(device), DEVBUF_ERR_NO_MEMORY, "");
-        unstall(gate);
+        unstall(go);
         assert_finishes(queue);
     }
 }
@@ -164,10 +164,10 @@ static devbuf_status do_nothing(void *unused)
 static devbuf_queue *a_queue_that_has_worked(devbuf_device *device)
 {
     devbuf_queue *queue = a_queue(device);
-    devbuf_condition *gate = release_under_held_work(queue, 8 * MIB);
-    unstall(gate);
+    devbuf_condition *go = release_under_held_work(queue, 8 * MIB);
+    unstall(go);
     assert_finishes(queue);
-    release_now(gate);
+    release_now(go);
     devbuf_buffer *buffer = a_buffer(device, 8 * MIB, 1);
     release_now(buffer);
     assert_eventually(counters_of(device).live_bytes == 0);
@@ -264,7 +264,7 @@ TEST(a_lost_device_wakes_every_waiter_and_stays_lost)
         devbuf_device *device = a_device_of(m, "?put_threshold=8");
         devbuf_queue *failing = a_queue(device), *stalled = a_queue(device), *follower = a_queue(the.device);
         devbuf_buffer *buffer = a_blank_buffer(device, 4096), *refused = NULL;
-        devbuf_condition *gate = stall(failing), *signalled = a_condition();
+        devbuf_condition *go = stall(failing), *signalled = a_condition();
         static devbuf_request requests[4];
         assert_ok(devbuf_queue_write(failing, buffer, 0, some_bytes(4096, 1), 4096, &requests[0]));
         assert_ok(devbuf_queue_signal(failing, signalled, 1));
@@ -278,7 +278,7 @@ TEST(a_lost_device_wakes_every_waiter_and_stays_lost)
             await_sleep(waiters[i] = start_job(wait_for_request, &requests[i]));
 
         mock_fail(m, has_streams ? MOCK_WORK : MOCK_UPLOAD, 1, DEVBUF_ERR_DEVICE_LOST);
-        unstall(gate);
+        unstall(go);
         for (size_t i = 0; i < COUNT_OF(requests); i++)
             assert_fails(join_job(waiters[i]), DEVBUF_ERR_DEVICE_LOST, MOCK_FAILURE_TEXT);
         assert_fails(write_a_byte(buffer), DEVBUF_ERR_DEVICE_LOST, MOCK_FAILURE_TEXT);

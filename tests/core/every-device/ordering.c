@@ -61,8 +61,8 @@ TEST(a_chain_of_queues_across_backends_passes_the_bytes_along)
                                 a_device("six"), the.device, a_device("mock"),
                                 the.device};
     devbuf_buffer *previous = a_buffer(the.device, 100000, 1);
-    devbuf_condition *gate = a_condition();
-    devbuf_request request = {gate, 1};
+    devbuf_condition *go = a_condition();
+    devbuf_request request = {go, 1};
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
         devbuf_queue *queue = a_queue(devices[i]);
         devbuf_buffer *next = a_blank_buffer(devices[i], 100000);
@@ -72,7 +72,7 @@ TEST(a_chain_of_queues_across_backends_passes_the_bytes_along)
         previous = next;
     }
     assert_false(is_done(request));
-    unstall(gate);
+    unstall(go);
     assert_completes(request);
     assert_buffer_has_seed(previous, 1);
 }
@@ -92,13 +92,13 @@ TEST(a_queue_follows_a_request_whose_queue_is_gone)
 {
     devbuf_queue *leader = a_queue(the.device), *follower = a_queue(the.device);
     devbuf_buffer *buffer = a_blank_buffer(the.device, 2 * MIB);
-    devbuf_condition *gate = stall(follower);
+    devbuf_condition *go = stall(follower);
     devbuf_request request = {0};
     assert_ok(devbuf_queue_fill(leader, buffer, 0, MIB, "g", 1, &request));
     assert_ok(devbuf_queue_after(follower, request));
     assert_ok(devbuf_queue_copy(follower, buffer, MIB, buffer, 0, MIB, NULL));
     release_now(leader);
-    unstall(gate);
+    unstall(go);
     assert_finishes(follower);
     assert_buffer_is_all(buffer, 'g');
 }
@@ -115,7 +115,7 @@ TEST(a_waiting_queue_blocks_no_trim_free_or_copy)
     devbuf_buffer *block = NULL, *buffer = a_buffer(the.device, 4096, 1);
     assert_ok(devbuf_pool_alloc(pool, MIB, NULL, &block));
     devbuf_buffer_release(block);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     assert_ok(devbuf_queue_fill(queue, buffer, 0, 4096, "w", 1, NULL));
 
     run_jobs(trim, pool, 0, 1);
@@ -124,7 +124,7 @@ TEST(a_waiting_queue_blocks_no_trim_free_or_copy)
     assert_ok(devbuf_buffer_copy(other, 0, buffer, 0, 4096));
     assert_buffer_has_seed(other, 1);
     release_now(other);
-    unstall(gate);
+    unstall(go);
     assert_finishes(queue);
     assert_buffer_is_all(buffer, 'w');
 }
@@ -133,12 +133,12 @@ TEST(a_waiting_queue_blocks_no_free_of_pinned_memory)
 {
     devbuf_queue *queue = a_queue(the.device);
     devbuf_buffer *used = a_host_buffer(the.device, MIB, 1), *buffer = a_blank_buffer(the.device, MIB);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     assert_ok(devbuf_queue_copy(queue, buffer, 0, used, 0, MIB, NULL));
     release_now(used);
     release_now(a_host_buffer(the.device, MIB, 2));
     release_now(a_registration(the.device, some_bytes(MIB, 3), MIB, 0));
-    unstall(gate);
+    unstall(go);
     assert_finishes(queue);
     assert_buffer_has_seed(buffer, 1);
 }
@@ -160,12 +160,12 @@ TEST(waiting_queues_keep_no_staging_memory_from_others)
 TEST(the_native_stream_is_lent_only_once_earlier_work_is_on_it)
 {
     devbuf_queue *queue = a_queue(the.device);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     bool has_stream = can(the.device, DEVBUF_CAN_STREAM);
     void *stream = NULL;
     assert_fails(devbuf_queue_native(queue, MILLISECOND, &stream),
                  has_stream ? DEVBUF_ERR_TIMEOUT : DEVBUF_ERR_UNSUPPORTED, "");
-    unstall(gate);
+    unstall(go);
     assert_fails(devbuf_queue_native(queue, PATIENCE_NS, &stream), has_stream ? DEVBUF_OK : DEVBUF_ERR_UNSUPPORTED, "");
 }
 
@@ -207,11 +207,11 @@ TEST(a_forked_child_gets_errors_and_leaves_the_parent_unharmed)
 {
     inheritance all = {a_buffer(the.device, 64, 1), a_host_buffer(the.device, 64, 2), a_queue(the.device),
                        a_pool(the.device)};
-    devbuf_condition *gate = stall(all.queue);
+    devbuf_condition *go = stall(all.queue);
     assert_ok(devbuf_queue_copy(all.queue, all.buffer, 0, all.host, 0, 64, &all.pending));
     run_in_child(misuse_and_release, &all);
     assert_buffer_has_seed(all.buffer, 1);
-    unstall(gate);
+    unstall(go);
     assert_completes(all.pending);
     assert_buffer_has_seed(all.buffer, 2);
 }

@@ -33,7 +33,7 @@ TEST(a_failure_skips_later_work_and_reaches_all_that_depended_on_it)
 {
     devbuf_queue *queue = a_queue(the.device), *follower = a_queue(a_device("six"));
     devbuf_buffer *before = a_buffer(the.device, 64, 1), *after = a_buffer(the.device, 64, 2);
-    devbuf_condition *gate = stall(queue), *signalled = a_condition(), *passed_on = a_condition();
+    devbuf_condition *go = stall(queue), *signalled = a_condition(), *passed_on = a_condition();
     devbuf_request earlier = {0}, failing = {0}, later = {0};
     assert_ok(devbuf_queue_fill(queue, before, 0, 64, "b", 1, &earlier));
     enqueue_call(queue, DEVBUF_ERR_DRIVER, &failing);
@@ -42,7 +42,7 @@ TEST(a_failure_skips_later_work_and_reaches_all_that_depended_on_it)
     assert_ok(devbuf_queue_signal(queue, signalled, 1));
     assert_ok(devbuf_queue_after(follower, later));
     assert_ok(devbuf_queue_signal(follower, passed_on, 1));
-    unstall(gate);
+    unstall(go);
 
     const devbuf_request dependents[] = {failing, later, {signalled, 1}, {passed_on, 1}};
     for (size_t i = 0; i < COUNT_OF(dependents); i++)
@@ -67,16 +67,16 @@ TEST(a_call_that_fails_with_timeout_does_not_look_unfinished)
 
 TEST(a_failed_condition_wakes_all_its_queues_and_they_drop_their_buffers)
 {
-    devbuf_condition *gate = a_condition();
+    devbuf_condition *go = a_condition();
     devbuf_request requests[3];
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         devbuf_queue *queue = a_queue(the.device);
         devbuf_buffer *buffer = a_blank_buffer(the.device, 4096);
-        assert_ok(devbuf_queue_after(queue, (devbuf_request){gate, 1 + i}));
+        assert_ok(devbuf_queue_after(queue, (devbuf_request){go, 1 + i}));
         assert_ok(devbuf_queue_fill(queue, buffer, 0, 4096, "x", 1, &requests[i]));
         release_now(buffer);
     }
-    devbuf_condition_fail_with(gate, DEVBUF_ERR_IO, "the producer died");
+    devbuf_condition_fail_with(go, DEVBUF_ERR_IO, "the producer died");
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         assert_fails(devbuf_request_wait(requests[i], PATIENCE_NS), DEVBUF_ERR_IO, "the producer died");
     assert_eventually(counters_of(the.device).live_bytes == 0);
@@ -97,11 +97,11 @@ TEST(waiting_for_what_has_already_failed_fails_the_queue)
 TEST(a_failed_queue_does_not_sit_out_its_later_waits)
 {
     devbuf_queue *queue = a_queue(the.device);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     enqueue_call(queue, DEVBUF_ERR_DRIVER, NULL);
     stall(queue);
     devbuf_request last = mark_of(queue);
-    unstall(gate);
+    unstall(go);
     assert_fails(devbuf_request_wait(last, PATIENCE_NS), DEVBUF_ERR_DRIVER, "the kernel misfired");
 }
 
@@ -165,12 +165,12 @@ TEST(a_call_may_give_up_the_last_reference_to_its_own_queue)
 {
     devbuf_queue *queue = make_queue(the.device);
     devbuf_buffer *buffer = a_buffer(the.device, 64, 1);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     devbuf_request request = {0};
     assert_ok(devbuf_queue_call(queue, release_own_queue, queue, NULL));
     assert_ok(devbuf_queue_fill(queue, buffer, 0, 64, "z", 1, &request));
     kept_request(request);
-    unstall(gate);
+    unstall(go);
     assert_completes(request);
     assert_buffer_is_all(buffer, 'z');
 }
@@ -181,7 +181,7 @@ TEST(released_buffers_last_until_their_queued_work_is_done)
     devbuf_buffer *src = a_buffer(the.device, 8192, 1), *dst = a_blank_buffer(the.device, 8192);
     devbuf_buffer *view = a_view(dst, 0, 8192);
     unsigned char *bytes = some_bytes(8192, 0);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     assert_ok(devbuf_queue_copy(queue, view, 0, src, 0, 8192, NULL));
     assert_ok(devbuf_queue_read(queue, bytes, view, 0, 8192, NULL));
     release_now(src);
@@ -190,7 +190,7 @@ TEST(released_buffers_last_until_their_queued_work_is_done)
     assert_int_equal(counters_of(the.device).live_bytes, 2 * 8192);
     devbuf_buffer *newer = a_buffer(the.device, 8192, 2);
 
-    unstall(gate);
+    unstall(go);
     assert_finishes(queue);
     assert_memory_equal(bytes, some_bytes(8192, 1), 8192);
     assert_buffer_has_seed(newer, 2);
@@ -236,13 +236,13 @@ TEST(a_declared_use_lasts_up_to_the_buffers_release)
     devbuf_buffer *buffer = a_blank_buffer(the.device, 4096), *view = a_view(buffer, 8, 8);
     assert_ok(devbuf_queue_uses(queue, view));
     assert_finishes(queue);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     enqueue_call(queue, DEVBUF_OK, NULL);
     release_now(view);
     release_now(buffer);
     assert_fails(devbuf_queue_finish(queue, 2 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
     assert_int_equal(counters_of(the.device).live_bytes, 4096);
-    unstall(gate);
+    unstall(go);
     assert_eventually(counters_of(the.device).live_bytes == 0);
 }
 
@@ -278,11 +278,11 @@ TEST(an_on_release_that_was_put_off_may_release_the_queue_that_it_waited_for)
 {
     last_owner owner = {make_queue(the.device), a_condition()};
     devbuf_buffer *host = NULL, *dst = a_blank_buffer(the.device, 64);
-    devbuf_condition *gate = stall(owner.queue);
+    devbuf_condition *go = stall(owner.queue);
     assert_ok(devbuf_buffer_register_host(the.device, some_bytes(64, 1), 64, 0, release_the_queue, &owner, &host));
     assert_ok(devbuf_queue_copy(owner.queue, dst, 0, host, 0, 64, NULL));
     devbuf_buffer_release(host);
-    unstall(gate);
+    unstall(go);
     assert_ok(devbuf_condition_wait(owner.ended, 1, PATIENCE_NS));
     assert_buffer_has_seed(dst, 1);
 }

@@ -51,16 +51,16 @@ TEST(held_work_changes_nothing_until_its_wait_is_met)
 {
     devbuf_queue *queue = a_queue(the.device);
     devbuf_buffer *buffer = a_buffer(the.device, 64, 1);
-    devbuf_condition *gate = a_condition();
+    devbuf_condition *go = a_condition();
     devbuf_request request = {0};
-    assert_ok(devbuf_queue_after(queue, (devbuf_request){gate, 2}));
+    assert_ok(devbuf_queue_after(queue, (devbuf_request){go, 2}));
     assert_ok(devbuf_queue_write(queue, buffer, 0, some_bytes(64, 2), 64, &request));
-    assert_ok(devbuf_condition_signal(gate, 1));
+    assert_ok(devbuf_condition_signal(go, 1));
     assert_fails(devbuf_request_wait(request, 2 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
     assert_fails(devbuf_queue_finish(queue, 0), DEVBUF_ERR_TIMEOUT, "");
     assert_buffer_has_seed(buffer, 1);
 
-    assert_ok(devbuf_condition_signal(gate, 1));
+    assert_ok(devbuf_condition_signal(go, 1));
     assert_completes(request);
     assert_buffer_has_seed(buffer, 2);
 }
@@ -82,13 +82,13 @@ TEST(empty_work_keeps_its_place_in_the_queue)
     devbuf_buffer *empty = a_blank_buffer(the.device, 0);
     assert_ok(devbuf_queue_after(queue, (devbuf_request){0}));
     assert_finishes(queue);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     devbuf_request write = {0}, batch = {0};
     assert_ok(devbuf_queue_write(queue, empty, 0, NULL, 0, &write));
     assert_ok(devbuf_queue_copy_batch(queue, NULL, 0, &batch));
     assert_ok(devbuf_queue_uses(queue, empty));
     assert_false(is_done(write) || is_done(batch));
-    unstall(gate);
+    unstall(go);
     assert_completes(write);
     assert_completes(batch);
 }
@@ -97,7 +97,7 @@ TEST(patterns_rows_and_lists_are_copied_and_host_bytes_are_not)
 {
     devbuf_queue *queue = a_queue(the.device);
     devbuf_buffer *buffer = a_blank_buffer(the.device, 16);
-    devbuf_condition *gate = stall(queue);
+    devbuf_condition *go = stall(queue);
     char pattern[] = "ab", *late = (char *)some_text("????");
     devbuf_rows rows = {1, 2, 2, 1};
     devbuf_copy list[] = {{buffer, 8, buffer, 4, 4}};
@@ -109,7 +109,7 @@ TEST(patterns_rows_and_lists_are_copied_and_host_bytes_are_not)
     memset(&rows, 0, sizeof rows);
     memset(list, 0, sizeof list);
     memset(late, 'L', 4);
-    unstall(gate);
+    unstall(go);
     assert_finishes(queue);
     assert_buffer_equals(buffer, 0, "ababaaabaaabLLLL", 16);
 }
@@ -148,13 +148,13 @@ TEST(one_refused_copy_stops_its_whole_batch_but_not_the_queue)
 TEST(a_signal_comes_after_earlier_work_and_before_later_waits)
 {
     devbuf_queue *queue = a_queue(the.device);
-    devbuf_condition *gate = stall(queue), *ready = a_condition();
+    devbuf_condition *go = stall(queue), *ready = a_condition();
     unsigned char *bytes = some_bytes(MIB, 0);
     assert_ok(devbuf_queue_read(queue, bytes, a_buffer(the.device, MIB, 1), 0, MIB, NULL));
     assert_ok(devbuf_queue_signal(queue, ready, 5));
     assert_ok(devbuf_queue_after(queue, (devbuf_request){ready, 5}));
     assert_int_equal(devbuf_condition_value(ready), 0);
-    unstall(gate);
+    unstall(go);
     assert_ok(devbuf_condition_wait(ready, 5, PATIENCE_NS));
     assert_true(memcmp(bytes, some_bytes(MIB, 1), MIB) == 0);
     assert_finishes(queue);

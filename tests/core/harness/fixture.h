@@ -71,7 +71,7 @@ void evict_file(int fd); /* from the page cache, if the file system has a disk *
 
 /* Holds the queue until the returned condition is signalled. */
 devbuf_condition *stall(devbuf_queue *queue);
-void unstall(devbuf_condition *gate);
+void unstall(devbuf_condition *go);
 
 devbuf_request mark_of(devbuf_queue *queue);
 bool is_done(devbuf_request request);

@@ -102,14 +102,14 @@ const char *a_file(const char *name, const void *bytes, uint64_t size)
 
 devbuf_condition *stall(devbuf_queue *queue)
 {
-    devbuf_condition *gate = keep(KEPT_CONDITION, make_condition(devbuf_device_env(devbuf_queue_device(queue))));
-    assert_ok(devbuf_queue_after(queue, (devbuf_request){gate, 1}));
-    return gate;
+    devbuf_condition *go = keep(KEPT_CONDITION, make_condition(devbuf_device_env(devbuf_queue_device(queue))));
+    assert_ok(devbuf_queue_after(queue, (devbuf_request){go, 1}));
+    return go;
 }
 
-void unstall(devbuf_condition *gate)
+void unstall(devbuf_condition *go)
 {
-    assert_ok(devbuf_condition_signal(gate, 1));
+    assert_ok(devbuf_condition_signal(go, 1));
 }
 
 devbuf_request mark_of(devbuf_queue *queue)

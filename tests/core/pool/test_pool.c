@@ -1,5 +1,5 @@
 /* The pool with no queue, on the device under test. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <unistd.h>
 

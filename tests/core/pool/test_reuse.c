@@ -1,40 +1,40 @@
 /* Reuse in queue order, on the device under test. */
-#include "rig.h"
+#include "fixture.h"
 
 static const uint64_t BLOCK = 4 * MIB;
 
 /* A queue that the test holds up: by an unmet wait, or by a call, which the pool must take to end by itself. */
 typedef struct held_queue {
     devbuf_queue *queue;
-    devbuf_condition *gate;
+    devbuf_condition *go;
 } held_queue;
 
-static devbuf_status wait_for_gate(void *gate, void *native_stream, devbuf_status so_far)
+static devbuf_status wait_for_go(void *go, void *native_stream, devbuf_status so_far)
 {
     (void)native_stream;
-    return so_far == DEVBUF_OK ? devbuf_condition_wait(gate, 1, PATIENCE_NS) : so_far;
+    return so_far == DEVBUF_OK ? devbuf_condition_wait(go, 1, PATIENCE_NS) : so_far;
 }
 
 static held_queue stall(devbuf_device *device)
 {
     const held_queue held = {make_queue(device), make_condition(devbuf_device_env(device))};
-    assert_ok(devbuf_queue_after(held.queue, (devbuf_request){held.gate, 1}));
+    assert_ok(devbuf_queue_after(held.queue, (devbuf_request){held.go, 1}));
     return held;
 }
 
 static held_queue keep_busy(devbuf_device *device)
 {
     const held_queue held = {make_queue(device), make_condition(devbuf_device_env(device))};
-    assert_ok(devbuf_queue_call(held.queue, wait_for_gate, held.gate, NULL));
+    assert_ok(devbuf_queue_call(held.queue, wait_for_go, held.go, NULL));
     return held;
 }
 
 static void let_finish(held_queue held)
 {
-    assert_ok(devbuf_condition_set(held.gate, 1));
+    assert_ok(devbuf_condition_set(held.go, 1));
     assert_ok(devbuf_queue_finish(held.queue, PATIENCE_NS));
     devbuf_queue_release(held.queue);
-    devbuf_condition_release(held.gate);
+    devbuf_condition_release(held.go);
 }
 
 static devbuf_buffer *take_filled(devbuf_pool *pool, uint64_t size, devbuf_queue *queue, char byte)
@@ -90,7 +90,7 @@ static void a_block_of_a_released_queue_is_reused(void **state)
     const held_queue held = stall(*state);
     devbuf_buffer_release(take_filled(pool, BLOCK, held.queue, 'a'));
     devbuf_queue_release(held.queue);
-    devbuf_condition_release(held.gate);
+    devbuf_condition_release(held.go);
     devbuf_queue *next = make_queue(*state);
     devbuf_buffer_release(take_filled(pool, BLOCK, next, 'b'));
     assert_int_equal(stats_of(pool).backend_allocations, 1);
@@ -153,7 +153,7 @@ static void a_block_behind_an_unmet_wait_is_neither_reused_nor_awaited(void **st
     assert_true(counters_of(*state).live_bytes >= BLOCK);
 
     /* With the wait met, running out means waiting for the fill. */
-    assert_ok(devbuf_condition_set(held.gate, 1));
+    assert_ok(devbuf_condition_set(held.go, 1));
     block = take(pool, BLOCK, NULL);
     assert_filled(block, 'a');
     devbuf_buffer_release(block);
@@ -264,14 +264,14 @@ static void two_calls_that_want_each_others_blocks_do_not_hang(void **state)
     }
     for (int i = 0; i < 2; i++)
         devbuf_buffer_release(blocks[i]);
-    assert_ok(devbuf_condition_set(held[0].gate, 1));
+    assert_ok(devbuf_condition_set(held[0].go, 1));
     let_finish(held[1]);
     let_finish(held[0]);
     assert_true(inner[0].status == DEVBUF_ERR_NO_MEMORY || inner[1].status == DEVBUF_ERR_NO_MEMORY);
     devbuf_pool_release(pool);
 }
 
-static void two_exposed_queues_can_write_each_others_reused_blocks(void **state)
+static void two_shared_streams_can_write_each_others_reused_blocks(void **state)
 {
     if (!(info_of(*state).abilities & DEVBUF_CAN_STREAM))
         skip();
@@ -313,7 +313,7 @@ int main(void)
         pool_test(a_call_neither_takes_nor_awaits_a_block_of_later_work),
         pool_test(calls_reuse_their_scratch_memory_whatever_is_queued_behind),
         pool_test(two_calls_that_want_each_others_blocks_do_not_hang),
-        pool_test(two_exposed_queues_can_write_each_others_reused_blocks),
+        pool_test(two_shared_streams_can_write_each_others_reused_blocks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

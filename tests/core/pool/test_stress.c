@@ -1,6 +1,6 @@
 /* Seeded load from several threads and queues. Each block carries a tag of its own, which queued reads must still find
  * after the block is released, and the invariant checker runs all the while. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* How much a pool reserves for PyTorch's recorded allocations, and how it meets a small device. The argument is the
  * folder of the traces. */
-#include "rig.h"
+#include "fixture.h"
 #include "trace.h"
 
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* What the pool's tests share. */
-#ifndef TESTS_POOL_RIG_H
-#define TESTS_POOL_RIG_H
+#ifndef TESTS_POOL_FIXTURE_H
+#define TESTS_POOL_FIXTURE_H
 
 #include "invariants.h"
 #include "support/support.h"
 
-static inline int open_rig(void **state)
+static inline int open_fixture(void **state)
 {
     devbuf_env *env = make_env();
     *state = open_device(env, device_under_test());
@@ -14,14 +14,14 @@ static inline int open_rig(void **state)
 }
 
 /* Every test must leave the device as it found it. */
-static inline int close_rig(void **state)
+static inline int close_fixture(void **state)
 {
     const devbuf_device_counters counters = counters_of(*state);
     devbuf_device_release(*state);
     return counters.live_bytes || counters.host_bytes ? -1 : 0;
 }
 
-#define pool_test(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
+#define pool_test(name) cmocka_unit_test_setup_teardown(name, open_fixture, close_fixture)
 
 static inline devbuf_pool *make_pool(devbuf_device *device, devbuf_pool_options options)
 {
