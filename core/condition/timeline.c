@@ -50,6 +50,14 @@ void dvb_timeline_subscribe(dvb_timeline *timeline, dvb_subscription *subscripti
 void dvb_timeline_become_worker(dvb_timeline *timeline)
 {
     own_timeline = timeline;
+    clockid_t clock = 0;
+    if (timeline && pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        timeline->worker_clock = clock;
+}
+
+bool dvb_thread_is_a_worker(void)
+{
+    return own_timeline;
 }
 
 void dvb_timeline_publish_wait(devbuf_request request)

@@ -65,9 +65,10 @@ struct dvb_timeline {
     _Atomic size_t external_waits; /* if it is 0, first_external_wait need not be asked */
     _Atomic uintptr_t call_thread; /* the worker, while it is inside a queued call; otherwise 0 */
 
-    /* Only the worker uses these. */
-    uint64_t running;       /* the step that it is starting */
-    uint64_t call_position; /* in a call: the number that covers the call's own work so far */
+    /* The worker writes these. */
+    _Atomic uint64_t running;       /* the step that it is starting */
+    _Atomic clockid_t worker_clock; /* its CPU time */
+    uint64_t call_position;         /* in a call: the number that covers the call's own work so far */
 
     dvb_subscription *_Atomic subscriptions;
 
@@ -76,6 +77,9 @@ struct dvb_timeline {
         devbuf_request request; /* zeroed unless the worker is asleep in a wait */
         uint64_t sequence, since;
     } wait;
+    struct {
+        uint64_t sequence, cpu_time, time;
+    } last_activity;         /* when somebody last saw a call start or compute */
     dvb_hash uses_by_buffer; /* these two belong to buffer/uses.c */
     dvb_list uses;
 };
@@ -94,6 +98,8 @@ void dvb_timeline_notify_all(dvb_timeline *timeline);
 
 /* For the queue: from now on, the calling thread is this timeline's worker. */
 void dvb_timeline_become_worker(dvb_timeline *timeline);
+
+bool dvb_thread_is_a_worker(void);
 
 /* If the calling thread is a worker, publishes what it is about to sleep for. A zeroed request ends that. */
 void dvb_timeline_publish_wait(devbuf_request request);

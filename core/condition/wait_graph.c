@@ -11,6 +11,23 @@ enum { MAX_PATH_LENGTH = 64 };
 
 typedef enum verdict { PASSES, NEEDS_HELP, DEPENDS_ON_NEXT } verdict;
 
+/* Under the timeline's lock. A call counts as computing while it uses a tenth of a core. */
+static bool call_has_stalled(dvb_timeline *timeline, uint64_t sequence)
+{
+    const uint64_t running = timeline->running;
+    struct timespec cpu;
+    if (!timeline->call_thread || running > sequence || clock_gettime(timeline->worker_clock, &cpu) != 0)
+        return false;
+    const uint64_t cpu_time = (uint64_t)cpu.tv_sec * DVB_SECOND + (uint64_t)cpu.tv_nsec, now = dvb_now();
+    if (running != timeline->last_activity.sequence ||
+        cpu_time - timeline->last_activity.cpu_time >= DVB_MAX_STALL / 10) {
+        timeline->last_activity.sequence = running;
+        timeline->last_activity.cpu_time = cpu_time;
+        timeline->last_activity.time = now;
+    }
+    return now - timeline->last_activity.time > DVB_MAX_STALL;
+}
+
 /* What the timeline's worker sleeps for, if that holds the timepoint up. The caller releases `next`. */
 static verdict follow_worker(dvb_timepoint point, dvb_timepoint *next)
 {
@@ -27,6 +44,8 @@ static verdict follow_worker(dvb_timepoint point, dvb_timepoint *next)
             result = NEEDS_HELP;
         }
     }
+    if (result == PASSES && call_has_stalled(timeline, point.sequence))
+        result = NEEDS_HELP;
     pthread_mutex_unlock(&timeline->lock);
     return result;
 }

@@ -12,8 +12,8 @@
 
 #define DVB_RECHECK_INTERVAL (10 * DVB_MILLISECOND)
 
-/* The graph cannot show a mutex inside a queued call or a release callback, or a flag that a kernel spins on. So an
- * allocation also gives up on a queue, or on the reaper, that has finished nothing for this long. */
+/* The graph cannot show a mutex inside a queued call or a release callback. So a call that has hardly used the CPU for
+ * this long is in doubt, and so is a reaper that has not finished. */
 #define DVB_MAX_STALL (10 * DVB_SECOND)
 
 /* False if the timepoint needs a signal from the program, the end of a graph capture, or the calling thread itself,

@@ -9,13 +9,13 @@
 static bool is_reusable(const devbuf_pool *pool, const devbuf_buffer *buffer)
 {
     const dvb_timepoint use = buffer->uses.first;
-    const bool cpu_may_touch = buffer->memory->host && !(pool->options.flags & DEVBUF_POOL_QUEUE_ORDERED);
-    if (buffer->uses.others.first || cpu_may_touch || pool->is_debug)
+    const bool is_queue_ordered = pool->options.flags & DEVBUF_POOL_QUEUE_ORDERED;
+    if (buffer->uses.others.first || (buffer->memory->host && !is_queue_ordered) || pool->is_debug)
         return false;
     if (dvb_timeline_is_in_call(use.timeline))
         return use.sequence <= use.timeline->call_position;
-    /* The next owner's work on other queues would wait for that signal, which it may be meant to give. */
-    return !dvb_timepoint_needs_a_signal(use);
+    /* The next owner's work from elsewhere would wait for the signal, which that work may be meant to give. */
+    return is_queue_ordered || !dvb_timepoint_needs_a_signal(use);
 }
 
 static void dispose(devbuf_buffer *buffer)

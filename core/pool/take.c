@@ -3,7 +3,12 @@
 #include "condition/request.h"
 #include "pool/growth.h"
 
-static const uint64_t MOVE_POLL_INTERVAL = 50 * DVB_MICROSECOND;
+/* The last resort, for what looks like work and is not, such as a kernel that spins until this thread sets a flag. An
+ * allocation gives up when the queues that it waits for have finished no step for this long. */
+static const uint64_t MAX_STEP = 120 * DVB_SECOND;
+
+/* While another thread is at the backend, or has priority. */
+static const uint64_t POLL_INTERVAL = 50 * DVB_MICROSECOND;
 
 enum {
     MAX_RETRIES = 64,     /* after losing a race for memory, so that other threads' traffic cannot keep it trying */
@@ -16,18 +21,52 @@ typedef struct waiter {
     dvb_block *block; /* live; while the waiter is in dvb_pool.waiters, any thread may set it */
 
     uint64_t released_before; /* it waits only for blocks released before release_count reached this */
-    uint64_t stall_deadline;
-    bool has_stalled;
-    size_t tries;    /* how many blocks a search may look at */
-    dvb_error cause; /* of the latest failure to grow */
+    uint64_t stall_deadline, reaper_deadline;
+    bool has_priority; /* later allocations wait until it has ended */
+    size_t tries;      /* how many blocks a search may look at */
+    dvb_error cause;   /* of the latest failure to grow */
 } waiter;
 
 /* Memory that comes back goes to the allocations that have waited for it, before any newcomer can take it. */
 static void serve_waiters(devbuf_pool *pool)
 {
-    DVB_LIST_FOR_EACH(next, &pool->waiters, waiter, link)
+    DVB_LIST_FOR_EACH(next, &pool->waiters, waiter, link) {
         if (!next->block && !pool->is_debug && dvb_pool_has_spares(pool))
             next->block = dvb_pool_take_cached(pool, next->wanted, true);
+        if (!next->block && next->has_priority)
+            return;
+    }
+}
+
+/* True if an earlier allocation has priority. A worker or the reaper never gives way, since that one may be waiting for
+ * it. */
+static bool must_give_way(const devbuf_pool *pool, const waiter *self)
+{
+    DVB_LIST_FOR_EACH(earlier, &pool->waiters, waiter, link) {
+        if (earlier == self)
+            break;
+        if (earlier->has_priority && !earlier->block)
+            return !dvb_thread_is_a_worker() && !dvb_executor_is_current(pool->device->workers->reaper);
+    }
+    return false;
+}
+
+/* From now on it waits for the blocks that are pending at this moment, and for no later ones. */
+static void begin_round(const devbuf_pool *pool, waiter *self)
+{
+    self->released_before = pool->pending.release_count;
+    self->stall_deadline = dvb_deadline(MAX_STEP);
+    self->reaper_deadline = dvb_deadline(DVB_MAX_STALL);
+}
+
+/* Unlocks meanwhile. */
+static void await_turn(devbuf_pool *pool, waiter *self)
+{
+    for (const uint64_t since = dvb_now(); !self->block && must_give_way(pool, self); begin_round(pool, self)) {
+        dvb_spin_unlock(&pool->lock);
+        dvb_sleep(POLL_INTERVAL + dvb_poll_interval(dvb_now() - since, DVB_RECHECK_INTERVAL));
+        dvb_spin_lock(&pool->lock);
+    }
 }
 
 static void take_cached(devbuf_pool *pool, waiter *self, bool may_use_top)
@@ -113,14 +152,14 @@ static devbuf_status take_or_grow(devbuf_pool *pool, waiter *self, bool is_fruga
 }
 
 /* Brings in all memory that can be had without waiting for a queue. Unlocks meanwhile. */
-static void collect(devbuf_pool *pool, uint64_t deadline)
+static void collect(devbuf_pool *pool, uint64_t reaper_deadline)
 {
     dvb_spin_unlock(&pool->lock);
-    dvb_executor_drain(pool->device->workers->reaper, deadline);
+    dvb_executor_drain(pool->device->workers->reaper, reaper_deadline);
     dvb_spin_lock(&pool->lock);
     for (const uint64_t begun = pool->moves_begun; pool->moves_ended < begun;) {
         dvb_spin_unlock(&pool->lock);
-        dvb_sleep(MOVE_POLL_INTERVAL);
+        dvb_sleep(POLL_INTERVAL);
         dvb_spin_lock(&pool->lock);
     }
     dvb_pending_reclaim_all(pool);
@@ -134,8 +173,9 @@ static bool trimming_may_help(const devbuf_pool *pool, uint64_t extent)
 
 static devbuf_status try_everything(devbuf_pool *pool, waiter *self, bool is_last_try)
 {
+    await_turn(pool, self);
     self->tries = is_last_try ? SIZE_MAX : DVB_CAREFUL_TRIES;
-    collect(pool, self->stall_deadline);
+    collect(pool, self->reaper_deadline);
     devbuf_status status = take_or_grow(pool, self, false);
     if (status != DEVBUF_ERR_NO_MEMORY)
         return status;
@@ -164,14 +204,13 @@ static bool await_a_block(devbuf_pool *pool, waiter *self)
         dvb_requests_await(requests, count, &(dvb_parker){0}, dvb_deadline(DVB_RECHECK_INTERVAL));
     for (size_t i = 0; i < count; i++) {
         if (points[i].timeline->retired.value != retired[i] || dvb_timepoint_has_passed(points[i]))
-            self->stall_deadline = dvb_deadline(DVB_MAX_STALL);
+            self->stall_deadline = dvb_deadline(MAX_STEP);
         if (dvb_timepoint_has_passed(points[i]))
             dvb_timeline_notify_all(points[i].timeline); /* This thread may have woken before the queue got to that. */
         dvb_timeline_release(points[i].timeline);
     }
     dvb_spin_lock(&pool->lock);
-    self->has_stalled = !dvb_time_left(self->stall_deadline);
-    return !self->has_stalled;
+    return dvb_time_left(self->stall_deadline);
 }
 
 /* While this thread was unlocked, others may have freed memory, or be about to. */
@@ -181,11 +220,9 @@ static bool others_made_room(const devbuf_pool *pool, uint64_t extent)
            (!pool->is_debug && dvb_pool_largest_free(pool) >= extent);
 }
 
-/* Waits for the blocks that are pending now, and for no later ones. */
-static devbuf_status take_when_short(devbuf_pool *pool, waiter *self)
+static devbuf_status wait_one_round(devbuf_pool *pool, waiter *self)
 {
-    self->stall_deadline = dvb_deadline(DVB_MAX_STALL);
-    self->has_stalled = false;
+    begin_round(pool, self);
     devbuf_status status = try_everything(pool, self, false);
     for (int retries = 0; status == DEVBUF_ERR_NO_MEMORY;) {
         const bool is_last_try =
@@ -194,6 +231,29 @@ static devbuf_status take_when_short(devbuf_pool *pool, waiter *self)
         if (is_last_try)
             break;
     }
+    return status;
+}
+
+/* True if it would fit, but for blocks that other threads have taken and released again while it waited. */
+static bool was_overtaken(const devbuf_pool *pool, const waiter *self)
+{
+    const uint64_t total = pool->device->info.total_bytes;
+    const uint64_t capacity = total ? dvb_min(total, pool->options.limit) : pool->options.limit;
+    return pool->pending.release_count > self->released_before && pool->stats.pending_bytes &&
+           pool->stats.live_bytes + self->wanted.extent <= capacity && dvb_time_left(self->stall_deadline);
+}
+
+/* Small allocations can take each block that comes back before enough is free for a large one. Such an allocation gets
+ * a second round, in which they wait. So they are held up only where that is needed, and the wait still has an end. */
+static devbuf_status take_when_short(devbuf_pool *pool, waiter *self)
+{
+    dvb_list_append(&pool->waiters, &self->link);
+    devbuf_status status = wait_one_round(pool, self);
+    self->has_priority = status == DEVBUF_ERR_NO_MEMORY && !self->block && was_overtaken(pool, self);
+    if (self->has_priority)
+        status = wait_one_round(pool, self);
+    self->has_priority = false;
+    dvb_list_remove(&pool->waiters, &self->link);
     return status;
 }
 
@@ -212,35 +272,34 @@ static devbuf_status fail_exhausted(devbuf_pool *pool, const waiter *self)
     const devbuf_pool_stats stats = pool->stats;
     const uint64_t largest_free = dvb_pool_largest_free(pool);
     dvb_spin_unlock(&pool->lock);
-    const devbuf_status status =
-        dvb_device_refuse(pool->device, DEVBUF_ERR_NO_MEMORY,
-                          "the pool is out of memory: %s asked, %s live, %s reserved, %s pending on queues, "
-                          "largest free block %s (%s)%s",
-                          devbuf_size_format(self->wanted.size).text, devbuf_size_format(stats.live_bytes).text,
-                          devbuf_size_format(stats.reserved_bytes).text, devbuf_size_format(stats.pending_bytes).text,
-                          devbuf_size_format(largest_free).text, self->cause.text,
-                          self->has_stalled ? "; the queues that it waited for finished no step in 10 s" : "");
+    const devbuf_status status = dvb_device_refuse(
+        pool->device, DEVBUF_ERR_NO_MEMORY,
+        "the pool is out of memory: %s asked, %s live, %s reserved, %s pending on queues, "
+        "largest free block %s (%s)%s",
+        devbuf_size_format(self->wanted.size).text, devbuf_size_format(stats.live_bytes).text,
+        devbuf_size_format(stats.reserved_bytes).text, devbuf_size_format(stats.pending_bytes).text,
+        devbuf_size_format(largest_free).text, self->cause.text,
+        stats.pending_bytes && self->wanted.extent <= pool->options.limit
+            ? "; the pending blocks are behind an unmet wait, a capture or a stalled call, or were released too late"
+            : "");
     dvb_spin_lock(&pool->lock);
     return status;
 }
 
 devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
 {
-    waiter self = {.wanted = wanted, .tries = DVB_CAREFUL_TRIES, .released_before = pool->pending.release_count};
+    waiter self = {.wanted = wanted, .tries = DVB_CAREFUL_TRIES};
     if (wanted.extent > pool->options.limit) {
         dvb_error_keep(&self.cause, dvb_pool_fail_limit(pool));
         return fail_exhausted(pool, &self);
     }
-    devbuf_status status = take_or_grow(pool, &self, false);
+    devbuf_status status = must_give_way(pool, &self) ? DEVBUF_ERR_NO_MEMORY : take_or_grow(pool, &self, false);
     while (status == DEVBUF_ERR_NO_MEMORY) {
-        dvb_list_append(&pool->waiters, &self.link);
         status = take_when_short(pool, &self);
-        dvb_list_remove(&pool->waiters, &self.link);
         if (self.block || status != DEVBUF_ERR_NO_MEMORY)
             break;
         if (!ask_the_user(pool, wanted.size))
             return fail_exhausted(pool, &self);
-        self.released_before = pool->pending.release_count; /* What the callback has released may be pending. */
     }
     *out = self.block;
     return self.block ? DEVBUF_OK : status;

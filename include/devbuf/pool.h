@@ -11,8 +11,9 @@ enum {
     DEVBUF_POOL_SLABS = 1 << 1, /* use slabs even where one range could grow */
     DEVBUF_POOL_DEBUG = 1 << 2, /* no reuse: each block is its own allocation, poisoned when new and when freed */
 
-    /* Reuse a released block on its own queue at once, even where the CPU can reach it. The caller then touches a block
-     * that it allocated with a queue only through devbuf's transfers, or in that queue's order. */
+    /* Reuse a released block on its own queue at once, even where the CPU can reach it or the queue has an unmet wait.
+     * The caller then touches a block that it allocated with a queue only through devbuf's transfers, or in that
+     * queue's order. A transfer from elsewhere may wait for all that was on the queue when the block was allocated. */
     DEVBUF_POOL_QUEUE_ORDERED = 1 << 3,
 
     /* Give no memory back before the pool ends, not even on a trim: a captured graph goes on using released blocks. */
@@ -56,10 +57,9 @@ DEVBUF_API void devbuf_pool_release(devbuf_pool *pool);
  * With no queue, all earlier uses of the block have finished. A queue implies devbuf_queue_uses, and the block's
  * earlier uses may still be running on that queue; devbuf's operations from elsewhere wait for them.
  *
- * It blocks only when memory has run out, and then only for blocks that were released before the call and whose work
- * will finish with no help from the program. It never hangs: it fails when in doubt, and when that work has
- * finished no step for 10 s. NO_MEMORY comes with the bytes
- * asked, live and reserved, and the largest free block. */
+ * It blocks only when memory has run out, and then only for released blocks whose work will finish with no help from
+ * the program. It never hangs: when in doubt, it fails. NO_MEMORY comes with the bytes asked, live and reserved, and
+ * the largest free block. */
 DEVBUF_API devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *queue, devbuf_buffer **out);
 
 /* For free(pointer) hooks: borrows the live block that starts at `address`, which is its native address, or its

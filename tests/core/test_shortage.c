@@ -74,6 +74,8 @@ static devbuf_status allocate_in_call(void *user, devbuf_status so_far)
 typedef struct traffic {
     devbuf_pool *pool;
     devbuf_queue *queue;
+    uint64_t block_size;
+    size_t depth; /* steps in flight, up to 64 */
     atomic_bool must_stop;
     devbuf_buffer *cache;
     unsigned evictions;
@@ -90,11 +92,11 @@ static devbuf_status compute_briefly(void *user, devbuf_status so_far)
 static devbuf_status serve(void *user)
 {
     traffic *t = user;
-    devbuf_request steps[8] = {0};
-    for (size_t i = 0; !t->must_stop; i = (i + 1) % COUNT_OF(steps)) {
+    devbuf_request steps[64] = {0};
+    for (size_t i = 0; !t->must_stop; i = (i + 1) % t->depth) {
         devbuf_buffer *block = NULL;
         TRY(devbuf_request_wait(steps[i], PATIENCE_NS));
-        TRY(devbuf_pool_alloc(t->pool, 4 * KIB, t->queue, &block));
+        TRY(devbuf_pool_alloc(t->pool, t->block_size, t->queue, &block));
         TRY(devbuf_queue_call_host(t->queue, compute_briefly, NULL, &steps[i]));
         devbuf_buffer_release(block);
     }
@@ -114,7 +116,7 @@ static bool evict(void *user, devbuf_pool *pool, uint64_t size)
 
 TEST(other_threads_traffic_does_not_keep_an_allocation_waiting)
 {
-    traffic t = {.queue = a_queue(the.device)};
+    traffic t = {.queue = a_queue(the.device), .block_size = 4 * KIB, .depth = 8};
     t.pool = a_pool_of(the.device, (devbuf_pool_options){.limit = 32 * MIB, .on_pressure = evict, .user = &t});
     assert_ok(devbuf_pool_alloc(t.pool, 24 * MIB, NULL, &t.cache));
     job *server = start_job(serve, &t);
@@ -246,12 +248,11 @@ TEST(a_queue_ordered_pool_holds_one_activation_however_far_ahead_layers_are_enqu
     assert_ok(devbuf_env_create(&options, &env));
     assert_ok(devbuf_env_load_plugins(keep(KEPT_ENV, env), NULL));
     devbuf_device *device = keep(KEPT_DEVICE, open_device(env, "cpu"));
-    devbuf_queue *uploads = a_queue(device), *queue = a_queue(device);
+    devbuf_queue *queue = a_queue(device);
     for (uint32_t flags = DEVBUF_POOL_QUEUE_ORDERED, round = 0; round < 2; round++, flags = 0) {
         devbuf_pool *pool = a_pool_of(device, (devbuf_pool_options){.flags = flags});
         unsigned char seen[LAYERS];
-        atomic_bool *go = keep_busy(uploads);
-        assert_ok(devbuf_queue_after(queue, mark_of(uploads)));
+        devbuf_condition *go = stall(queue);
         for (unsigned char layer = 0; layer < LAYERS; layer++) {
             devbuf_buffer *activation = NULL;
             assert_ok(devbuf_pool_alloc(pool, size, queue, &activation));
@@ -259,7 +260,7 @@ TEST(a_queue_ordered_pool_holds_one_activation_however_far_ahead_layers_are_enqu
             assert_ok(devbuf_queue_read(queue, &seen[layer], activation, size - 1, 1, NULL));
             devbuf_buffer_release(activation);
         }
-        *go = true;
+        unstall(go);
         assert_finishes(queue);
         for (unsigned char layer = 0; layer < LAYERS; layer++)
             assert_int_equal(seen[layer], layer);
@@ -335,4 +336,23 @@ TEST(a_wait_for_another_queue_stops_counting_once_that_queue_has_its_signal)
     devbuf_buffer_release(take(a.pool, follower));
     unstall(signal);
     free_the_queue(go, start_job(allocate, &a));
+}
+
+TEST(small_allocations_do_not_starve_a_large_one)
+{
+    traffic t = {.pool = a_pool_of(the.device, (devbuf_pool_options){.limit = 8 * MIB}),
+                 .queue = a_queue(the.device),
+                 .block_size = MIB / 2,
+                 .depth = 64};
+    job *server = start_job(serve, &t);
+    unsigned failures = 0;
+    for (int i = 0; i < 10; i++) {
+        devbuf_buffer *large = NULL;
+        pause_ns(5 * MILLISECOND);
+        failures += devbuf_pool_alloc(t.pool, 4 * MIB, NULL, &large) != DEVBUF_OK;
+        devbuf_buffer_release(large);
+    }
+    t.must_stop = true;
+    assert_ok(join_job(server));
+    assert_int_equal(failures, 0);
 }
