@@ -36,6 +36,8 @@ static void write_plainly(const host_job *job, uint64_t offset, uint64_t size)
 }
 
 #if defined(__x86_64__)
+static const uint64_t TWO_STREAMS_FROM = 8 * DVB_KIB;
+
 /* Streaming stores skip the read of each line that a plain store starts with. */
 __attribute__((target("avx"))) static void stream_burst(const host_job *job, uint64_t offset)
 {
@@ -51,15 +53,19 @@ __attribute__((target("avx"))) static void stream_burst(const host_job *job, uin
 }
 
 /* Walking two halves in turn keeps more reads in flight. More streams, or shorter bursts, are far slower on AMD's
- * cores. The destination is aligned to a line. Gives how many bytes it wrote. */
+ * cores, and so are two streams within one page. The destination is aligned to a line. Gives how many bytes it wrote.
+ */
 __attribute__((target("avx"))) static uint64_t stream(const host_job *job, uint64_t offset, uint64_t size)
 {
-    const uint64_t half = dvb_round_down(size / 2, BURST);
+    const uint64_t half = size < TWO_STREAMS_FROM ? 0 : dvb_round_down(size / 2, BURST);
     for (uint64_t at = offset; at < offset + half; at += BURST) {
         stream_burst(job, at);
         stream_burst(job, at + half);
     }
-    return 2 * half;
+    const uint64_t streamed = dvb_round_down(size, BURST);
+    for (uint64_t at = offset + 2 * half; at < offset + streamed; at += BURST)
+        stream_burst(job, at);
+    return streamed;
 }
 #endif
 
@@ -76,13 +82,10 @@ static void write_piece(const host_job *job, uint64_t offset, uint64_t size)
     write_plainly(job, offset, end - offset);
 }
 
-static void fence(bool has_streamed)
+void dvb_host_copy_fence(void)
 {
 #if defined(__x86_64__)
-    if (has_streamed)
-        _mm_sfence();
-#else
-    (void)has_streamed;
+    _mm_sfence();
 #endif
 }
 
@@ -92,7 +95,7 @@ static void write_pieces(void *argument, bool is_caller)
     host_job *job = argument;
     for (uint64_t offset; (offset = atomic_fetch_add(&job->taken, PIECE)) < job->size;)
         write_piece(job, offset, dvb_min(PIECE, job->size - offset));
-    fence(job->is_streaming);
+    dvb_host_copy_fence();
 }
 
 static void write_all(dvb_thread_pool *threads, host_job *job)
@@ -111,23 +114,23 @@ bool dvb_host_copy_set_streaming(bool is_streaming)
     return was_streaming;
 }
 
-void dvb_host_copy_unfenced(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size)
+bool dvb_host_copy_unfenced(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size, const void *next_src)
 {
-    write_all(threads, &(host_job){.dst = dst,
-                                   .src = src,
-                                   .size = size,
-                                   .is_streaming = size >= MIN_STREAMED_PART && thread_is_streaming});
-}
-
-void dvb_host_copy_fence(void)
-{
-    fence(thread_is_streaming);
+    if (size < MIN_STREAMED_PART) {
+        memcpy(dst, src, size);
+        return false;
+    }
+    /* The hardware cannot foresee the jump to the next block, and takes some lines to pick up a new stream. */
+    for (size_t offset = 0; next_src && offset < BURST; offset += LINE)
+        __builtin_prefetch((const void *)((uintptr_t)next_src + offset));
+    host_job job = {.dst = dst, .src = src, .size = size, .is_streaming = thread_is_streaming};
+    write_all(threads, &job);
+    return job.is_streaming;
 }
 
 void dvb_host_copy(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size)
 {
-    dvb_host_copy_unfenced(threads, dst, src, size);
-    if (size >= MIN_STREAMED_PART)
+    if (dvb_host_copy_unfenced(threads, dst, src, size, NULL))
         dvb_host_copy_fence();
 }
 

@@ -14,8 +14,9 @@ void dvb_host_copy(dvb_thread_pool *threads, void *dst, const void *src, uint64_
  * setting before. It belongs to the thread so that it also reaches the copies that a backend asks the core for. */
 bool dvb_host_copy_set_streaming(bool is_streaming);
 
-/* For many copies in a row. Other threads may not see their bytes until this thread has called dvb_host_copy_fence. */
-void dvb_host_copy_unfenced(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size);
+/* For many copies in a row. `next_src` is where the next one reads, or NULL. Returns true if other threads may not see
+ * the bytes until this thread has called dvb_host_copy_fence. */
+bool dvb_host_copy_unfenced(dvb_thread_pool *threads, void *dst, const void *src, uint64_t size, const void *next_src);
 void dvb_host_copy_fence(void);
 
 /* `pattern_size` is 1, 2, 4 or 8. The last pattern may be cut short. */

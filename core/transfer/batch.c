@@ -29,7 +29,9 @@ dvb_batch_plan dvb_plan_batch(const dvb_transfer *transfers, size_t count)
         plan.bytes += bytes;
         is_all_in_memory &= transfer->dst.host && transfer->src.host;
         direct_writes += starts_direct_write(transfer, transfers);
-        if (dvb_file_is_direct(transfer->src.file) && dvb_max(transfer->width, bytes / 16) >= LARGE_DIRECT_READ)
+        /* Many short rows count too: close together, they are read as large spans. */
+        if (dvb_file_is_direct(transfer->src.file) &&
+            (transfer->width >= LARGE_DIRECT_READ || bytes >= DVB_STAGING_CHUNK))
             large_direct_bytes += bytes;
     }
     const uint64_t more_chunks = dvb_max((plan.bytes - 1) / DVB_STAGING_CHUNK, (count - 1) / MAX_CHUNK_TRANSFERS);

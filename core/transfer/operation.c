@@ -70,16 +70,23 @@ devbuf_status dvb_operation_end(const dvb_transfer *transfer, const dvb_route *r
 static void run_on_cpu(const dvb_transfer *transfers, size_t count)
 {
     dvb_thread_pool *helpers = &dvb_transfer_workers(transfers)->helpers;
-    for (const dvb_transfer *transfer = transfers; transfer < transfers + count; transfer++) {
+    bool needs_fence = false;
+    for (size_t i = 0; i < count; i++) {
+        const dvb_transfer *transfer = &transfers[i];
         const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
-        if (transfer->pattern_size)
+        if (transfer->pattern_size) {
             dvb_host_fill(helpers, dst->host, transfer->width, transfer->pattern, transfer->pattern_size);
-        else
-            for (uint64_t row = 0; row < transfer->rows; row++)
-                dvb_host_copy_unfenced(helpers, dst->host + row * dst->pitch, src->host + row * src->pitch,
-                                       transfer->width);
+            continue;
+        }
+        const uint8_t *after_last_row = i + 1 < count ? transfers[i + 1].src.host : NULL;
+        for (uint64_t row = 0; row < transfer->rows; row++) {
+            const uint8_t *from = src->host + row * src->pitch;
+            const uint8_t *next = row + 1 < transfer->rows ? from + src->pitch : after_last_row;
+            needs_fence |= dvb_host_copy_unfenced(helpers, dst->host + row * dst->pitch, from, transfer->width, next);
+        }
     }
-    dvb_host_copy_fence();
+    if (needs_fence)
+        dvb_host_copy_fence();
 }
 
 static devbuf_status run_copies(const dvb_transfer *transfer, const dvb_route *route)

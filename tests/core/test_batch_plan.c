@@ -111,6 +111,20 @@ TEST(a_direct_file_is_cut_at_its_pages_and_gets_threads_that_wait)
     assert_true(dvb_plan_batch(whole.transfers, 1).waits_for_disk);
 }
 
+/* With a false page size, the file system gets unaligned direct requests, and really refuses them. */
+TEST(direct_io_that_is_refused_after_the_open_falls_back_to_the_page_cache)
+{
+    devbuf_buffer *buffer = a_sparse_file(the.device, 1, 9999, DEVBUF_FILE_WRITABLE | DEVBUF_FILE_DIRECT);
+    dvb_file *file = buffer->memory->file;
+    file->page_size = 1;
+    assert_ok(devbuf_buffer_write(buffer, 0, some_bytes(9999, 1), 9999));
+    if (!file->refuses_direct)
+        skip();
+    file->refuses_direct = false;
+    assert_buffer_has_seed(buffer, 1);
+    assert_true(file->refuses_direct);
+}
+
 static void run_batch(devbuf_device *device, batch list)
 {
     devbuf_queue *queue = a_queue(device);

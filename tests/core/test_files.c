@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -312,6 +313,27 @@ TEST(scattered_blocks_arrive_where_the_kernel_refuses_asynchronous_reads)
     plan.flags = 0;
     plan.refused_call = SYS_preadv2;
     run_in_child(read_scattered, &plan);
+}
+
+static devbuf_status read_scattered_as_nobody(void *plan)
+{
+    REQUIRE(setuid(65534) == 0);
+    return read_scattered(plan);
+}
+
+/* The kernel tells such a process that every page is cached. */
+TEST(reads_are_direct_for_a_user_who_may_only_read_the_file)
+{
+    const uint64_t size = BLOCKS * BLOCK_PITCH;
+    if (geteuid() != 0)
+        skip();
+    const int owner = a_cold_file(size);
+    assert_int_equal(fchmod(owner, 0644), 0);
+    scattered_read plan = {.fd = a_descriptor(some_text("%s/data", the_folder()), O_RDONLY),
+                           .flags = DIRECT,
+                           .expected = some_bytes(size, 1)};
+    run_in_child(read_scattered_as_nobody, &plan);
+    assert_int_equal(cached_pages(owner, size), 0);
 }
 
 TEST(direct_is_only_a_hint_where_the_file_system_has_none)
