@@ -14,13 +14,13 @@ static devbuf_buffer *buffers[MANY];
 static void load_few(void *context)
 {
     scaling *run = context;
-    load_model(run->few, run->device, buffers, run->loaded = FEW);
+    load_model(run->few, run->device, buffers, run->loaded = FEW, 0);
 }
 
 static void load_many(void *context)
 {
     scaling *run = context;
-    load_model(run->many, run->device, buffers, run->loaded = MANY);
+    load_model(run->many, run->device, buffers, run->loaded = MANY, 0);
 }
 
 static void verify(void *context)

@@ -72,13 +72,25 @@ endif
 
 if is_variable('weight_files')
   bench_model = declare_dependency(
-    link_with: static_library('bench-model', 'bench_model.c', dependencies: [bench_support, weight_files]),
+    link_with: static_library('bench-model', 'bench_model.c', 'bench_load_peer.c',
+      dependencies: [bench_support, weight_files]),
     dependencies: [bench_support, weight_files])
   weights_bench_kwargs = {'suite': 'weights', 'env': bench_env, 'depends': test_depends, 'timeout': 600}
   benchmark('load-scaling', executable('bench_load_scaling', 'bench_load_scaling.c', dependencies: bench_model),
     kwargs: weights_bench_kwargs)
-  benchmark('load-cpu', executable('bench_load_cpu', 'bench_load_cpu.c', dependencies: bench_model),
-    args: files('../interop/python.sh', 'load_cpu_baseline.py'), kwargs: weights_bench_kwargs)
+  bench_load_cpu = executable('bench_load_cpu', 'bench_load_cpu.c', dependencies: bench_model)
+  load_worker = executable('bench_load_worker', 'bench_load_worker.c', dependencies: [bench_model, dl])
+  load_python = files('../interop/python.sh', 'load_cpu_baseline.py')
+  foreach name, arguments : {
+    'cpu': ['safetensors', load_python, 'safetensors'],
+    'warm': ['warm', load_worker],
+    'warm-direct': ['warm-direct', load_worker],
+    'columns': ['columns', load_worker],
+    'cold': ['cold'],
+    'cold-runai': ['runai', load_python, 'runai'],
+  }
+    benchmark('load-' + name, bench_load_cpu, args: arguments, kwargs: weights_bench_kwargs)
+  endforeach
   if 'opencl' in plugins
     benchmark('load-opencl',
       executable('bench_load_opencl', 'bench_load_opencl.c', dependencies: [bench_model, opencl]),

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static char scratch_folder[4096];
@@ -63,6 +64,22 @@ void write_file(const char *path, const void *bytes, size_t size)
 void write_text(const char *path, const char *text)
 {
     write_file(path, text, strlen(text));
+}
+
+uint64_t count_cached_pages(const char *path, uint64_t offset, uint64_t size)
+{
+    const uint64_t pages = (size - 1) / (uint64_t)getpagesize() + 1;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    void *mapped = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, (off_t)offset);
+    unsigned char *is_cached = malloc(pages);
+    need(mapped != MAP_FAILED && is_cached && mincore(mapped, size, is_cached) == 0, path);
+    uint64_t count = 0;
+    for (uint64_t i = 0; i < pages; i++)
+        count += is_cached[i] & 1;
+    free(is_cached);
+    munmap(mapped, size);
+    close(fd);
+    return count;
 }
 
 void put_number(FILE *file, uint64_t value, size_t size)

@@ -35,6 +35,9 @@ void end_file(FILE *file);
 void write_file(const char *path, const void *bytes, size_t size);
 void write_text(const char *path, const char *text);
 
+/* How many of the pages with these bytes are in the page cache. `offset` is a multiple of the page size. */
+uint64_t count_cached_pages(const char *path, uint64_t offset, uint64_t size);
+
 void put_number(FILE *file, uint64_t value, size_t size);
 void put_zeros(FILE *file, uint64_t count);
 
