@@ -7,25 +7,44 @@
 
 enum { RECENT_FILES = 64 };
 
+typedef struct source {
+    int fd;       /* the caller's */
+    bool is_open; /* `file` has descriptors of its own, for direct I/O */
+    dvb_file file;
+} source;
+
 typedef struct load {
     devbuf_load_options options;
     dvb_transfer *transfers;
     size_t count;
     uint64_t total_bytes;
-    dvb_file *files; /* with room for one for each range */
+    source *files; /* with room for one for each range */
     size_t file_count;
-    dvb_file *recent_files[RECENT_FILES]; /* by descriptor, so that a file is seldom described twice */
+    source *recent_files[RECENT_FILES]; /* by descriptor, so that a file is seldom described twice */
 } load;
+
+static devbuf_status add_file(load *job, int fd, source **out)
+{
+    /* Describing a file twice costs little, but opening it twice would use up descriptors. */
+    const bool is_direct = job->options.file_flags & DEVBUF_FILE_DIRECT;
+    for (*out = job->files; is_direct && *out < job->files + job->file_count; ++*out)
+        if ((*out)->fd == fd)
+            return DEVBUF_OK;
+    source *added = *out = &job->files[job->file_count++];
+    *added = (source){.fd = fd};
+    const devbuf_status status = dvb_file_borrow(fd, &added->file);
+    if (status != DEVBUF_OK || !is_direct)
+        return status;
+    /* The flag is a hint, so the caller's descriptor will do if there are no more to be had. */
+    added->is_open = dvb_file_open(fd, DEVBUF_FILE_DIRECT, added->file.size, &added->file) == DEVBUF_OK;
+    return added->is_open ? DEVBUF_OK : dvb_file_borrow(fd, &added->file);
+}
 
 static devbuf_status find_file(load *job, int fd, dvb_file **out)
 {
-    dvb_file **recent = &job->recent_files[(unsigned)fd % RECENT_FILES];
-    devbuf_status status = DEVBUF_OK;
-    if (!*recent || (*recent)->fd != fd) {
-        *recent = &job->files[job->file_count++];
-        status = dvb_file_borrow(fd, *recent);
-    }
-    *out = *recent;
+    source **recent = &job->recent_files[(unsigned)fd % RECENT_FILES];
+    const devbuf_status status = *recent && (*recent)->fd == fd ? DEVBUF_OK : add_file(job, fd, recent);
+    *out = &(*recent)->file;
     return status;
 }
 
@@ -82,6 +101,8 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
         return dvb_fail_null("ranges");
     load job = {0};
     devbuf_status status = dvb_struct_import(&job.options, sizeof job.options, options, "devbuf_load_options");
+    if (status == DEVBUF_OK && job.options.file_flags & ~(uint64_t)DEVBUF_FILE_DIRECT)
+        status = dvb_fail(DEVBUF_ERR_INVALID, "of the file flags, a load takes only DEVBUF_FILE_DIRECT");
     if (status == DEVBUF_OK && count)
         status = make_room(&job, count);
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
@@ -91,6 +112,9 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
         status = dvb_buffer_await_prior_use(ranges[i].dst);
     if (status == DEVBUF_OK && job.count)
         status = dvb_transfer_run_batch(job.transfers, job.count, report_unless_last, &job);
+    for (size_t i = 0; i < job.file_count; i++)
+        if (job.files[i].is_open)
+            dvb_file_close(&job.files[i].file);
     free(job.transfers);
     free(job.files);
     return status == DEVBUF_OK ? report(&job, job.total_bytes) : status;

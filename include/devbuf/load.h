@@ -2,7 +2,7 @@
 #ifndef DEVBUF_LOAD_H
 #define DEVBUF_LOAD_H
 
-#include <devbuf/buffer.h>
+#include <devbuf/file.h>
 
 DEVBUF_BEGIN_DECLS
 
@@ -21,6 +21,7 @@ typedef struct devbuf_load_options {
     size_t struct_size;
     devbuf_progress_fn *on_progress;
     void *user;
+    uint64_t file_flags; /* 0 or DEVBUF_FILE_DIRECT, which takes two more descriptors for each file during the call */
 } devbuf_load_options;
 
 /* Reads each range into its buffer, in any order, and is finished when it returns. Bytes go straight into a buffer
