@@ -26,14 +26,15 @@ static const struct {
 /* The header decides. The name does only where the header says nothing, as in a file that is still being downloaded. */
 static bool is_companion(const char *path)
 {
-    dvb_file *file = NULL;
+    dvb_model_file *file = NULL;
     dvb_gguf_word architecture = {0}, type = {0};
-    if (dvb_file_open(path, &file) == DEVBUF_OK && dvb_file_identify(file) == DEVBUF_OK && file->format == DVB_GGUF) {
+    if (dvb_model_file_open(path, &file) == DEVBUF_OK && dvb_model_file_identify(file) == DEVBUF_OK &&
+        file->format == DVB_GGUF) {
         dvb_gguf_find_word(file, "general.architecture", &architecture);
         dvb_gguf_find_word(file, "general.type", &type);
     }
     if (file)
-        dvb_file_close(file);
+        dvb_model_file_close(file);
     if (strcmp(type.text, "mmproj") == 0 || strcmp(type.text, "imatrix") == 0)
         return true;
     return *architecture.text ? strcmp(architecture.text, "clip") == 0

@@ -35,7 +35,7 @@ devbuf_status dvb_fail_errno(const char *action)
                        action, strerror(errno));
 }
 
-devbuf_status dvb_file_truncated(const dvb_file *file, const char *what, uint64_t needed)
+devbuf_status dvb_model_file_truncated(const dvb_model_file *file, const char *what, uint64_t needed)
 {
     return devbuf_fail(DEVBUF_ERR_TRUNCATED,
                        "the file is truncated: it has %" PRIu64 " bytes and needs at least %" PRIu64
@@ -59,10 +59,10 @@ static devbuf_status fail_to_open(const char *path)
     return dvb_fail_errno("open it");
 }
 
-devbuf_status dvb_file_open(const char *path, dvb_file **out)
+devbuf_status dvb_model_file_open(const char *path, dvb_model_file **out)
 {
     size_t path_size = strlen(path) + 1;
-    dvb_file *file = *out = calloc(1, sizeof *file + path_size);
+    dvb_model_file *file = *out = calloc(1, sizeof *file + path_size);
     if (!file)
         return dvb_fail_host_memory();
     file->path = memcpy(file + 1, path, path_size);
@@ -79,13 +79,13 @@ devbuf_status dvb_file_open(const char *path, dvb_file **out)
     file->inode = about.st_ino;
     file->modified = about.st_mtim;
     if (status != DEVBUF_OK) {
-        dvb_file_close(file);
+        dvb_model_file_close(file);
         *out = NULL;
     }
     return status;
 }
 
-void dvb_file_close(dvb_file *file)
+void dvb_model_file_close(dvb_model_file *file)
 {
     if (file->fd >= 0)
         close(file->fd);
@@ -93,7 +93,7 @@ void dvb_file_close(dvb_file *file)
     free(file);
 }
 
-void dvb_file_park_if_short(dvb_file *file)
+void dvb_model_file_park_if_short(dvb_model_file *file)
 {
     /* A new descriptor gets the lowest free number, so its number says how many are in use. */
     struct rlimit limit;
@@ -106,7 +106,7 @@ void dvb_file_park_if_short(dvb_file *file)
     file->fd = -1;
 }
 
-devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, size_t size)
+devbuf_status dvb_model_file_read(void *dst, const dvb_model_file *file, uint64_t offset, size_t size)
 {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(file->fd, (char *)dst + done, size - done, (off_t)(offset + done));
@@ -120,7 +120,7 @@ devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, si
 }
 
 /* The time of the last status change is not compared: renaming, deleting or linking a file leaves its bytes alone. */
-static devbuf_status check_unchanged(const dvb_file *file)
+static devbuf_status check_unchanged(const dvb_model_file *file)
 {
     struct stat about;
     if (fstat(file->fd, &about) != 0)
@@ -137,7 +137,7 @@ static devbuf_status check_unchanged(const dvb_file *file)
     return DEVBUF_OK;
 }
 
-static devbuf_status close_if_parked(dvb_file *borrowed, devbuf_status status)
+static devbuf_status close_if_parked(dvb_model_file *borrowed, devbuf_status status)
 {
     if (borrowed->real_path)
         close(borrowed->fd);
@@ -145,7 +145,7 @@ static devbuf_status close_if_parked(dvb_file *borrowed, devbuf_status status)
     return status;
 }
 
-devbuf_status dvb_file_borrow(const dvb_file *file, dvb_file *out)
+devbuf_status dvb_model_file_borrow(const dvb_model_file *file, dvb_model_file *out)
 {
     *out = *file;
     if (file->real_path && (out->fd = open_for_reading(file->real_path)) < 0)
@@ -154,7 +154,7 @@ devbuf_status dvb_file_borrow(const dvb_file *file, dvb_file *out)
     return status == DEVBUF_OK ? status : close_if_parked(out, status);
 }
 
-devbuf_status dvb_file_return(dvb_file *borrowed, devbuf_status status)
+devbuf_status dvb_model_file_return(dvb_model_file *borrowed, devbuf_status status)
 {
     /* A change also explains a failed read better than that read's own error does. */
     const devbuf_status change = check_unchanged(borrowed);
@@ -179,10 +179,10 @@ static const char *advice_for(dvb_file_kind kind)
     }
 }
 
-devbuf_status dvb_file_identify(dvb_file *file)
+devbuf_status dvb_model_file_identify(dvb_model_file *file)
 {
     dvb_file_head head = {.size = (size_t)dvb_min(file->size, DVB_HEAD_BYTES)};
-    devbuf_status status = dvb_file_read(head.bytes, file, 0, head.size);
+    devbuf_status status = dvb_model_file_read(head.bytes, file, 0, head.size);
     if (status != DEVBUF_OK)
         return status;
     if (head.size == 0)
@@ -199,7 +199,7 @@ devbuf_status dvb_file_identify(dvb_file *file)
     if (dvb_starts_with(head.bytes, "FUGG") || (has_brace && dvb_little_endian(head.bytes, 4) == 0))
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "this file is big-endian; only little-endian files can be loaded");
     if (head.size <= 8)
-        return dvb_file_truncated(file, "any header", 9);
+        return dvb_model_file_truncated(file, "any header", 9);
     /* A brace after eight bytes that are not text is safetensors with too large a length. Its reader will say so. */
     if (has_brace && (strlen(head.bytes) < head.size || !isascii(head.bytes[7])))
         return DEVBUF_OK;

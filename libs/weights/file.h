@@ -10,7 +10,7 @@
 
 typedef enum dvb_format { DVB_SAFETENSORS, DVB_GGUF, DVB_INDEX } dvb_format;
 
-typedef struct dvb_file {
+typedef struct dvb_model_file {
     dvb_link link; /* in its model's list of files */
     int fd;        /* -1 once it is parked */
     dvb_format format;
@@ -21,28 +21,28 @@ typedef struct dvb_file {
     struct timespec modified;
     char *real_path; /* where a parked file is opened again, whatever the working directory has become */
     char *path;
-} dvb_file;
+} dvb_model_file;
 
 /* Opens a regular file. Errors here and in the readers leave out the path, which dvb_in_file puts in front. */
-devbuf_status dvb_file_open(const char *path, dvb_file **out);
-void dvb_file_close(dvb_file *file);
-devbuf_status dvb_file_read(void *dst, const dvb_file *file, uint64_t offset, size_t size);
+devbuf_status dvb_model_file_open(const char *path, dvb_model_file **out);
+void dvb_model_file_close(dvb_model_file *file);
+devbuf_status dvb_model_file_read(void *dst, const dvb_model_file *file, uint64_t offset, size_t size);
 
 /* Closes the descriptor if the process has used half of those that it may have. The file is then "parked". */
-void dvb_file_park_if_short(dvb_file *file);
+void dvb_model_file_park_if_short(dvb_model_file *file);
 
 /* Makes `*out` a copy of `file` that has a descriptor, parked or not, after checking that the file is unchanged.
  * Any number of threads may borrow one file. */
-devbuf_status dvb_file_borrow(const dvb_file *file, dvb_file *out);
+devbuf_status dvb_model_file_borrow(const dvb_model_file *file, dvb_model_file *out);
 
 /* Ends a borrowing. Returns `status`, the result of the reads, unless the file has changed meanwhile. */
-devbuf_status dvb_file_return(dvb_file *borrowed, devbuf_status status);
+devbuf_status dvb_model_file_return(dvb_model_file *borrowed, devbuf_status status);
 
 /* Sets the file's format. Fails, saying what the file is instead, if it has none of them. */
-devbuf_status dvb_file_identify(dvb_file *file);
+devbuf_status dvb_model_file_identify(dvb_model_file *file);
 
 /* The error of a file that would need `needed` bytes to hold `what`. */
-devbuf_status dvb_file_truncated(const dvb_file *file, const char *what, uint64_t needed);
+devbuf_status dvb_model_file_truncated(const dvb_model_file *file, const char *what, uint64_t needed);
 
 /* These return `status`. If it is a failure, they put the path, or the tensor's name, before the last error. */
 devbuf_status dvb_in_file(devbuf_status status, const char *path);

@@ -6,7 +6,7 @@
 enum { MAX_ENTRIES = 32 };
 
 typedef struct entry {
-    const dvb_file *file;
+    const dvb_model_file *file;
     uint32_t flags;
     devbuf_buffer *buffer;
     uint64_t last_use;
@@ -37,8 +37,8 @@ void dvb_file_buffers_destroy(dvb_file_buffers *cache)
 }
 
 /* The entry that matches. Otherwise the least recently used one, whose buffer is moved to `*evicted`. */
-static entry *find_entry(dvb_file_buffers *cache, const dvb_file *file, const devbuf_device *device, uint32_t flags,
-                         devbuf_buffer **evicted)
+static entry *find_entry(dvb_file_buffers *cache, const dvb_model_file *file, const devbuf_device *device,
+                         uint32_t flags, devbuf_buffer **evicted)
 {
     entry *oldest = cache->entries;
     for (entry *next = cache->entries; next < cache->entries + MAX_ENTRIES; next++) {
@@ -51,11 +51,11 @@ static entry *find_entry(dvb_file_buffers *cache, const dvb_file *file, const de
     return oldest;
 }
 
-devbuf_status dvb_file_buffers_get(dvb_file_buffers *cache, const dvb_file *file, devbuf_device *device, uint32_t flags,
-                                   devbuf_buffer **out)
+devbuf_status dvb_file_buffers_get(dvb_file_buffers *cache, const dvb_model_file *file, devbuf_device *device,
+                                   uint32_t flags, devbuf_buffer **out)
 {
-    dvb_file borrowed;
-    devbuf_status status = dvb_file_borrow(file, &borrowed);
+    dvb_model_file borrowed;
+    devbuf_status status = dvb_model_file_borrow(file, &borrowed);
     if (status != DEVBUF_OK)
         return status;
     devbuf_buffer *evicted = NULL;
@@ -67,5 +67,5 @@ devbuf_status dvb_file_buffers_get(dvb_file_buffers *cache, const dvb_file *file
     *out = devbuf_buffer_retain(found->buffer);
     pthread_mutex_unlock(&cache->lock);
     devbuf_buffer_release(evicted);
-    return dvb_file_return(&borrowed, status);
+    return dvb_model_file_return(&borrowed, status);
 }

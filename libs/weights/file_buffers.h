@@ -15,7 +15,7 @@ void dvb_file_buffers_destroy(dvb_file_buffers *cache);
 
 /* Gives a reference to a buffer of the whole file, after checking that the file is unchanged. Release `*out` whatever
  * the result. Any thread may call. */
-devbuf_status dvb_file_buffers_get(dvb_file_buffers *cache, const dvb_file *file, devbuf_device *device, uint32_t flags,
-                                   devbuf_buffer **out);
+devbuf_status dvb_file_buffers_get(dvb_file_buffers *cache, const dvb_model_file *file, devbuf_device *device,
+                                   uint32_t flags, devbuf_buffer **out);
 
 #endif

@@ -68,12 +68,12 @@ static dvb_candidate *find(const dvb_candidates *list, const char *stem, dvb_can
 /* NULL if it is broken. */
 static dvb_index *try_index(const char *path)
 {
-    dvb_file *file = NULL;
+    dvb_model_file *file = NULL;
     dvb_index *index = NULL;
-    if (dvb_file_open(path, &file) != DEVBUF_OK)
+    if (dvb_model_file_open(path, &file) != DEVBUF_OK)
         return NULL;
     dvb_index_parse(file, &index);
-    dvb_file_close(file);
+    dvb_model_file_close(file);
     return index;
 }
 
@@ -267,10 +267,10 @@ static char *current_snapshot(const char *folder)
 {
     char *reference = dvb_path_join(folder, "refs/main"), name[128] = "snapshots/";
     char *revision = name + strlen(name);
-    dvb_file *file = NULL;
-    if (reference && dvb_file_open(reference, &file) == DEVBUF_OK) {
-        dvb_file_read(revision, file, 0, (size_t)dvb_min(file->size, 64));
-        dvb_file_close(file);
+    dvb_model_file *file = NULL;
+    if (reference && dvb_model_file_open(reference, &file) == DEVBUF_OK) {
+        dvb_model_file_read(revision, file, 0, (size_t)dvb_min(file->size, 64));
+        dvb_model_file_close(file);
     }
     free(reference);
     revision[strspn(revision, "0123456789abcdef")] = '\0';

@@ -94,7 +94,7 @@ static void read_header(dvb_gguf_cursor *from, devbuf_weights *model, layout_key
         from->status = dvb_gguf_check_layout(model, from->file, first, alignment);
 }
 
-devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_file *file, dvb_split *split)
+devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_model_file *file, dvb_split *split)
 {
     dvb_gguf_cursor *from = dvb_gguf_begin(file);
     if (!from)
@@ -107,7 +107,7 @@ devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_file *file, dvb_spl
     return dvb_gguf_end(from);
 }
 
-devbuf_status dvb_gguf_find_word(const dvb_file *file, const char *key, dvb_gguf_word *out)
+devbuf_status dvb_gguf_find_word(const dvb_model_file *file, const char *key, dvb_gguf_word *out)
 {
     *out = (dvb_gguf_word){0};
     dvb_gguf_cursor *from = dvb_gguf_begin(file);

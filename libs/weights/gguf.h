@@ -11,13 +11,13 @@ typedef struct dvb_split {
 } dvb_split;
 
 /* Checks the file's header, and appends its tensors to the model. */
-devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_file *file, dvb_split *split);
+devbuf_status dvb_read_gguf(devbuf_weights *model, const dvb_model_file *file, dvb_split *split);
 
 typedef struct dvb_gguf_word {
     char text[32];
 } dvb_gguf_word;
 
 /* Gives the start of one key's text, or "" if there is no such text. It reads the header only as far as that key. */
-devbuf_status dvb_gguf_find_word(const dvb_file *file, const char *key, dvb_gguf_word *out);
+devbuf_status dvb_gguf_find_word(const dvb_model_file *file, const char *key, dvb_gguf_word *out);
 
 #endif

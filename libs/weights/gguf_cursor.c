@@ -20,7 +20,7 @@ bool dvb_gguf_has_room(dvb_gguf_cursor *from, uint64_t count, uint64_t size)
         DVB_GGUF_REFUSE(from, "a count of %" PRIu64 " at byte %" PRIu64 " takes the header past the limit of %d bytes",
                         count, from->position, DEVBUF_WEIGHTS_MAX_HEADER_BYTES);
     if (!from->status && from->position + count * size > from->file->size)
-        from->status = dvb_file_truncated(from->file, "its header", from->position + count * size);
+        from->status = dvb_model_file_truncated(from->file, "its header", from->position + count * size);
     return !from->status;
 }
 
@@ -37,7 +37,7 @@ static const unsigned char *take(dvb_gguf_cursor *from, size_t size)
     skip(from, size, 1);
     if (!from->status && from->position > from->window_end) {
         size_t amount = (size_t)dvb_min(from->file->size - start, sizeof from->window);
-        from->status = dvb_file_read(from->window, from->file, start, amount);
+        from->status = dvb_model_file_read(from->window, from->file, start, amount);
         from->window_start = start;
         from->window_end = start + amount;
     }
@@ -118,7 +118,7 @@ static devbuf_status read_version(dvb_gguf_cursor *from)
     return devbuf_fail(DEVBUF_ERR_VERSION, "this is GGUF version %" PRIu64 "; versions 2 and 3 can be read", version);
 }
 
-dvb_gguf_cursor *dvb_gguf_begin(const dvb_file *file)
+dvb_gguf_cursor *dvb_gguf_begin(const dvb_model_file *file)
 {
     dvb_gguf_cursor *from = calloc(1, sizeof *from);
     if (!from)

@@ -26,7 +26,7 @@ enum {
 };
 
 typedef struct dvb_gguf_cursor {
-    const dvb_file *file;
+    const dvb_model_file *file;
     devbuf_status status;
     uint64_t tensor_count, entry_count;
     uint64_t position, window_start, window_end;
@@ -40,7 +40,7 @@ typedef struct dvb_gguf_cursor {
          (from)->status ? (from)->status : (devbuf_fail(DEVBUF_ERR_FORMAT, __VA_ARGS__), DEVBUF_ERR_FORMAT))
 
 /* Reads the version and the two counts, and stops at the first metadata entry. NULL if there is no memory. */
-dvb_gguf_cursor *dvb_gguf_begin(const dvb_file *file);
+dvb_gguf_cursor *dvb_gguf_begin(const dvb_model_file *file);
 
 /* Frees the cursor, and returns its status. */
 devbuf_status dvb_gguf_end(dvb_gguf_cursor *from);

@@ -8,7 +8,7 @@
 enum { MAX_TYPES = 256 };
 
 typedef struct layout {
-    const dvb_file *file;
+    const dvb_model_file *file;
     uint64_t alignment;
     bool fits[MAX_TYPES]; /* a tensor of this type ends exactly where the next one starts, which confirms its size */
 } layout;
@@ -43,7 +43,7 @@ static devbuf_status check_zeros(const layout *data, const dvb_tensor *tensor, u
     unsigned char bytes[16 * DVB_KIB];
     for (uint64_t done = 0; done < size; done += sizeof bytes) {
         const size_t amount = (size_t)dvb_min(size - done, sizeof bytes);
-        const devbuf_status status = dvb_file_read(bytes, data->file, start + done, amount);
+        const devbuf_status status = dvb_model_file_read(bytes, data->file, start + done, amount);
         if (status != DEVBUF_OK)
             return status;
         if (bytes[0] == 0 && memcmp(bytes, bytes + 1, amount - 1) == 0)
@@ -67,7 +67,8 @@ static devbuf_status check_gap(const layout *data, const dvb_tensor *tensor, con
     return check_zeros(data, tensor, next ? next->offset : data->file->size);
 }
 
-devbuf_status dvb_gguf_check_layout(const devbuf_weights *model, const dvb_file *file, size_t first, uint64_t alignment)
+devbuf_status dvb_gguf_check_layout(const devbuf_weights *model, const dvb_model_file *file, size_t first,
+                                    uint64_t alignment)
 {
     layout data = {.file = file, .alignment = alignment};
     /* An empty tensor may lie past the file's end, in padding that was left out, so it never counts as the last. */
@@ -84,7 +85,7 @@ devbuf_status dvb_gguf_check_layout(const devbuf_weights *model, const dvb_file 
         last = tensor->bytes > 0 ? tensor : last;
     }
     if (last && end_of(last) > file->size) {
-        const devbuf_status status = dvb_file_truncated(file, "its tensors", end_of(last));
+        const devbuf_status status = dvb_model_file_truncated(file, "its tensors", end_of(last));
         return last->offset < file->size && size_is_in_doubt(&data, last) ? blame_type(status, last) : status;
     }
 

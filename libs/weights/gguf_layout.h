@@ -8,7 +8,7 @@
 #include "model.h"
 
 /* The file's tensors are those from `first` on, and have been placed. */
-devbuf_status dvb_gguf_check_layout(const devbuf_weights *model, const dvb_file *file, size_t first,
+devbuf_status dvb_gguf_check_layout(const devbuf_weights *model, const dvb_model_file *file, size_t first,
                                     uint64_t alignment);
 
 #endif

@@ -85,7 +85,7 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static devbuf_status read_map(weight_map *map, const dvb_file *file)
+static devbuf_status read_map(weight_map *map, const dvb_model_file *file)
 {
     devbuf_status status = dvb_json_read(file, 0, file->size, visit, map);
     if (status != DEVBUF_OK)
@@ -156,7 +156,7 @@ static devbuf_status check_all_found(const weight_map *map)
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_index_parse(const dvb_file *file, dvb_index **out)
+devbuf_status dvb_index_parse(const dvb_model_file *file, dvb_index **out)
 {
     weight_map *map = *out = calloc(1, sizeof *map);
     if (!map)
@@ -219,7 +219,7 @@ static devbuf_status find_shards(const weight_map *map, const char *path, char *
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_read_index(devbuf_weights *model, const dvb_file *file)
+devbuf_status dvb_read_index(devbuf_weights *model, const dvb_model_file *file)
 {
     weight_map *map = NULL;
     char *home = NULL;

@@ -7,7 +7,7 @@
 typedef struct dvb_index dvb_index;
 
 /* Reads the index alone. */
-devbuf_status dvb_index_parse(const dvb_file *file, dvb_index **out);
+devbuf_status dvb_index_parse(const dvb_model_file *file, dvb_index **out);
 void dvb_index_free(dvb_index *index);
 
 size_t dvb_index_shard_count(const dvb_index *index);
@@ -17,6 +17,6 @@ bool dvb_index_has_shard(const dvb_index *index, const char *name);
 bool dvb_index_has_shard_beside(const dvb_index *index, const char *index_path);
 
 /* Reads the index and every shard that it names. Errors start with the path of the file at fault. */
-devbuf_status dvb_read_index(devbuf_weights *model, const dvb_file *file);
+devbuf_status dvb_read_index(devbuf_weights *model, const dvb_model_file *file);
 
 #endif

@@ -87,17 +87,18 @@ static devbuf_status parse(reader *from, char *text, size_t size, bool is_whole_
                        rest);
 }
 
-devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit, void *user)
+devbuf_status dvb_json_read(const dvb_model_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit,
+                            void *user)
 {
     if (size > DEVBUF_WEIGHTS_MAX_HEADER_BYTES)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "the JSON header has %" PRIu64 " bytes, past the limit of %d", size,
                            DEVBUF_WEIGHTS_MAX_HEADER_BYTES);
     if (offset + size > file->size)
-        return dvb_file_truncated(file, "its header", offset + size);
+        return dvb_model_file_truncated(file, "its header", offset + size);
     char *text = calloc((size_t)size + DVB_JSON_PADDING, 1);
     if (!text)
         return dvb_fail_host_memory();
-    devbuf_status status = dvb_file_read(text, file, offset, (size_t)size);
+    devbuf_status status = dvb_model_file_read(text, file, offset, (size_t)size);
     if (status == DEVBUF_OK) {
         /* An index is a whole file: an editor may have put a byte order mark before it, and nothing states its
          * length. A safetensors header has a stated length, so one that stops early is broken and not truncated. */
@@ -110,10 +111,10 @@ devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size
     return status;
 }
 
-devbuf_status dvb_json_read_header(const dvb_file *file, dvb_json_visitor *visit, void *user, uint64_t *end)
+devbuf_status dvb_json_read_header(const dvb_model_file *file, dvb_json_visitor *visit, void *user, uint64_t *end)
 {
     unsigned char length[sizeof(uint64_t)];
-    const devbuf_status status = dvb_file_read(length, file, 0, sizeof length);
+    const devbuf_status status = dvb_model_file_read(length, file, 0, sizeof length);
     if (status != DEVBUF_OK)
         return status;
     const uint64_t size = dvb_little_endian(length, sizeof length);

@@ -17,10 +17,11 @@ typedef devbuf_status dvb_json_visitor(void *user, const dvb_json_value *value);
 
 /* Visits everything inside the object, in order. It refuses invalid JSON, a NUL in a key, and a size or nesting past
  * the limit. It does not look for duplicate keys. */
-devbuf_status dvb_json_read(const dvb_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit, void *user);
+devbuf_status dvb_json_read(const dvb_model_file *file, uint64_t offset, uint64_t size, dvb_json_visitor *visit,
+                            void *user);
 
 /* The same for the header of a safetensors file, which follows its own length. `*end` is where it ends in the file. */
-devbuf_status dvb_json_read_header(const dvb_file *file, dvb_json_visitor *visit, void *user, uint64_t *end);
+devbuf_status dvb_json_read_header(const dvb_model_file *file, dvb_json_visitor *visit, void *user, uint64_t *end);
 
 /* A string's text; NULL for any other value, and for a string that contains a NUL. */
 const char *dvb_json_string(const dvb_json_value *value);

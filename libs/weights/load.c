@@ -11,7 +11,7 @@
 #define MIN_ALIGNMENT 256
 
 /* A model may have more files than the process may open, so a load reads this many at a time. */
-enum { MAX_BATCH_FILES = 32 };
+enum { MAX_BATCH_FILES = 16 };
 
 typedef struct job {
     const devbuf_weights *model;
@@ -32,11 +32,11 @@ static const dvb_tensor *tensor_at(const job *load, size_t i)
 }
 
 /* Finds a changed file before any memory is taken or any byte is written. */
-static devbuf_status check_file(const dvb_file *file)
+static devbuf_status check_file(const dvb_model_file *file)
 {
-    dvb_file borrowed;
-    const devbuf_status status = dvb_file_borrow(file, &borrowed);
-    return dvb_in_file(status == DEVBUF_OK ? dvb_file_return(&borrowed, status) : status, file->path);
+    dvb_model_file borrowed;
+    const devbuf_status status = dvb_model_file_borrow(file, &borrowed);
+    return dvb_in_file(status == DEVBUF_OK ? dvb_model_file_return(&borrowed, status) : status, file->path);
 }
 
 static devbuf_status check_job(job *load, const devbuf_weights_options *options)
@@ -66,12 +66,12 @@ static bool forward_progress(void *user, uint64_t done_bytes, uint64_t batch_byt
 /* The files that one call of devbuf_load reads. */
 typedef struct batch {
     size_t count;
-    const dvb_file *files[MAX_BATCH_FILES];
-    dvb_file borrowed[MAX_BATCH_FILES];
+    const dvb_model_file *files[MAX_BATCH_FILES];
+    dvb_model_file borrowed[MAX_BATCH_FILES];
 } batch;
 
 /* Gives the file's descriptor, or -1 if the batch is full without it. */
-static devbuf_status add_file(batch *open, const dvb_file *file, int *fd)
+static devbuf_status add_file(batch *open, const dvb_model_file *file, int *fd)
 {
     size_t i = 0;
     while (i < open->count && open->files[i] != file)
@@ -80,7 +80,7 @@ static devbuf_status add_file(batch *open, const dvb_file *file, int *fd)
     if (i == MAX_BATCH_FILES)
         return DEVBUF_OK;
     if (i == open->count) {
-        const devbuf_status status = dvb_file_borrow(file, &open->borrowed[i]);
+        const devbuf_status status = dvb_model_file_borrow(file, &open->borrowed[i]);
         if (status != DEVBUF_OK)
             return dvb_in_file(status, file->path);
         open->files[open->count++] = file;
@@ -109,12 +109,14 @@ static devbuf_status read_batch(job *load, devbuf_buffer *const *buffers, devbuf
         .struct_size = sizeof options,
         .on_progress = load->options.on_progress ? forward_progress : NULL,
         .user = load,
+        .file_flags = load->model->exceeds_page_cache ? DEVBUF_FILE_DIRECT : load->options.file_flags,
     };
     if (status == DEVBUF_OK)
         status = devbuf_load(ranges, count, &options);
     load->done_bytes += bytes;
     for (size_t i = 0; i < open.count; i++) {
-        const devbuf_status change = dvb_in_file(dvb_file_return(&open.borrowed[i], DEVBUF_OK), open.files[i]->path);
+        const devbuf_status change =
+            dvb_in_file(dvb_model_file_return(&open.borrowed[i], DEVBUF_OK), open.files[i]->path);
         status = change == DEVBUF_OK ? status : change;
     }
     return status;

@@ -9,7 +9,7 @@
 
 typedef struct entry {
     const char *key; /* NULL once it is found to repeat an earlier one */
-    const dvb_file *file;
+    const dvb_model_file *file;
     dvb_value value;
 } entry;
 
@@ -65,7 +65,7 @@ static devbuf_status append(dvb_metadata *metadata, const char *key, dvb_value v
     return DEVBUF_OK;
 }
 
-static devbuf_status read_gguf(dvb_metadata *metadata, const dvb_file *file)
+static devbuf_status read_gguf(dvb_metadata *metadata, const dvb_model_file *file)
 {
     dvb_gguf_cursor *from = dvb_gguf_begin(file);
     if (!from)
@@ -96,10 +96,10 @@ static devbuf_status visit_json(void *user, const dvb_json_value *value)
                   (dvb_value){.type = DVB_GGUF_STRING, .length = value->token.length, .data = text});
 }
 
-static devbuf_status read_file(dvb_metadata *metadata, const dvb_file *file)
+static devbuf_status read_file(dvb_metadata *metadata, const dvb_model_file *file)
 {
-    dvb_file borrowed;
-    devbuf_status status = dvb_file_borrow(file, &borrowed);
+    dvb_model_file borrowed;
+    devbuf_status status = dvb_model_file_borrow(file, &borrowed);
     if (status != DEVBUF_OK)
         return status;
     const size_t first = metadata->count;
@@ -109,7 +109,7 @@ static devbuf_status read_file(dvb_metadata *metadata, const dvb_file *file)
         status = dvb_json_read_header(&borrowed, visit_json, &(json_reader){.metadata = metadata}, &(uint64_t){0});
     for (size_t i = first; i < metadata->count; i++)
         metadata->entries[i].file = file;
-    return dvb_file_return(&borrowed, status);
+    return dvb_model_file_return(&borrowed, status);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -159,7 +159,7 @@ static devbuf_status merge_repeats(dvb_metadata *metadata)
 static devbuf_status read_files(dvb_metadata *metadata, const dvb_list *files)
 {
     devbuf_status status = DEVBUF_OK;
-    DVB_LIST_FOR_EACH(file, files, dvb_file, link)
+    DVB_LIST_FOR_EACH(file, files, dvb_model_file, link)
         if (status == DEVBUF_OK && file->format != DVB_INDEX)
             status = dvb_in_file(read_file(metadata, file), file->path);
     if (status != DEVBUF_OK)

@@ -13,7 +13,7 @@ typedef struct dvb_metadata dvb_metadata;
 dvb_metadata *dvb_metadata_create(void);
 void dvb_metadata_destroy(dvb_metadata *metadata);
 
-/* As devbuf_weights_get_key and devbuf_weights_get_value. `files` is the model's list of dvb_file. */
+/* As devbuf_weights_get_key and devbuf_weights_get_value. `files` is the model's list of dvb_model_file. */
 devbuf_status dvb_metadata_key(dvb_metadata *metadata, const dvb_list *files, size_t index, const char **out);
 devbuf_status dvb_metadata_value(dvb_metadata *metadata, const dvb_list *files, const char *key, devbuf_value *out);
 

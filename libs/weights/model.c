@@ -23,18 +23,18 @@ devbuf_status dvb_model_create(devbuf_weights **out)
     return dvb_fail_host_memory();
 }
 
-devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **out)
+devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_model_file **out)
 {
     if (model->file_count > MIN_OPEN_FILES)
-        dvb_file_park_if_short(DVB_ITEM(model->files.last, dvb_file, link));
-    dvb_file *file = NULL;
-    devbuf_status status = dvb_file_open(path, &file);
+        dvb_model_file_park_if_short(DVB_ITEM(model->files.last, dvb_model_file, link));
+    dvb_model_file *file = NULL;
+    devbuf_status status = dvb_model_file_open(path, &file);
     if (status != DEVBUF_OK)
         return status;
     dvb_list_append(&model->files, &file->link);
     model->file_count++;
     *out = file;
-    return dvb_file_identify(file);
+    return dvb_model_file_identify(file);
 }
 
 devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more)
@@ -80,7 +80,7 @@ static devbuf_status make_room(devbuf_weights *model)
     return dvb_model_check_room(model, 1);
 }
 
-devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, const dvb_record *record)
+devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_model_file *file, const dvb_record *record)
 {
     size_t name_size = strlen(record->name) + 1, shape_size = record->rank * sizeof(int64_t);
     if (name_size - 1 > DEVBUF_WEIGHTS_MAX_NAME_BYTES)
@@ -150,7 +150,7 @@ void dvb_model_clear(devbuf_weights *model)
     while (model->count > 0)
         free(model->tensors[--model->count]);
     while (model->files.first)
-        dvb_file_close(DVB_ITEM(dvb_list_pop(&model->files), dvb_file, link));
+        dvb_model_file_close(DVB_ITEM(dvb_list_pop(&model->files), dvb_model_file, link));
     model->file_count = 0;
 }
 

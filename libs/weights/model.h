@@ -14,7 +14,7 @@
 typedef struct dvb_tensor {
     const char *name;
     const dvb_dtype *dtype;
-    const dvb_file *file;
+    const dvb_model_file *file;
     uint64_t offset, bytes;
     uint32_t rank;
     int64_t shape[];
@@ -50,10 +50,10 @@ typedef struct dvb_record {
 devbuf_status dvb_model_create(devbuf_weights **out);
 
 /* Opens and identifies a file, which the model then owns. The file that was added before it may be parked. */
-devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_file **out);
+devbuf_status dvb_model_add_file(devbuf_weights *model, const char *path, const dvb_model_file **out);
 
 /* Works out the tensor's size, and appends it. */
-devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_file *file, const dvb_record *record);
+devbuf_status dvb_model_add_tensor(devbuf_weights *model, const dvb_model_file *file, const dvb_record *record);
 
 /* These fail if `more` further tensors, or a tensor of this rank, would be past the limit. */
 devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more);

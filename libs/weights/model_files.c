@@ -107,7 +107,7 @@ static devbuf_status explain_failure(devbuf_status status, const char *path)
 
 devbuf_status dvb_read_file(devbuf_weights *model, const char *path)
 {
-    const dvb_file *file = NULL;
+    const dvb_model_file *file = NULL;
     dvb_split split = {0};
     devbuf_status status = dvb_model_add_file(model, path, &file);
     if (status == DEVBUF_OK && file->format == DVB_INDEX)

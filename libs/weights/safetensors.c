@@ -31,7 +31,7 @@ typedef struct partial_record {
 
 typedef struct reader {
     devbuf_weights *model;
-    const dvb_file *file;
+    const dvb_model_file *file;
     bool has_metadata, in_metadata;
     partial_record tensor;
 } reader;
@@ -157,7 +157,8 @@ static devbuf_status visit(void *user, const dvb_json_value *value)
 }
 
 /* The tensors, which are those from `first` on, must cover every byte from `data_start` to the file's end. */
-static devbuf_status check_layout(const devbuf_weights *model, const dvb_file *file, size_t first, uint64_t data_start)
+static devbuf_status check_layout(const devbuf_weights *model, const dvb_model_file *file, size_t first,
+                                  uint64_t data_start)
 {
     uint64_t end = data_start;
     for (size_t i = first; i < model->count; i++) {
@@ -170,13 +171,13 @@ static devbuf_status check_layout(const devbuf_weights *model, const dvb_file *f
         end += tensor->bytes;
     }
     if (end > file->size)
-        return dvb_file_truncated(file, "its tensors", end);
+        return dvb_model_file_truncated(file, "its tensors", end);
     if (end < file->size)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "%" PRIu64 " trailing bytes follow the last tensor", file->size - end);
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_file *file)
+devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_model_file *file)
 {
     const size_t first = model->count;
     uint64_t data_start = 0;

@@ -5,6 +5,6 @@
 #include "model.h"
 
 /* Checks the file's header, and appends its tensors to the model. */
-devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_file *file);
+devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_model_file *file);
 
 #endif

@@ -5,7 +5,7 @@
 
 devbuf_status dvb_read_shard(devbuf_weights *model, const char *path, dvb_format format, dvb_split *split)
 {
-    const dvb_file *file = NULL;
+    const dvb_model_file *file = NULL;
     devbuf_status status = dvb_model_add_file(model, path, &file);
     if (status == DEVBUF_ERR_NOT_FOUND && !dvb_path_exists(path))
         status = devbuf_fail(status, "this shard of the model is missing; was the download complete?");

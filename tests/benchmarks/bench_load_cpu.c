@@ -100,20 +100,10 @@ static void read_directly(void *context)
     close(run->direct_fd);
 }
 
-/* False if the file system keeps the pages, as tmpfs does. */
-static bool evict(const sides *run)
-{
-    const int fd = open(MODEL_FILE, O_RDONLY);
-    require(fd >= 0 && posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0);
-    const bool is_cold = count_cached_pages(MODEL_FILE, 0, run->file_bytes) == 0;
-    close(fd);
-    return is_cold;
-}
-
 static void prepare(void *context)
 {
     const sides *run = context;
-    require(!run->is_cold || evict(run));
+    require(!run->is_cold || evict_file(MODEL_FILE, run->file_bytes));
     /* On a virtual machine, memory that has been free for a while is slow to touch again. */
     const uint64_t size = copy_bytes(run) / 2 * 3;
     unsigned char *memory = map_huge_pages(size);
@@ -200,7 +190,7 @@ static int measure(const struct load_case *test, sides *run)
     write_model(MODEL_FILE, MODEL_TENSORS, TENSOR_BYTES);
     require(stat(MODEL_FILE, &about) == 0);
     run->file_bytes = (uint64_t)about.st_size;
-    if (run->is_cold && !evict(run)) {
+    if (run->is_cold && !evict_file(MODEL_FILE, run->file_bytes)) {
         puts("skipped: the file stays in memory; set TMPDIR to a folder on a disk");
         return BENCH_SKIPPED;
     }

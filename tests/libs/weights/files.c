@@ -82,6 +82,13 @@ uint64_t count_cached_pages(const char *path, uint64_t offset, uint64_t size)
     return count;
 }
 
+bool evict_file(const char *path, uint64_t size)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    need(fd >= 0 && fsync(fd) == 0 && posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0 && close(fd) == 0, path);
+    return count_cached_pages(path, 0, size) == 0;
+}
+
 void put_number(FILE *file, uint64_t value, size_t size)
 {
     for (; size > 0; size--, value >>= 8)

@@ -38,6 +38,9 @@ void write_text(const char *path, const char *text);
 /* How many of the pages with these bytes are in the page cache. `offset` is a multiple of the page size. */
 uint64_t count_cached_pages(const char *path, uint64_t offset, uint64_t size);
 
+/* Writes the file out, and drops it from the page cache. False if the file system keeps it, as tmpfs does. */
+bool evict_file(const char *path, uint64_t size);
+
 void put_number(FILE *file, uint64_t value, size_t size);
 void put_zeros(FILE *file, uint64_t count);
 

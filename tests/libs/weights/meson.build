@@ -11,7 +11,7 @@ weight_checks = declare_dependency(
   link_with: static_library('weight-checks', 'checks.c', dependencies: [test_support, weight_files]),
   dependencies: [test_support, weight_files])
 
-foreach name : ['safetensors', 'gguf', 'open', 'folder', 'changes', 'metadata'] + (jansson.found() ? ['json'] : [])
+foreach name : ['safetensors', 'gguf', 'open', 'folder', 'changes', 'page_cache', 'metadata'] + (jansson.found() ? ['json'] : [])
   test('weights-' + name, executable('test-' + name, 'test_' + name + '.c', dependencies: [weight_checks, jansson, threads]),
     env: test_env, kwargs: weights_test_kwargs)
 endforeach

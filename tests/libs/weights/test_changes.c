@@ -113,7 +113,8 @@ static void a_model_may_have_more_shards_than_the_process_has_descriptors(void *
     assert_int_equal(mkdir("elsewhere", 0700) | chdir("elsewhere"), 0);
     devbuf_buffer *buffers[SHARDS], *in_file = NULL;
     uint64_t done = 0;
-    const devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = check_rising, .user = &done};
+    const devbuf_weights_options options = {
+        .struct_size = sizeof options, .on_progress = check_rising, .user = &done, .file_flags = DEVBUF_FILE_DIRECT};
     assert_ok(devbuf_weights_load(weights, device, NULL, SHARDS, &options, buffers));
     assert_int_equal(done, SHARDS * SHARD_BYTES);
     for (size_t i = 0; i < SHARDS; i++) {
