@@ -8,22 +8,19 @@ typedef struct whole_buffer {
     dvb_memory memory;
     devbuf_release_fn *on_release;
     void *user;
+    dvb_refs memory_holds; /* one is the buffer's own, until its uses have passed */
     dvb_task task;
 } whole_buffer;
 
-static void free_when_unused(dvb_task *task)
+static void free_buffer(dvb_task *task)
 {
     whole_buffer *whole = DVB_CONTAINER(task, whole_buffer, task);
     devbuf_device *device = whole->memory.device;
-    dvb_uses *uses = &whole->buffer.uses;
-    if (dvb_uses_advance(uses)) {
-        dvb_executor_defer(device->workers->reaper, dvb_timepoint_request(uses->first), task, free_when_unused);
-        return;
-    }
     /* Memory that belongs to the program must be given up before its release returns, even if that means waiting. */
     const dvb_memory_kind kind = whole->memory.kind;
-    const bool may_defer = whole->memory.obj && (kind == DVB_MEMORY_DEVICE || kind == DVB_MEMORY_HOST);
-    if (may_defer && !dvb_device_enter_or_defer(device, task, free_when_unused))
+    const bool may_defer =
+        whole->memory.obj && (kind == DVB_MEMORY_DEVICE || kind == DVB_MEMORY_RANGE || kind == DVB_MEMORY_HOST);
+    if (may_defer && !dvb_device_enter_or_defer(device, task, free_buffer))
         return;
     dvb_memory_close(&whole->memory);
     if (may_defer)
@@ -32,6 +29,29 @@ static void free_when_unused(dvb_task *task)
         whole->on_release(whole->user);
     free(whole);
     devbuf_device_release(device);
+}
+
+void dvb_buffer_hold_memory(devbuf_buffer *buffer)
+{
+    dvb_refs_add(&DVB_CONTAINER(buffer, whole_buffer, buffer)->memory_holds);
+}
+
+void dvb_buffer_drop_memory(devbuf_buffer *buffer)
+{
+    whole_buffer *whole = DVB_CONTAINER(buffer, whole_buffer, buffer);
+    if (dvb_refs_drop(&whole->memory_holds))
+        free_buffer(&whole->task);
+}
+
+static void free_when_unused(dvb_task *task)
+{
+    whole_buffer *whole = DVB_CONTAINER(task, whole_buffer, task);
+    dvb_uses *uses = &whole->buffer.uses;
+    if (dvb_uses_advance(uses))
+        dvb_executor_defer(whole->memory.device->workers->reaper, dvb_timepoint_request(uses->first), task,
+                           free_when_unused);
+    else
+        dvb_buffer_drop_memory(&whole->buffer);
 }
 
 static void dispose(devbuf_buffer *buffer)
@@ -73,8 +93,21 @@ devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_
         .refs = 1, .memory = &whole->memory, .size = wanted->size, .owner = &whole->buffer, .dispose = dispose};
     whole->on_release = on_release;
     whole->user = user;
+    atomic_init(&whole->memory_holds, 1);
     devbuf_device_retain(wanted->device);
     *out = &whole->buffer;
+    return DEVBUF_OK;
+}
+
+devbuf_status dvb_buffer_read_options(const devbuf_buffer_options *options, uint64_t *alignment)
+{
+    devbuf_buffer_options known;
+    const devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_buffer_options");
+    if (status != DEVBUF_OK)
+        return status;
+    *alignment = known.alignment ? known.alignment : 1;
+    if (!dvb_is_power_of_two(*alignment) || *alignment > DVB_GIB)
+        return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, *alignment);
     return DEVBUF_OK;
 }
 
@@ -85,13 +118,10 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
         *out = NULL;
     if (!device || !out)
         return dvb_fail_null(device ? "out" : "device");
-    devbuf_buffer_options known;
-    devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_buffer_options");
+    uint64_t alignment = 0;
+    devbuf_status status = dvb_buffer_read_options(options, &alignment);
     if (status != DEVBUF_OK)
         return status;
-    const uint64_t alignment = known.alignment ? known.alignment : 1;
-    if (!dvb_is_power_of_two(alignment) || alignment > DVB_GIB)
-        return dvb_fail(DEVBUF_ERR_INVALID, "an alignment is a power of two up to 1 GiB, not %" PRIu64, alignment);
 
     const uint64_t slack = size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
     status = dvb_buffer_create(&(dvb_memory){.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack}, NULL,

@@ -8,4 +8,12 @@
 devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
                                 devbuf_buffer **out);
 
+/* Keeps such a buffer's memory open, and its struct readable, even after its last release. Unlike a reference, a hold
+ * does not put off the end of the buffer's declared uses. */
+void dvb_buffer_hold_memory(devbuf_buffer *buffer);
+void dvb_buffer_drop_memory(devbuf_buffer *buffer);
+
+/* Checks the options, which may be NULL, and gives an alignment of at least 1. */
+devbuf_status dvb_buffer_read_options(const devbuf_buffer_options *options, uint64_t *alignment);
+
 #endif

@@ -65,6 +65,15 @@ uint64_t devbuf_buffer_size(const devbuf_buffer *buffer)
     return buffer ? buffer->size : 0;
 }
 
+uint64_t devbuf_buffer_flags(const devbuf_buffer *buffer)
+{
+    if (!buffer)
+        return 0;
+    const dvb_memory *memory = buffer->memory;
+    return (memory->host_flags & DEVBUF_HOST_READ_ONLY ? DEVBUF_BUFFER_READ_ONLY : 0) |
+           (memory->usable_pages ? DEVBUF_BUFFER_RESERVED : 0) | (memory->file ? DEVBUF_BUFFER_FILE : 0);
+}
+
 uint32_t devbuf_buffer_host_flags(const devbuf_buffer *buffer)
 {
     return buffer ? buffer->memory->host_flags : 0;

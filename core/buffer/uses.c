@@ -45,7 +45,9 @@ static bool add_as_other(dvb_uses *uses, dvb_timepoint until)
     dvb_hash_link *found = dvb_hash_find(&timeline->uses_by_buffer, (uintptr_t)uses);
     if (found) {
         uint64_t *sequence = &DVB_CONTAINER(found, other_use, by_buffer)->until.sequence;
+        dvb_spin_lock(&uses->lock);
         *sequence = dvb_max(*sequence, until.sequence);
+        dvb_spin_unlock(&uses->lock);
         return true;
     }
     other_use *use = malloc(sizeof *use);
@@ -71,6 +73,27 @@ devbuf_status dvb_uses_add(dvb_uses *uses, dvb_timepoint until)
     const bool is_added = add_as_other(uses, until);
     pthread_mutex_unlock(&until.timeline->lock);
     return is_added ? DEVBUF_OK : dvb_fail_memory("a buffer's list of queues");
+}
+
+bool dvb_uses_collect(dvb_uses *uses, dvb_timepoint_set *set)
+{
+    dvb_spin_lock(&uses->lock);
+    bool has_room = dvb_timepoint_set_add(set, uses->first);
+    DVB_LIST_FOR_EACH(use, &uses->others, other_use, in_buffer)
+        has_room = has_room && dvb_timepoint_set_add(set, use->until);
+    dvb_spin_unlock(&uses->lock);
+    return has_room;
+}
+
+void dvb_uses_close_collected(dvb_timepoint_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        dvb_timepoint *use = &set->points[i];
+        dvb_timeline *timeline = use->timeline;
+        if (use->sequence == DVB_UNTIL_RELEASE)
+            use->sequence = timeline->is_shared ? timeline->ops->reserve(timeline) : timeline->ops->last_step(timeline);
+        dvb_timepoint_flush(*use);
+    }
 }
 
 void dvb_uses_forget_timeline(dvb_timeline *timeline)
@@ -113,20 +136,13 @@ static other_use *take_over(dvb_uses *uses)
     return use;
 }
 
-static inline void close_use(dvb_timepoint *until, bool is_call_local)
-{
-    dvb_timeline *timeline = until->timeline;
-    if (until->sequence == DVB_UNTIL_RELEASE)
-        until->sequence = is_call_local && dvb_timeline_is_in_call(timeline) ? timeline->call_position
-                                                                             : dvb_timeline_position(timeline);
-}
-
 /* They are flushed now, because their turn to be awaited may come on a thread that must not do that. */
 static __attribute__((noinline)) void close_others(dvb_uses *uses)
 {
     dvb_list unfinished = {0};
     for (other_use *use; (use = take_over(uses));) {
-        close_use(&use->until, false);
+        if (use->until.sequence == DVB_UNTIL_RELEASE)
+            use->until.sequence = dvb_timeline_position(use->until.timeline);
         if (dvb_timepoint_has_passed(use->until)) {
             dvb_timeline_release(use->until.timeline);
             free(use);
@@ -157,7 +173,7 @@ bool dvb_uses_close(dvb_uses *uses)
 {
     if (!uses->first.timeline)
         return false;
-    close_use(&uses->first, uses->first_is_call_local);
+    uses->first = dvb_uses_first_as_closed(uses);
     if (uses->has_had_others)
         close_others(uses);
     return dvb_uses_advance(uses);

@@ -22,6 +22,9 @@ typedef struct dvb_timeline_ops {
     /* Somebody needs to know soon when `sequence` retires. Takes no lock. */
     void (*demand)(dvb_timeline *timeline, uint64_t sequence);
 
+    /* Reads `last`, after waiting for a step that another thread is just enqueueing. */
+    uint64_t (*last_step)(dvb_timeline *timeline);
+
     /* Promises that the next sequence number will go to a step that waits for nothing, and returns it. */
     uint64_t (*reserve)(dvb_timeline *timeline);
 

@@ -26,15 +26,21 @@ devbuf_status dvb_device_fail(devbuf_device *device, devbuf_status status, const
     return status == DEVBUF_ERR_TIMEOUT ? dvb_fail(DEVBUF_ERR_DRIVER, "%s", devbuf_last_error()) : status;
 }
 
-bool dvb_device_enter_or_defer(devbuf_device *device, dvb_task *task, void (*run)(dvb_task *task))
+bool dvb_device_leave_to_reaper(devbuf_device *device, dvb_task *task, void (*run)(dvb_task *task))
 {
     dvb_executor *reaper = device->workers->reaper;
+    if (dvb_executor_is_current(reaper) || dvb_executor_start(reaper) != DEVBUF_OK)
+        return false;
+    dvb_executor_post(reaper, (devbuf_request){0}, task, run);
+    return true;
+}
+
+bool dvb_device_enter_or_defer(devbuf_device *device, dvb_task *task, void (*run)(dvb_task *task))
+{
     if (dvb_backend_try_enter(device->backend))
         return true;
-    if (dvb_executor_is_current(reaper) || dvb_executor_start(reaper) != DEVBUF_OK) {
-        dvb_backend_enter(device->backend);
-        return true;
-    }
-    dvb_executor_post(reaper, (devbuf_request){0}, task, run);
-    return false;
+    if (dvb_device_leave_to_reaper(device, task, run))
+        return false;
+    dvb_backend_enter(device->backend);
+    return true;
 }

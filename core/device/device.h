@@ -2,6 +2,7 @@
 #ifndef CORE_DEVICE_DEVICE_H
 #define CORE_DEVICE_DEVICE_H
 
+#include "base/spinlock.h"
 #include "condition/condition.h"
 #include "device/spec.h"
 #include "registry/backend.h"
@@ -22,6 +23,12 @@ struct devbuf_device {
 
     pthread_mutex_t host_ranges_lock;
     void *host_ranges; /* a tsearch tree of the device's host memory */
+
+    struct { /* these belong to buffer/decommit.c */
+        dvb_spinlock lock;
+        dvb_list pending;
+        _Atomic uint64_t started;
+    } decommits;
 
     struct dvb_staging *staging;
     dvb_spec spec;
@@ -52,6 +59,9 @@ devbuf_status dvb_device_fail(devbuf_device *device, devbuf_status status, const
 
 /* For the core's own refusals. */
 #define dvb_device_refuse(device, status, format, ...) dvb_fail(status, "%s: " format, (device)->info.spec, __VA_ARGS__)
+
+/* For a task that would have to wait. False if this thread is the reaper, or there can be none, so it must wait. */
+bool dvb_device_leave_to_reaper(devbuf_device *device, dvb_task *task, void (*run)(dvb_task *task));
 
 /* For a release, which must not wait for the device: enters the backend and returns true or, if another thread is in a
  * long call there, leaves the task to the reaper and returns false. */

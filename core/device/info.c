@@ -125,6 +125,27 @@ devbuf_status devbuf_device_get_info(devbuf_device *device, devbuf_device_info *
     return dvb_struct_export(out, &device->info, sizeof device->info, "devbuf_device_info");
 }
 
+devbuf_status devbuf_device_free_bytes(devbuf_device *device, uint64_t *out)
+{
+    if (out)
+        *out = 0;
+    if (!device || !out)
+        return dvb_fail_null(device ? "out" : "device");
+    devbuf_status status = dvb_device_check(device);
+    if (status != DEVBUF_OK)
+        return status;
+    dvb_backend *backend = device->backend;
+    if (!backend->devices.free_bytes)
+        return dvb_device_refuse(device, DEVBUF_ERR_UNSUPPORTED, "%s",
+                                 "the backend cannot tell how much memory is free");
+    uint64_t free_bytes = 0;
+    status = DVB_CALL(backend, backend->devices.free_bytes(device, &free_bytes));
+    if (status != DEVBUF_OK)
+        return dvb_device_fail(device, status, "cannot tell how much memory is free");
+    *out = free_bytes;
+    return DEVBUF_OK;
+}
+
 devbuf_status devbuf_device_get_counters(devbuf_device *device, devbuf_device_counters *out)
 {
     if (!device)

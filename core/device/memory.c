@@ -164,6 +164,17 @@ static void unlist_host_range(dvb_memory *memory)
     pthread_mutex_unlock(&memory->device->host_ranges_lock);
 }
 
+static devbuf_status open_range(dvb_memory *range)
+{
+    range->page_bits = (uint8_t)__builtin_ctzll(range->device->info.page_size);
+    if (!dvb_bitmap_init(&range->backed_pages, range->size >> range->page_bits))
+        return dvb_fail_memory("a list of its pages");
+    const devbuf_status status = open_object(range);
+    if (status != DEVBUF_OK)
+        dvb_bitmap_deinit(&range->backed_pages);
+    return status;
+}
+
 static devbuf_status open_by_kind(dvb_memory *memory)
 {
     const uint64_t largest = memory->device->info.max_alloc_bytes;
@@ -171,6 +182,8 @@ static devbuf_status open_by_kind(dvb_memory *memory)
     if (memory->size > DVB_MAX_SIZE)
         return dvb_fail(DEVBUF_ERR_NO_MEMORY, "no memory is that large");
     switch (memory->kind) {
+    case DVB_MEMORY_RANGE:
+        return open_range(memory);
     case DVB_MEMORY_STAGING:
         return open_host(memory);
     case DVB_MEMORY_HOST:
@@ -220,6 +233,8 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
     if (status != DEVBUF_OK)
         return fail_to_open(memory, status);
 
+    if (!dvb_memory_is_host(memory) && !memory->usable_pages)
+        atomic_init(&memory->plain_host, memory->host);
     if (memory->kind == DVB_MEMORY_DEVICE) {
         memory->committed = memory->size;
         count_device_bytes(device, memory->size);
@@ -242,6 +257,7 @@ void dvb_memory_close(dvb_memory *memory)
         unlist_host_range(memory);
     give_back(memory);
     unlist_host_range(memory);
+    dvb_bitmap_deinit(&memory->backed_pages);
     dvb_timeline_release(memory->last_exclusive_use.timeline);
     if (dvb_memory_is_host(memory))
         *(memory->kind == DVB_MEMORY_STAGING ? &device->staging_bytes : &device->host_bytes) -= memory->size;
@@ -249,26 +265,75 @@ void dvb_memory_close(dvb_memory *memory)
         device->live_bytes -= memory->committed;
 }
 
-devbuf_status dvb_memory_commit(dvb_memory *range, uint64_t offset, uint64_t size)
+static uint64_t size_of(const dvb_memory *range, dvb_run pages)
 {
-    dvb_backend *backend = range->device->backend;
-    const devbuf_status status = DVB_CALL(backend, backend->ranges.commit(range->obj, offset, size));
-    if (status != DEVBUF_OK)
-        return dvb_device_fail(range->device, status, "cannot allocate %s", devbuf_size_format(size).text);
-    range->committed += size;
-    count_device_bytes(range->device, size);
+    return (pages.end - pages.first) << range->page_bits;
+}
+
+/* Calls the backend's commit or decommit. */
+static devbuf_status call_on_pages(const dvb_memory *range, devbuf_status (*slot)(void *, uint64_t, uint64_t),
+                                   dvb_run pages)
+{
+    return DVB_CALL(range->device->backend, slot(range->obj, pages.first << range->page_bits, size_of(range, pages)));
+}
+
+static void note_backed(dvb_memory *range, dvb_run pages)
+{
+    dvb_bitmap_set(&range->backed_pages, pages, true);
+    range->committed += size_of(range, pages);
+    count_device_bytes(range->device, size_of(range, pages));
+}
+
+/* Gives back what a failed commit has taken among these pages, which are not yet noted as backed. */
+static void undo_commit(dvb_memory *range, dvb_run pages)
+{
+    for (dvb_run gap = {.end = pages.first}; dvb_bitmap_next_run(&range->backed_pages, false, pages.end, &gap);) {
+        const devbuf_status status = call_on_pages(range, range->device->backend->ranges.decommit, gap);
+        warn_if_failed(range->device, status, "undo a commit");
+        if (status != DEVBUF_OK)
+            note_backed(range, gap);
+    }
+}
+
+devbuf_status dvb_memory_commit(dvb_memory *range, dvb_run pages)
+{
+    for (dvb_run gap = {.end = pages.first}; dvb_bitmap_next_run(&range->backed_pages, false, pages.end, &gap);) {
+        const devbuf_status status = call_on_pages(range, range->device->backend->ranges.commit, gap);
+        if (status != DEVBUF_OK) {
+            dvb_error cause = {0};
+            dvb_error_keep(&cause, dvb_device_fail(range->device, status, "cannot allocate %s",
+                                                   devbuf_size_format(size_of(range, gap)).text));
+            undo_commit(range, (dvb_run){.first = pages.first, .end = gap.first});
+            return dvb_error_raise(&cause);
+        }
+    }
+    for (dvb_run gap = {.end = pages.first}; dvb_bitmap_next_run(&range->backed_pages, false, pages.end, &gap);)
+        note_backed(range, gap);
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_memory_decommit(dvb_memory *range, uint64_t offset, uint64_t size)
+devbuf_status dvb_memory_decommit(dvb_memory *range, dvb_run pages)
 {
-    dvb_backend *backend = range->device->backend;
-    const devbuf_status status = DVB_CALL(backend, backend->ranges.decommit(range->obj, offset, size));
-    if (status != DEVBUF_OK)
-        return dvb_device_fail(range->device, status, "cannot give back %s", devbuf_size_format(size).text);
-    range->committed -= size;
-    range->device->live_bytes -= size;
-    return DEVBUF_OK;
+    dvb_error first_failure = {0};
+    for (dvb_run run = {.end = pages.first}; dvb_bitmap_next_run(&range->backed_pages, true, pages.end, &run);) {
+        const uint64_t size = size_of(range, run);
+        const devbuf_status status = call_on_pages(range, range->device->backend->ranges.decommit, run);
+        if (status == DEVBUF_OK) {
+            dvb_bitmap_set(&range->backed_pages, run, false);
+            range->committed -= size;
+            range->device->live_bytes -= size;
+        } else {
+            dvb_error_keep(&first_failure, dvb_device_fail(range->device, status, "cannot give back %s",
+                                                           devbuf_size_format(size).text));
+        }
+    }
+    return dvb_error_raise(&first_failure);
+}
+
+void dvb_memory_set_asleep(dvb_memory *range, bool is_asleep)
+{
+    range->is_asleep = is_asleep;
+    range->plain_host = is_asleep ? NULL : range->host;
 }
 
 devbuf_status dvb_memory_check_flags(dvb_memory_kind kind, uint32_t flags)

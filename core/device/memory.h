@@ -3,6 +3,7 @@
 #define CORE_DEVICE_MEMORY_H
 
 #include "base/file.h"
+#include "base/page_set.h"
 #include "condition/timeline.h"
 
 #include <devbuf/buffer.h>
@@ -31,6 +32,16 @@ typedef struct dvb_memory {
      * is 0 and the offset is the address. */
     uint64_t root_handle, root_offset;
 
+    /* The same as `host` for device memory of which every byte may be used now, and otherwise NULL. The smallest writes
+     * and reads then need only this one test. */
+    uint8_t *_Atomic plain_host;
+
+    /* These are for a range. */
+    dvb_bitmap backed_pages;    /* those that have memory */
+    dvb_page_set *usable_pages; /* for a reserved buffer, those that new operations may touch; not owned */
+    _Atomic bool is_asleep;     /* for a pool: no new operation may touch any page */
+    uint8_t page_bits;          /* the page size's base-2 logarithm */
+
     void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
     _Atomic uint64_t committed;
     bool is_listed; /* among the device's host ranges */
@@ -45,8 +56,20 @@ typedef struct dvb_memory {
 devbuf_status dvb_memory_open(dvb_memory *memory);
 void dvb_memory_close(dvb_memory *memory);
 
-devbuf_status dvb_memory_commit(dvb_memory *range, uint64_t offset, uint64_t size);
-devbuf_status dvb_memory_decommit(dvb_memory *range, uint64_t offset, uint64_t size);
+/* Gives memory to those of the pages that have none, or changes nothing. Threads may work on different pages at once.
+ */
+devbuf_status dvb_memory_commit(dvb_memory *range, dvb_run pages);
+
+/* Gives back the memory of those that have any. It goes on after a failure, whose pages keep theirs. */
+devbuf_status dvb_memory_decommit(dvb_memory *range, dvb_run pages);
+
+void dvb_memory_set_asleep(dvb_memory *range, bool is_asleep);
+
+/* The pages of a range that have one of these bytes. The size is not 0. */
+static inline dvb_run dvb_memory_pages_touched(const dvb_memory *range, uint64_t offset, uint64_t size)
+{
+    return (dvb_run){.first = offset >> range->page_bits, .end = ((offset + size - 1) >> range->page_bits) + 1};
+}
 
 /* Refuses flags that this kind of host memory does not take. */
 devbuf_status dvb_memory_check_flags(dvb_memory_kind kind, uint32_t flags);

@@ -143,7 +143,7 @@ devbuf_status devbuf_dlpack_export(devbuf_buffer *buffer, const devbuf_tensor_la
                             .flags = layout.flags,
                             .rank = (int32_t)layout.rank,
                             .type = layout.type};
-    if (devbuf_buffer_host_flags(buffer) & DEVBUF_HOST_READ_ONLY)
+    if (devbuf_buffer_flags(buffer) & DEVBUF_BUFFER_READ_ONLY)
         tensor.flags |= DEVBUF_TENSOR_READ_ONLY;
     status = locate(buffer, layout.offset, &tensor);
     if (status != DEVBUF_OK)

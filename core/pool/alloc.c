@@ -6,9 +6,8 @@
 #include "queue/queue.h"
 
 /* A queue's later work comes after the block's uses by itself. The CPU's does not, unless the user has promised so. */
-static bool is_reusable(const devbuf_pool *pool, const devbuf_buffer *buffer)
+static bool is_reusable(const devbuf_pool *pool, const devbuf_buffer *buffer, dvb_timepoint use)
 {
-    const dvb_timepoint use = buffer->uses.first;
     const bool is_queue_ordered = pool->options.flags & DEVBUF_POOL_QUEUE_ORDERED;
     if (buffer->uses.others.first || (buffer->memory->host && !is_queue_ordered) || pool->is_debug)
         return false;
@@ -16,6 +15,17 @@ static bool is_reusable(const devbuf_pool *pool, const devbuf_buffer *buffer)
         return use.sequence <= use.timeline->call_position;
     /* The next owner's work from elsewhere would wait for the signal, which that work may be meant to give. */
     return is_queue_ordered || !dvb_timepoint_needs_a_signal(use);
+}
+
+/* A sleep reads the uses of live blocks under the pool's lock. So a release changes them only under that lock or, if
+ * there are several, after marking the block. Returns the first use that is left. */
+static __attribute__((noinline)) dvb_timepoint close_several_uses(devbuf_pool *pool, dvb_block *block)
+{
+    dvb_spin_lock(&pool->lock);
+    block->is_closing_uses = true;
+    dvb_spin_unlock(&pool->lock);
+    dvb_uses_close(&block->buffer.uses);
+    return block->buffer.uses.first;
 }
 
 static void dispose(devbuf_buffer *buffer)
@@ -28,10 +38,20 @@ static void dispose(devbuf_buffer *buffer)
         dvb_timeline_release(buffer->prior_use.timeline);
         buffer->prior_use = (dvb_timepoint){0};
     }
-    const bool is_in_use = buffer->uses.first.timeline && dvb_uses_close(&buffer->uses);
-    const bool may_reuse = is_in_use && is_reusable(pool, buffer);
-
-    dvb_spin_lock(&pool->lock);
+    dvb_timeline *passed = NULL; /* to release outside the lock */
+    bool is_in_use = false, may_reuse = false;
+    if (buffer->uses.first.timeline) {
+        const dvb_timepoint use =
+            buffer->uses.has_had_others ? close_several_uses(pool, block) : dvb_uses_first_as_closed(&buffer->uses);
+        is_in_use = buffer->uses.others.first || !dvb_timepoint_has_passed(use);
+        may_reuse = is_in_use && is_reusable(pool, buffer, use);
+        passed = is_in_use ? NULL : use.timeline;
+        dvb_spin_lock(&pool->lock);
+        buffer->uses.first = is_in_use ? use : (dvb_timepoint){0};
+        block->is_closing_uses = false;
+    } else {
+        dvb_spin_lock(&pool->lock);
+    }
     if (block->is_indexed)
         dvb_index_remove(pool, block);
     pool->stats.live_blocks--;
@@ -47,6 +67,7 @@ static void dispose(devbuf_buffer *buffer)
     }
     const bool has_ended = dvb_pool_is_unused(pool);
     dvb_spin_unlock(&pool->lock);
+    dvb_timeline_release(passed);
     if (has_ended)
         dvb_pool_end(pool);
 }
@@ -88,18 +109,18 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
         }
         block = found;
     }
-    if (pool->is_indexed && dvb_hash_is_crowded(&pool->index))
-        dvb_pool_grow_table(pool, &pool->index);
-    dvb_spin_unlock(&pool->lock);
-
     devbuf_buffer *buffer = &block->buffer;
-    atomic_store_explicit(&buffer->refs, 1, memory_order_relaxed);
-    buffer->dispose = dispose;
     if (timeline) {
         buffer->prior_use = buffer->uses.first;
         buffer->uses.first = (dvb_timepoint){.timeline = dvb_timeline_retain(timeline), .sequence = DVB_UNTIL_RELEASE};
         buffer->uses.first_is_call_local = is_in_call;
     }
+    if (pool->is_indexed && dvb_hash_is_crowded(&pool->index))
+        dvb_pool_grow_table(pool, &pool->index);
+    dvb_spin_unlock(&pool->lock);
+
+    atomic_store_explicit(&buffer->refs, 1, memory_order_relaxed);
+    buffer->dispose = dispose;
     if (pool->trace)
         block->trace_id = dvb_trace_alloc(pool->trace, size);
     *out = buffer;

@@ -38,6 +38,7 @@ typedef struct dvb_block {
     uint8_t state;   /* dvb_block_state */
     bool is_indexed;
     uint16_t bin;
+    bool is_closing_uses; /* its release is changing its uses outside the pool's lock */
     devbuf_buffer buffer;
     union {
         dvb_link link; /* among the holes, the strays, or those being given back */
@@ -53,6 +54,12 @@ typedef struct dvb_block {
 static inline dvb_block *dvb_block_at(dvb_link *link)
 {
     return DVB_ITEM(link, dvb_block, link);
+}
+
+/* For a block of a range. */
+static inline dvb_run dvb_block_pages(const dvb_block *block)
+{
+    return dvb_memory_pages_touched(block->buffer.memory, block->buffer.offset, block->extent);
 }
 
 /* The block may be NULL. */

@@ -173,7 +173,7 @@ static devbuf_status fill_hole(devbuf_pool *pool, dvb_block *block, uint64_t siz
         make_hole(pool, dvb_block_split(pool, block, size));
     refile(pool, block->before);
     begin_growth(pool, size);
-    const devbuf_status status = dvb_memory_commit(block->buffer.memory, block->buffer.offset, size);
+    const devbuf_status status = dvb_memory_commit(block->buffer.memory, dvb_block_pages(block));
     end_growth(pool, size, status == DEVBUF_OK);
     if (status == DEVBUF_OK)
         *out = dvb_pool_put_free(pool, block);
@@ -319,7 +319,7 @@ static devbuf_status give_back(devbuf_pool *pool, dvb_block *block)
     devbuf_status status = DEVBUF_OK;
     dvb_pool_begin_move(pool);
     if (is_range)
-        status = dvb_memory_decommit(memory, block->buffer.offset, size);
+        status = dvb_memory_decommit(memory, dvb_block_pages(block));
     else
         close_region(dvb_block_region(block));
     dvb_pool_end_move(pool);
@@ -345,6 +345,8 @@ devbuf_status dvb_pool_shrink(devbuf_pool *pool, uint64_t keep_bytes)
     devbuf_status status = DEVBUF_OK;
     for (uint64_t left = excess_over(pool, keep_bytes); left && excess_over(pool, keep_bytes) && status == DEVBUF_OK;) {
         if (pool->tail && (status = dvb_pool_ensure_spares(pool)) != DEVBUF_OK)
+            break;
+        if (pool->sleep_state == DVB_POOL_FROZEN)
             break;
         dvb_list leaving = {0};
         const uint64_t leaving_before = pool->leaving_bytes;

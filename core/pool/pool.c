@@ -3,6 +3,7 @@
 #include "pool/blocks.h"
 #include "pool/growth.h"
 #include "pool/pending.h"
+#include "pool/sleep.h"
 #include "pool/trace.h"
 
 #include <inttypes.h>
@@ -130,6 +131,7 @@ void devbuf_pool_release(devbuf_pool *pool)
 {
     if (!pool || dvb_device_is_inherited(pool->device) || !dvb_refs_drop(&pool->refs))
         return;
+    dvb_pool_drop_backup(pool);
     dvb_spin_lock(&pool->lock);
     const bool has_live_blocks = pool->stats.live_blocks;
     dvb_spin_unlock(&pool->lock);
@@ -178,6 +180,7 @@ devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out)
     update_pending(pool);
     devbuf_pool_stats stats = pool->stats;
     stats.largest_free_block = dvb_pool_largest_free(pool);
+    dvb_pool_adjust_stats_for_sleep(pool, &stats);
     dvb_spin_unlock(&pool->lock);
     return dvb_struct_export(out, &stats, sizeof stats, "devbuf_pool_stats");
 }

@@ -32,10 +32,25 @@ typedef struct dvb_pending {
     bool is_ending;
 } dvb_pending;
 
+/* See sleep.h. In every state but the first, allocations and operations on blocks are refused. */
+typedef enum dvb_pool_sleep_state {
+    DVB_POOL_AWAKE,
+    DVB_POOL_DRAINING, /* a sleep waits for queued work */
+    DVB_POOL_FROZEN,   /* a sleep or a wake is copying or mapping pages, so trims do nothing */
+    DVB_POOL_ASLEEP
+} dvb_pool_sleep_state;
+
+/* Where a sleeping pool's bytes are. Only the thread that has frozen the pool uses it. */
+typedef struct dvb_backup {
+    devbuf_buffer *buffer; /* held; NULL if the bytes were discarded */
+    dvb_bitmap pages;      /* the pages of the range that lie in it */
+} dvb_backup;
+
 struct devbuf_pool {
     dvb_spinlock lock;
-    bool is_debug, is_indexed;
-    uint64_t granule; /* the alignment, and the step of every block's extent */
+    bool is_indexed, is_debug;
+    uint8_t sleep_state; /* dvb_pool_sleep_state; beside is_debug, so that the fast path tests both at once */
+    uint64_t granule;    /* the alignment, and the step of every block's extent */
     devbuf_device *device;
     struct dvb_trace *trace;
     dvb_block *tail; /* the hole that ends the range; the free block before it is in no bin, so that it is used last */
@@ -55,6 +70,8 @@ struct devbuf_pool {
     uint64_t moves_begun, moves_ended; /* of work on DVB_BLOCK_MOVING blocks */
     struct dvb_block_chunk *chunks, *unindexed_chunks;
     bool has_suggested_flag;
+    size_t slow_allocations; /* under way; they may grow the pool, so a sleep waits for them */
+    dvb_backup backup;
 
     dvb_refs refs;
     devbuf_pool_options options;

@@ -261,9 +261,11 @@ static bool ask_the_user(devbuf_pool *pool, uint64_t size)
 {
     if (!pool->options.on_pressure)
         return false;
+    pool->slow_allocations--; /* The callback may put the pool to sleep. */
     dvb_spin_unlock(&pool->lock);
     const bool tries_again = pool->options.on_pressure(pool->options.user, pool, size);
     dvb_spin_lock(&pool->lock);
+    pool->slow_allocations++;
     return tries_again;
 }
 
@@ -286,7 +288,16 @@ static devbuf_status fail_exhausted(devbuf_pool *pool, const waiter *self)
     return status;
 }
 
-devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
+static devbuf_status fail_asleep(devbuf_pool *pool)
+{
+    dvb_spin_unlock(&pool->lock);
+    const devbuf_status status = dvb_device_refuse(pool->device, DEVBUF_ERR_UNAVAILABLE, "%s",
+                                                   "the pool is asleep; call devbuf_pool_wake first");
+    dvb_spin_lock(&pool->lock);
+    return status;
+}
+
+static devbuf_status take_or_fail(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
 {
     waiter self = {.wanted = wanted, .tries = DVB_CAREFUL_TRIES};
     if (wanted.extent > pool->options.limit) {
@@ -300,7 +311,19 @@ devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb
             break;
         if (!ask_the_user(pool, wanted.size))
             return fail_exhausted(pool, &self);
+        if (pool->sleep_state != DVB_POOL_AWAKE)
+            return fail_asleep(pool);
     }
     *out = self.block;
     return self.block ? DEVBUF_OK : status;
+}
+
+devbuf_status dvb_pool_take_slowly(devbuf_pool *pool, dvb_allocation wanted, dvb_block **out)
+{
+    if (pool->sleep_state != DVB_POOL_AWAKE)
+        return fail_asleep(pool);
+    pool->slow_allocations++;
+    const devbuf_status status = take_or_fail(pool, wanted, out);
+    pool->slow_allocations--;
+    return status;
 }

@@ -44,7 +44,7 @@ static inline dvb_block *dvb_pool_take_cached(devbuf_pool *pool, dvb_allocation 
  * blocks that could be reclaimed, which keeps the pool small. */
 static inline dvb_block *dvb_pool_take_quickly(devbuf_pool *pool, dvb_allocation wanted)
 {
-    if (pool->is_debug || pool->waiters.first || !dvb_pool_has_spares(pool))
+    if (pool->is_debug || pool->sleep_state != DVB_POOL_AWAKE || pool->waiters.first || !dvb_pool_has_spares(pool))
         return NULL;
     return dvb_pool_take_cached(pool, wanted, !dvb_pending_has_news(pool));
 }

@@ -4,6 +4,7 @@
 #include "buffer/buffer.h"
 #include "condition/request.h"
 #include "queue/start.h"
+#include "transfer/check.h"
 
 #include <stdlib.h>
 
@@ -194,7 +195,7 @@ void dvb_queue_share_stream(devbuf_queue *queue)
     queue->timeline.is_shared = true;
 }
 
-static devbuf_status note_uses(dvb_timepoint use, const devbuf_copy *copies, size_t count)
+static devbuf_status note_uses(dvb_timepoint use, const dvb_step *step, const devbuf_copy *copies, size_t count)
 {
     devbuf_status status = DEVBUF_OK;
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++) {
@@ -203,6 +204,9 @@ static devbuf_status note_uses(dvb_timepoint use, const devbuf_copy *copies, siz
         if (copies[i].size && copies[i].src && status == DEVBUF_OK)
             status = dvb_uses_add(&copies[i].src->owner->uses, use);
     }
+    /* A decommit or a sleep on another thread may have missed these uses, but then its refusal shows by now. */
+    for (size_t i = 0; i < step->transfer_count && status == DEVBUF_OK; i++)
+        status = dvb_check_access(&step->transfers[i]);
     /* Some buffers may now name a step that never comes, so the next one must stand in for it. */
     if (status != DEVBUF_OK)
         use.timeline->reserved = use.sequence;
@@ -216,7 +220,8 @@ static devbuf_status hold(devbuf_queue *queue, dvb_step *step, const devbuf_copy
     dvb_timeline *timeline = &queue->timeline;
     dvb_stream *stream = queue->starter.stream;
     const uint64_t sequence = timeline->last + 1;
-    const devbuf_status status = note_uses((dvb_timepoint){.timeline = timeline, .sequence = sequence}, copies, count);
+    const devbuf_status status =
+        note_uses((dvb_timepoint){.timeline = timeline, .sequence = sequence}, step, copies, count);
     if (status != DEVBUF_OK)
         return status;
 
@@ -326,6 +331,15 @@ static void demand(dvb_timeline *timeline, uint64_t sequence)
         dvb_stream_demand(timeline->stream, sequence);
 }
 
+static uint64_t last_step(dvb_timeline *timeline)
+{
+    devbuf_queue *queue = owner_of(timeline);
+    pthread_mutex_lock(&queue->lock);
+    const uint64_t sequence = timeline->last;
+    pthread_mutex_unlock(&queue->lock);
+    return sequence;
+}
+
 static uint64_t reserve(dvb_timeline *timeline)
 {
     devbuf_queue *queue = owner_of(timeline);
@@ -410,8 +424,12 @@ static void drain(dvb_timeline *timeline)
         dvb_stream_drain(timeline->stream);
 }
 
-static const dvb_timeline_ops timeline_ops = {
-    .demand = demand, .reserve = reserve, .flush = flush, .first_external_wait = first_external_wait, .drain = drain};
+static const dvb_timeline_ops timeline_ops = {.demand = demand,
+                                              .last_step = last_step,
+                                              .reserve = reserve,
+                                              .flush = flush,
+                                              .first_external_wait = first_external_wait,
+                                              .drain = drain};
 
 dvb_timeline *dvb_queue_timeline(devbuf_queue *queue)
 {

@@ -19,10 +19,11 @@ static devbuf_status run_checked(devbuf_status status, const dvb_transfer *trans
 static inline uint8_t *plain_bytes(const devbuf_buffer *buffer, uint64_t offset, const void *host, uint64_t size)
 {
     const dvb_memory *memory = buffer->memory;
-    if (!memory->host || !host || dvb_memory_is_host(memory) || !devbuf_range_fits(offset, size, buffer->size) ||
-        size > DVB_MIB || buffer->owner->prior_use.timeline || !dvb_device_is_usable(memory->device))
+    uint8_t *start = atomic_load_explicit(&memory->plain_host, memory_order_acquire);
+    if (!start || !host || !devbuf_range_fits(offset, size, buffer->size) || size > DVB_MIB ||
+        buffer->owner->prior_use.timeline || !dvb_device_is_usable(memory->device))
         return NULL;
-    uint8_t *bytes = memory->host + buffer->offset + offset;
+    uint8_t *bytes = start + buffer->offset + offset;
     const uintptr_t distance = (uintptr_t)bytes - (uintptr_t)host;
     return distance >= size && -distance >= size ? bytes : NULL;
 }

@@ -29,6 +29,40 @@ static devbuf_status check_pointer(const void *pointer, uint64_t size, const cha
     return pointer || !size ? DEVBUF_OK : dvb_fail(DEVBUF_ERR_INVALID, "%s pointer is NULL", what);
 }
 
+/* The first page of a reserved buffer that the rows touch and that is not committed, or UINT64_MAX. */
+static uint64_t find_missing_page(const dvb_endpoint *side, uint64_t width, uint64_t rows)
+{
+    const dvb_memory *memory = side->memory;
+    const dvb_run span = dvb_memory_pages_touched(memory, side->offset, (rows - 1) * side->pitch + width);
+    if (dvb_page_set_has_all(memory->usable_pages, span))
+        return UINT64_MAX;
+    for (uint64_t row = 0; row < rows; row++) {
+        const dvb_run pages = dvb_memory_pages_touched(memory, side->offset + row * side->pitch, width);
+        const uint64_t missing = dvb_bitmap_find(dvb_page_set_bits(memory->usable_pages), pages, false);
+        if (missing < pages.end)
+            return missing;
+    }
+    return UINT64_MAX;
+}
+
+devbuf_status dvb_check_pages(const dvb_transfer *transfer, const dvb_endpoint *side)
+{
+    const dvb_memory *memory = side->memory;
+    if (transfer->width == 0)
+        return DEVBUF_OK;
+    if (!memory->usable_pages)
+        return dvb_device_refuse(memory->device, DEVBUF_ERR_UNAVAILABLE, "%s",
+                                 "the buffer's pool is asleep; call devbuf_pool_wake first");
+    const uint64_t missing = find_missing_page(side, transfer->width, transfer->rows);
+    if (missing == UINT64_MAX)
+        return DEVBUF_OK;
+    const uint64_t page_start = missing << memory->page_bits;
+    return dvb_device_refuse(memory->device, DEVBUF_ERR_RANGE,
+                             "the %s is not committed from %" PRIu64 " bytes after its start; see devbuf_buffer_commit",
+                             side == &transfer->dst ? "destination" : "source",
+                             page_start - dvb_min(page_start, side->offset));
+}
+
 static dvb_endpoint endpoint_in(const devbuf_buffer *buffer, uint64_t offset, uint64_t pitch)
 {
     return dvb_endpoint_at(buffer->memory, buffer->offset + offset, pitch);
@@ -41,7 +75,7 @@ static devbuf_status finish(dvb_endpoint dst, dvb_endpoint src, uint64_t width, 
     if (out->width && dvb_transfer_overlaps(out))
         return dvb_device_refuse((dst.memory ? dst.memory : src.memory)->device, DEVBUF_ERR_INVALID,
                                  "cannot copy %" PRIu64 " bytes: the source and the destination overlap", width * rows);
-    return DEVBUF_OK;
+    return dvb_check_access(out);
 }
 
 devbuf_status dvb_check_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size, dvb_transfer *out)
@@ -82,7 +116,7 @@ devbuf_status dvb_check_fill(devbuf_buffer *dst, uint64_t offset, uint64_t size,
     *out = (dvb_transfer){
         .dst = endpoint_in(dst, offset, size), .width = size, .rows = 1, .pattern_size = (uint32_t)pattern_size};
     memcpy(out->pattern, pattern, pattern_size);
-    return DEVBUF_OK;
+    return dvb_check_access(out);
 }
 
 /* The distance from the first row's start to the last row's end. */

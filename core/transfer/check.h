@@ -19,4 +19,20 @@ devbuf_status dvb_check_rows(devbuf_buffer *dst, uint64_t dst_offset, devbuf_buf
 /* OK if the bytes lie inside a buffer that may be written and whose device is usable. */
 devbuf_status dvb_check_destination(const devbuf_buffer *dst, uint64_t offset, uint64_t size);
 
+/* The part of dvb_check_access that is for a sleeping pool's or a reserved buffer's memory. */
+devbuf_status dvb_check_pages(const dvb_transfer *transfer, const dvb_endpoint *side);
+
+/* Refuses a transfer that touches a sleeping pool, or bytes of a reserved buffer that are not committed. The functions
+ * above that make a transfer call it. It takes no lock. */
+static inline devbuf_status dvb_check_access(const dvb_transfer *transfer)
+{
+    const dvb_memory *dst = transfer->dst.memory, *src = transfer->src.memory;
+    devbuf_status status = DEVBUF_OK;
+    if (dst && (dst->usable_pages || dst->is_asleep))
+        status = dvb_check_pages(transfer, &transfer->dst);
+    if (src && (src->usable_pages || src->is_asleep) && status == DEVBUF_OK)
+        status = dvb_check_pages(transfer, &transfer->src);
+    return status;
+}
+
 #endif

@@ -78,7 +78,7 @@ static devbuf_status add_range(load *job, const devbuf_file_range *range)
         return dvb_fail(DEVBUF_ERR_INVALID, "the range and its destination overlap in their file");
     job->count = dvb_transfer_append(job->transfers, job->count, &transfer);
     job->total_bytes += range->size;
-    return DEVBUF_OK;
+    return dvb_check_access(&transfer);
 }
 
 static devbuf_status report(const load *job, uint64_t done_bytes)

@@ -70,6 +70,7 @@ typedef struct devbuf_device_ops {
     devbuf_status (*adopt)(const devbuf_device *device, void *native_context, void *native_device,
                            devbuf_device_info *info, void **state);
     devbuf_status (*native)(const devbuf_device *device, void **native_context, void **native_device);
+    devbuf_status (*free_bytes)(const devbuf_device *device, uint64_t *out); /* what could be allocated now */
 } devbuf_device_ops;
 
 /* Where an object's memory is. It arrives zeroed. */
@@ -141,8 +142,9 @@ typedef struct devbuf_stream_ops {
     uint64_t max_batch;
 } devbuf_stream_ops;
 
-/* Addresses without memory, for pools that grow in place. Offsets and sizes are multiples of the device's
- * page_size. Operations touch only committed pages, but may span several commits. `free` gives back all. */
+/* Addresses without memory, for reserved buffers and for pools that grow in place or sleep. Offsets and sizes are
+ * multiples of the device's page_size. Operations touch only committed pages, but may span several commits, and the
+ * gaps between their rows need not be committed. `commit` gets only pages without memory. `free` gives back all. */
 typedef struct devbuf_range_ops {
     size_t struct_size;
     devbuf_status (*reserve)(void *obj, const devbuf_device *device, uint64_t size);

@@ -16,6 +16,13 @@ enum {
     DEVBUF_HOST_IO_MEMORY = 1 << 5       /* another device's memory-mapped range; registration only */
 };
 
+/* What devbuf_buffer_flags reports. */
+enum {
+    DEVBUF_BUFFER_READ_ONLY = 1 << 1, /* every write is refused with DENIED, and DLPack exports it as read-only */
+    DEVBUF_BUFFER_RESERVED = 1 << 2,  /* from devbuf_buffer_reserve */
+    DEVBUF_BUFFER_FILE = 1 << 3       /* from devbuf_buffer_from_file */
+};
+
 typedef struct devbuf_buffer_options {
     size_t struct_size;
     uint64_t alignment; /* a power of two, up to 1 GiB; the device's own alignment is the least */
@@ -36,6 +43,26 @@ typedef struct devbuf_rows {
 /* Allocates device memory, with any content. An empty buffer is valid and reaches no backend. */
 DEVBUF_API devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const devbuf_buffer_options *options,
                                              devbuf_buffer **out);
+
+/* Makes a buffer of `size` bytes of addresses with no memory, so it may be far larger than the device. Its native
+ * handle and host pointer never change. An operation on bytes that are not committed is refused with RANGE; the gaps
+ * between rows need not be committed. UNSUPPORTED without DEVBUF_CAN_GROW. */
+DEVBUF_API devbuf_status devbuf_buffer_reserve(devbuf_device *device, uint64_t size,
+                                               const devbuf_buffer_options *options, devbuf_buffer **out);
+
+/* Gives memory to every page (see devbuf_device_info.page_size) that the range touches, or fails and changes nothing.
+ * Committed pages keep their bytes, and new ones have any content. It cancels a pending decommit of those pages, which
+ * earlier work may then still write. If all are committed already, it takes no lock and makes no system call.
+ *
+ * When short of memory, it waits for the device's earlier decommits, but only for those that will finish with no help
+ * from the program; then it gives NO_MEMORY. INVALID unless the buffer is a reserved one or a view of one. */
+DEVBUF_API devbuf_status devbuf_buffer_commit(devbuf_buffer *buffer, uint64_t offset, uint64_t size);
+
+/* The pages wholly inside the range are refused from now on. A last page that reaches past the reserved buffer's end
+ * counts as ending there. Their memory goes back after the work on the buffer that is queued so far, with declared uses
+ * (devbuf_queue_uses) counted up to now. It never waits for that work. No blocking call may be using those bytes.
+ * INVALID unless the buffer is a reserved one or a view of one. */
+DEVBUF_API devbuf_status devbuf_buffer_decommit(devbuf_buffer *buffer, uint64_t offset, uint64_t size);
 
 /* Allocates host memory for fast transfers: pinned if the device can, and ordinary memory if not. */
 DEVBUF_API devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uint32_t flags,
@@ -68,6 +95,9 @@ DEVBUF_API void devbuf_buffer_release(devbuf_buffer *buffer);
 DEVBUF_API devbuf_device *devbuf_buffer_device(const devbuf_buffer *buffer);
 DEVBUF_API uint64_t devbuf_buffer_size(const devbuf_buffer *buffer);
 
+/* The DEVBUF_BUFFER_* flags. A view has those of its buffer. */
+DEVBUF_API uint64_t devbuf_buffer_flags(const devbuf_buffer *buffer);
+
 /* The DEVBUF_HOST_* flags as granted; 0 for device memory. */
 DEVBUF_API uint32_t devbuf_buffer_host_flags(const devbuf_buffer *buffer);
 
@@ -79,8 +109,9 @@ DEVBUF_API void *devbuf_buffer_host_pointer(const devbuf_buffer *buffer);
 DEVBUF_API devbuf_status devbuf_buffer_native(const devbuf_buffer *buffer, devbuf_native *out);
 
 /* These are finished when they return, and are not ordered with any queue. Zero bytes is a success. They refuse,
- * with no byte changed: bytes outside a buffer (RANGE), a source that shares a byte with the destination (INVALID)
- * and a read-only destination (DENIED). After any other failure the destination range is undefined. */
+ * with no byte changed: bytes that are outside a buffer or not committed (RANGE), a source that shares a byte with the
+ * destination (INVALID), a read-only destination (DENIED) and a block of a sleeping pool (UNAVAILABLE). After any other
+ * failure the destination range is undefined. */
 DEVBUF_API devbuf_status devbuf_buffer_write(devbuf_buffer *dst, uint64_t offset, const void *src, uint64_t size);
 DEVBUF_API devbuf_status devbuf_buffer_read(void *dst, devbuf_buffer *src, uint64_t offset, uint64_t size);
 

@@ -16,7 +16,7 @@ enum {
     DEVBUF_CAN_COPY_ROWS = 1 << 4,
     DEVBUF_CAN_COPY_PEER = 1 << 5,
     DEVBUF_CAN_STREAM = 1 << 6,         /* queues are the driver's streams */
-    DEVBUF_CAN_GROW = 1 << 7,           /* a pool grows one address range in place */
+    DEVBUF_CAN_GROW = 1 << 7,           /* a pool grows in place; reserved buffers and sleep need this too */
     DEVBUF_CAN_NATIVE = 1 << 8,         /* buffers have native handles */
     DEVBUF_CAN_WRAP = 1 << 9,           /* the runtime's own memory can be wrapped */
     DEVBUF_CAN_HOST_POINTER = 1 << 10,  /* the CPU can reach the device's memory */
@@ -97,6 +97,10 @@ DEVBUF_API devbuf_env *devbuf_device_env(const devbuf_device *device);
 
 DEVBUF_API devbuf_status devbuf_device_get_info(devbuf_device *device, devbuf_device_info *out);
 DEVBUF_API devbuf_status devbuf_device_get_counters(devbuf_device *device, devbuf_device_counters *out);
+
+/* What could be allocated now, as the driver sees it or, for host memory, the container. Memory that a pool has cached
+ * does not count as free, and other processes may take some at any time. UNSUPPORTED if the backend cannot tell. */
+DEVBUF_API devbuf_status devbuf_device_free_bytes(devbuf_device *device, uint64_t *out);
 
 /* Borrows what devbuf_device_adopt would take. Either output may be NULL. UNSUPPORTED where there is no context. */
 DEVBUF_API devbuf_status devbuf_device_native(devbuf_device *device, void **native_context, void **native_device);

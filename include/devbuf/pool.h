@@ -16,7 +16,8 @@ enum {
      * queue's order. A transfer from elsewhere may wait for all that was on the queue when the block was allocated. */
     DEVBUF_POOL_QUEUE_ORDERED = 1 << 3,
 
-    /* Give no memory back before the pool ends, not even on a trim: a captured graph goes on using released blocks. */
+    /* Give no memory back before the pool ends or sleeps, not even on a trim: a captured graph goes on using released
+     * blocks. */
     DEVBUF_POOL_KEEP = 1 << 4
 };
 
@@ -70,6 +71,22 @@ DEVBUF_API devbuf_status devbuf_pool_find(devbuf_pool *pool, uint64_t address, d
 /* Gives free memory back to the backend until at most `keep_bytes` are reserved, or none is left to give. Does not
  * wait for queued work. Gives DEVBUF_ERR_IO if a line of the trace could not be written. */
 DEVBUF_API devbuf_status devbuf_pool_trim(devbuf_pool *pool, uint64_t keep_bytes);
+
+/* Waits for queued uses (declared ones count up to now), copies the live blocks into `backup`, and gives all memory
+ * back. Every buffer, handle and address stays valid, so a pool that has slabs is UNSUPPORTED. `backup` is any writable
+ * buffer from elsewhere (host, file, remote) of at least reserved_bytes, or the call gives RANGE. The pool holds it
+ * until the wake, and nothing else may write it meanwhile. NULL discards the bytes. The timeout is for the wait only.
+ *
+ * From this call until the wake returns, allocations and operations on the blocks are refused with UNAVAILABLE, and
+ * releases work. No blocking call may race this one, and no host pointer, kernel or DLPack tensor may touch the blocks
+ * meanwhile. INVALID inside a queued call, or if the pool sleeps already. After TIMEOUT or any other failure, a pool
+ * that was awake is still awake and whole. */
+DEVBUF_API devbuf_status devbuf_pool_sleep(devbuf_pool *pool, devbuf_buffer *backup, uint64_t timeout_ns);
+
+/* Undoes a sleep, and is finished when it returns. Blocks that were released meanwhile get no memory, unless the pool
+ * has DEVBUF_POOL_KEEP. When short of memory, it waits as devbuf_buffer_commit does. After a failure the pool still
+ * sleeps, with nothing lost, and the call can be repeated. It does nothing to a pool that is awake. */
+DEVBUF_API devbuf_status devbuf_pool_wake(devbuf_pool *pool);
 
 DEVBUF_API devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out);
 

@@ -62,6 +62,14 @@ static void close_device(const devbuf_device *handle)
     free(device);
 }
 
+/* The kernel counts a page only once it has been written, so the capacity covers those that have not. */
+static devbuf_status free_bytes(const devbuf_device *handle, uint64_t *out)
+{
+    const cpu_device *device = devbuf_backend_state(handle);
+    *out = dvb_min(device->options.capacity - device->used, dvb_memory_available(""));
+    return DEVBUF_OK;
+}
+
 const devbuf_device_ops cpu_device_ops = {
     .struct_size = sizeof cpu_device_ops,
     .options = cpu_option_names,
@@ -69,6 +77,7 @@ const devbuf_device_ops cpu_device_ops = {
     .describe = describe,
     .open = open_device,
     .close = close_device,
+    .free_bytes = free_bytes,
 };
 
 void cpu_poison(const cpu_device *device, uint8_t *bytes, uint64_t size, uint8_t value)

@@ -238,6 +238,19 @@ static devbuf_status native_device(const devbuf_device *owner, void **context, v
     return DEVBUF_OK;
 }
 
+static devbuf_status count_free_bytes(const devbuf_device *owner, uint64_t *out)
+{
+    const cuda_device *device = devbuf_backend_state(owner);
+    size_t free_bytes = 0, total_bytes = 0;
+    cuda_scope scope;
+    CUresult result = cuda_enter(&scope, device->cu, device->context);
+    if (result == CUDA_SUCCESS)
+        result = device->cu->MemGetInfo(&free_bytes, &total_bytes);
+    cuda_leave(&scope);
+    *out = free_bytes;
+    return cuda_status(device->cu, result, "count its free memory");
+}
+
 devbuf_status cuda_allocation_status(const cuda_device *device, CUresult result, const char *action)
 {
     const cuda_driver *cu = device->cu;
@@ -260,4 +273,5 @@ const devbuf_device_ops cuda_device_ops = {
     .close = close_device,
     .adopt = adopt_device,
     .native = native_device,
+    .free_bytes = count_free_bytes,
 };

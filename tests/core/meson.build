@@ -62,6 +62,17 @@ foreach name : ['cpu', 'cpu-strict', 'opencl-discrete', 'cuda']
   endif
 endforeach
 
+ranges = executable('test_ranges',
+  files('ranges/fixture.c', 'ranges/reserved.c', 'ranges/sleep.c', 'ranges/failures.c', 'ranges/random.c',
+    'pool/invariants.c'),
+  include_directories: core_include, link_whole: libdevbuf.get_static_lib(), dependencies: fixture)
+foreach name : ['cpu', 'cpu-strict', 'cuda', 'mock', 'mock-serial']
+  if name in core_devices
+    test('ranges-' + name, ranges, suite: 'core', env: inside_env + {'DEVBUF_TEST_DEVICE': core_devices[name]},
+      kwargs: core_test_kwargs)
+  endif
+endforeach
+
 test_dlpack = executable('test_dlpack', 'test_dlpack.c', dependencies: test_support)
 foreach name, spec : test_devices
   test('dlpack-' + name, test_dlpack, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': spec},

@@ -194,6 +194,63 @@ static devbuf_status a_debug_pool(run *r)
     return use_a_pool(r, DEVBUF_POOL_DEBUG);
 }
 
+static devbuf_status a_reserved_buffer(run *r)
+{
+    const uint64_t page = info_of(r->device).page_size;
+    devbuf_buffer **b = r->buffers;
+    TRY(devbuf_buffer_reserve(r->device, 1000 * page, NULL, &b[0]));
+    TRY(devbuf_queue_create(r->device, NULL, &r->queues[0]));
+    TRY(devbuf_condition_create(r->env, 0, &r->go));
+    TRY(devbuf_buffer_commit(b[0], page, page));
+    const devbuf_status committed = devbuf_buffer_commit(b[0], 0, 4 * page);
+    REQUIRE(counters_of(r->device).live_bytes == (committed == DEVBUF_OK ? 4 : 1) * page ||
+            committed == DEVBUF_ERR_DEVICE_LOST);
+    TRY(committed);
+
+    TRY(devbuf_queue_after(r->queues[0], (devbuf_request){.condition = r->go, .value = 1}));
+    TRY(devbuf_queue_write(r->queues[0], b[0], 0, r->bytes, 4 * page, NULL));
+    const devbuf_status decommitted = devbuf_buffer_decommit(b[0], page, 3 * page);
+    if (decommitted == DEVBUF_ERR_NO_MEMORY)
+        TRY(devbuf_buffer_read(r->got, b[0], 3 * page, 1));
+    TRY(decommitted);
+    TRY(devbuf_buffer_commit(b[0], page, page));
+    TRY(devbuf_condition_signal(r->go, 1));
+    TRY(devbuf_queue_finish(r->queues[0], PATIENCE_NS));
+    return expect_bytes(r, b[0], 2 * page);
+}
+
+/* Each fault comes once, so a sleep or a wake that fails must succeed the next time, with nothing lost. */
+static devbuf_status a_sleeping_pool(run *r)
+{
+    devbuf_buffer **b = r->buffers;
+    TRY(devbuf_pool_create(r->device, NULL, &r->pool));
+    TRY(devbuf_queue_create(r->device, NULL, &r->queues[0]));
+    TRY(devbuf_buffer_alloc(r->peer, LARGE, NULL, &b[3]));
+    for (size_t i = 0; i < 3; i++) {
+        TRY(devbuf_pool_alloc(r->pool, LARGE / 8, r->queues[0], &b[i]));
+        TRY(devbuf_buffer_write(b[i], 0, r->bytes, LARGE / 8));
+    }
+    devbuf_buffer_release(b[1]);
+    b[1] = NULL;
+
+    devbuf_status status = devbuf_pool_sleep(r->pool, b[3], PATIENCE_NS);
+    if (status == DEVBUF_ERR_UNSUPPORTED) /* The fault has left the pool without a range. */
+        return expect_bytes(r, b[2], LARGE / 8);
+    if (status != DEVBUF_OK && status != DEVBUF_ERR_DEVICE_LOST) {
+        TRY(expect_bytes(r, b[0], LARGE / 8));
+        status = devbuf_pool_sleep(r->pool, b[3], PATIENCE_NS);
+    }
+    TRY(status);
+    status = devbuf_pool_wake(r->pool);
+    if (status != DEVBUF_OK && status != DEVBUF_ERR_DEVICE_LOST) {
+        REQUIRE(counters_of(r->device).live_bytes == 0);
+        status = devbuf_pool_wake(r->pool);
+    }
+    TRY(status);
+    TRY(expect_bytes(r, b[0], LARGE / 8));
+    return expect_bytes(r, b[2], LARGE / 8);
+}
+
 static void release_everything(run *r)
 {
     devbuf_env_release(r->env);
@@ -325,16 +382,23 @@ TEST(a_debug_pool_survives_scarcity)
     refuse_each_request(a_debug_pool, "cpu");
 }
 
+TEST(reserved_buffers_and_sleep_survive_scarcity)
+{
+    refuse_each_request(a_reserved_buffer, "cpu mock");
+    refuse_each_request(a_sleeping_pool, "cpu mock");
+}
+
 TEST(every_scenario_survives_a_failing_driver)
 {
-    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool, a_host_pool};
+    scenario *const scenarios[] = {blocking_transfers, queued_work,       a_device_pool,
+                                   a_host_pool,        a_reserved_buffer, a_sleeping_pool};
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
         fail_each_backend_call(scenarios[i], DEVBUF_ERR_DRIVER);
 }
 
 TEST(every_scenario_survives_the_loss_of_its_device)
 {
-    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool};
+    scenario *const scenarios[] = {blocking_transfers, queued_work, a_device_pool, a_reserved_buffer, a_sleeping_pool};
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
         fail_each_backend_call(scenarios[i], DEVBUF_ERR_DEVICE_LOST);
 }

@@ -24,17 +24,29 @@ static const struct {
     {.bit = DEVBUF_CAN_SHARE_OBJECTS, .name = "share_objects", .otherwise = UNAVAILABLE},
 };
 
-static json_t *gather_device(const devbuf_device_info *info)
+/* Only an open device can tell. One that cannot be opened gives null. */
+static json_t *gather_free_bytes(devbuf_env *env, const devbuf_device_info *info)
+{
+    devbuf_device *device = NULL;
+    uint64_t free_bytes = 0;
+    const bool is_known = devbuf_device_open(env, info->spec, &device) == DEVBUF_OK &&
+                          devbuf_device_free_bytes(device, &free_bytes) == DEVBUF_OK;
+    devbuf_device_release(device);
+    return is_known ? cli_json_u64(free_bytes) : json_null();
+}
+
+static json_t *gather_device(const devbuf_device_info *info, json_t *free_bytes)
 {
     json_t *native = json_array(), *lacking[] = {[FALLS_BACK] = json_array(), [UNAVAILABLE] = json_array()};
     for (size_t i = 0; i < CLI_COUNT(abilities); i++)
         json_array_append_new(info->abilities & abilities[i].bit ? native : lacking[abilities[i].otherwise],
                               json_string(abilities[i].name));
-    return json_pack("{so so so so so so so so so so}", "spec", cli_json_text(info->spec), "name",
-                     cli_json_text(info->name), "total_bytes", cli_json_u64(info->total_bytes), "max_alloc_bytes",
-                     cli_json_u64(info->max_alloc_bytes), "alignment", cli_json_u64(info->alignment), "put_threshold",
-                     cli_json_u64(info->put_threshold), "get_threshold", cli_json_u64(info->get_threshold), "native",
-                     native, "fallback", lacking[FALLS_BACK], "unsupported", lacking[UNAVAILABLE]);
+    return json_pack("{so so so so so so so so so so so}", "spec", cli_json_text(info->spec), "name",
+                     cli_json_text(info->name), "total_bytes", cli_json_u64(info->total_bytes), "free_bytes",
+                     free_bytes, "max_alloc_bytes", cli_json_u64(info->max_alloc_bytes), "alignment",
+                     cli_json_u64(info->alignment), "put_threshold", cli_json_u64(info->put_threshold), "get_threshold",
+                     cli_json_u64(info->get_threshold), "native", native, "fallback", lacking[FALLS_BACK],
+                     "unsupported", lacking[UNAVAILABLE]);
 }
 
 static json_t *gather_backend(devbuf_env *env, const devbuf_backend_info *backend)
@@ -43,10 +55,13 @@ static json_t *gather_backend(devbuf_env *env, const devbuf_backend_info *backen
     json_t *devices = json_array(), *failed = json_array(), *unavailable = json_null();
     if (devbuf_device_count(env, backend->name, &count) != DEVBUF_OK)
         unavailable = cli_json_text(devbuf_last_error());
+    const devbuf_device_ops *slots = devbuf_find_callbacks(env, backend->name)->devices;
+    const bool can_tell_free = slots && slots->free_bytes;
     for (uint32_t i = 0; i < count; i++) {
         devbuf_device_info info = {.struct_size = sizeof info};
         if (devbuf_device_describe(env, backend->name, i, &info) == DEVBUF_OK)
-            json_array_append_new(devices, gather_device(&info));
+            json_array_append_new(devices,
+                                  gather_device(&info, can_tell_free ? gather_free_bytes(env, &info) : json_null()));
         else
             json_array_append_new(
                 failed, json_pack("{so so}", "index", cli_json_u64(i), "reason", cli_json_text(devbuf_last_error())));
@@ -100,6 +115,8 @@ static void print_device(const json_t *device)
     print_member("  ", device, "name");
     uint64_t total = size_member(device, "total_bytes"), largest = size_member(device, "max_alloc_bytes");
     printf("\n    %-12s %s", "memory", total ? devbuf_size_format(total).text : "unknown");
+    if (json_is_number(json_object_get(device, "free_bytes")))
+        printf(", %s free", devbuf_size_format(size_member(device, "free_bytes")).text);
     if (largest && largest != total)
         printf(", at most %s in one buffer", devbuf_size_format(largest).text);
     print_abilities(device, "native");

@@ -90,19 +90,26 @@ static devbuf_status reserve(void *obj, const devbuf_device *device, uint64_t si
     return fill_object(obj, device, MOCK_RESERVE, NULL, size);
 }
 
-static devbuf_status protect(void *obj, uint64_t offset, uint64_t size, int protection)
+/* Pages lose their bytes either way, and one that is not committed faults. */
+static devbuf_status change_pages(mock_object *object, mock_slot slot, uint64_t offset, uint64_t size)
 {
-    return mprotect(((mock_object *)obj)->bytes + offset, size, protection) == 0 ? DEVBUF_OK : DEVBUF_ERR_DRIVER;
+    const devbuf_status status = mock_enter(object->device->mock, slot);
+    if (status != DEVBUF_OK)
+        return status;
+    const bool is_changed =
+        mprotect(object->bytes + offset, size, slot == MOCK_COMMIT ? PROT_READ | PROT_WRITE : PROT_NONE) == 0 &&
+        madvise(object->bytes + offset, size, MADV_DONTNEED) == 0;
+    return is_changed ? DEVBUF_OK : DEVBUF_ERR_DRIVER;
 }
 
 static devbuf_status commit(void *obj, uint64_t offset, uint64_t size)
 {
-    return protect(obj, offset, size, PROT_READ | PROT_WRITE);
+    return change_pages(obj, MOCK_COMMIT, offset, size);
 }
 
 static devbuf_status decommit(void *obj, uint64_t offset, uint64_t size)
 {
-    return protect(obj, offset, size, PROT_NONE);
+    return change_pages(obj, MOCK_DECOMMIT, offset, size);
 }
 
 static devbuf_status free_object(void *obj)

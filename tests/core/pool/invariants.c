@@ -125,6 +125,8 @@ static const char *check(const devbuf_pool *pool)
     DVB_REQUIRE(sum.live_bytes == pool->stats.live_bytes && sum.live_blocks == pool->stats.live_blocks);
     DVB_REQUIRE(sum.pending_bytes == pool->stats.pending_bytes);
     DVB_REQUIRE(is_moving(pool) || sum.reserved_bytes == pool->stats.reserved_bytes);
+    if (pool->tail && pool->regions.first == pool->regions.last && pool->sleep_state == DVB_POOL_AWAKE)
+        DVB_REQUIRE(is_moving(pool) || pool->tail->buffer.memory->committed == pool->stats.reserved_bytes);
     DVB_REQUIRE(pool->stats.reserved_bytes + pool->growing_bytes <= pool->options.limit);
     return NULL;
 }
