@@ -24,6 +24,7 @@ core_sources = files(
   'registry/module.c',
   'registry/plugins.c',
   'registry/search.c',
+  'device/auto.c',
   'device/device.c',
   'device/env_lifetime.c',
   'device/info.c',

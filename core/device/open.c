@@ -1,4 +1,5 @@
 /* Opening and closing a device. */
+#include "device/auto.h"
 #include "device/device.h"
 #include "device/info.h"
 #include "device/staging.h"
@@ -11,8 +12,6 @@ enum { MAX_ADDRESS_LENGTH = 300 };
 typedef struct adoption {
     void *context, *device;
 } adoption;
-
-static const char *const common_options[] = {"put_threshold", "get_threshold", "zero_copy", NULL};
 
 static void free_device(devbuf_device *device)
 {
@@ -35,7 +34,7 @@ static devbuf_status read_spec(devbuf_device *device, const char *text)
     if (!device->backend)
         return DEVBUF_ERR_NOT_FOUND;
     dvb_info_prepare(&device->info, device->backend, spec->address);
-    status = dvb_spec_check_options(spec, common_options, device->backend->devices.options);
+    status = dvb_spec_check_options(spec, device->backend->devices.options);
     return status == DEVBUF_OK ? dvb_spec_switch(spec, "zero_copy", &device->zero_copy) : status;
 }
 
@@ -120,7 +119,7 @@ devbuf_status devbuf_device_open(devbuf_env *env, const char *spec, devbuf_devic
         *out = NULL;
     if (!env || !spec || !out)
         return dvb_fail_null(!env ? "env" : !spec ? "spec" : "out");
-    return make_device(env, spec, NULL, out);
+    return dvb_spec_is_auto(env, spec) ? dvb_auto_open(env, spec, out) : make_device(env, spec, NULL, out);
 }
 
 devbuf_status devbuf_device_adopt(devbuf_env *env, const char *spec, void *native_context, void *native_device,
@@ -130,6 +129,8 @@ devbuf_status devbuf_device_adopt(devbuf_env *env, const char *spec, void *nativ
         *out = NULL;
     if (!env || !spec || !out)
         return dvb_fail_null(!env ? "env" : !spec ? "spec" : "out");
+    if (dvb_spec_is_auto(env, spec))
+        return dvb_fail(DEVBUF_ERR_INVALID, "auto cannot adopt a context; name the backend that it belongs to");
     return make_device(env, spec, &(adoption){.context = native_context, .device = native_device}, out);
 }
 

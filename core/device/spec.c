@@ -84,8 +84,9 @@ static bool is_listed(const char *const *list, const char *name, dvb_names *know
     return found;
 }
 
-devbuf_status dvb_spec_check_options(const dvb_spec *spec, const char *const *common, const char *const *own)
+devbuf_status dvb_spec_check_options(const dvb_spec *spec, const char *const *own)
 {
+    static const char *const common[] = {"put_threshold", "get_threshold", "zero_copy", NULL};
     for (size_t i = 0; i < spec->option_count; i++) {
         const char *name = spec->options[i].name;
         dvb_names known = {""};

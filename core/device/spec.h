@@ -18,8 +18,8 @@ typedef struct dvb_spec {
 /* `spec` starts zeroed, and has `text` to free even after a failure. */
 devbuf_status dvb_spec_parse(dvb_spec *spec, const char *text);
 
-/* Refuses an option that is in neither list. Each is ended by NULL; the second may be NULL. */
-devbuf_status dvb_spec_check_options(const dvb_spec *spec, const char *const *common, const char *const *own);
+/* Refuses an option that is neither in `own` nor one that every device takes. `own` is NULL, or ended by NULL. */
+devbuf_status dvb_spec_check_options(const dvb_spec *spec, const char *const *own);
 
 /* As devbuf_services describes them. */
 devbuf_status dvb_spec_index(const dvb_spec *spec, uint32_t count, uint32_t *out);

@@ -80,6 +80,9 @@ DEVBUF_API devbuf_status devbuf_device_describe(devbuf_env *env, const char *bac
 /* spec: BACKEND[:ADDRESS][?key=value&...], as in "cuda:1", "cpu?strict=on&capacity=1GiB" and
  * "remote:host:7070/cuda:0?key_file=k". It splits at the first ':' and the first '?'; values are percent-decoded;
  * options belong to the outermost backend. Every device takes put_threshold, get_threshold and zero_copy.
+ * "auto" opens the best device that works: discrete, then integrated, then CPU, then of unknown type; within a type,
+ * a vendor's own API (one with DEVBUF_CAN_ADDRESS) first. It starts every driver, and takes only those three options.
+ * The device's info tells which it was. A backend that is installed under the name "auto" is opened instead.
  * Each open makes an independent device. An unknown backend or device is NOT_FOUND, an unknown option INVALID.
  * In a forked child, an inherited device gives DEVBUF_ERR_DEVICE_LOST and its releases do nothing. */
 DEVBUF_API devbuf_status devbuf_device_open(devbuf_env *env, const char *spec, devbuf_device **out);

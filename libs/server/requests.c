@@ -4,6 +4,7 @@
 #include "support/clock.h"
 
 #include <devbuf/backend.h>
+#include <endian.h>
 #include <inttypes.h>
 
 enum { BOUNCE_SIZE = 1 << 20, MIN_HEARTBEAT_MS = 10, MAX_HEARTBEAT_MS = 60000 };
@@ -248,6 +249,18 @@ void server_requests_serve(server_session *client)
         continue;
 }
 
+/* Appends the device's type and UUID, unless its backend knows neither. */
+static void add_identity(remote_frame *reply, const devbuf_device_info *info)
+{
+    uint64_t uuid[2];
+    memcpy(uuid, info->uuid, sizeof uuid);
+    if (info->type == DEVBUF_DEVICE_UNKNOWN && !uuid[0] && !uuid[1])
+        return;
+    reply->field_count = OPENED_ALL_FIELDS;
+    reply->fields[OPENED_TYPE] = info->type;
+    remote_frame_set_id(reply, OPENED_UUID, (remote_id){.low = le64toh(uuid[0]), .high = le64toh(uuid[1])});
+}
+
 static bool reply_opened(server_session *client)
 {
     const server_service *service = client->service;
@@ -261,6 +274,7 @@ static bool reply_opened(server_session *client)
     reply.fields[OPENED_ALIGNMENT] = info->alignment;
     remote_frame_set_id(&reply, OPENED_SERVER, service->id);
     remote_frame_set_id(&reply, OPENED_TOKEN, client->account.token);
+    add_identity(&reply, info);
     return server_session_reply(client, &reply, info->name);
 }
 

@@ -18,6 +18,7 @@ static devbuf_status describe(devbuf_env *env, void *user, uint32_t index, devbu
     (void)env, (void)user;
     snprintf(info->name, sizeof info->name, "Emulated device in host memory");
     info->index = index;
+    info->type = DEVBUF_DEVICE_CPU;
     info->total_bytes = dvb_memory_limit();
     info->alignment = CPU_ALIGNMENT;
     info->page_size = CPU_PAGE_SIZE;

@@ -28,11 +28,14 @@ static int attribute(const cuda_driver *cu, CUdevice handle, CUdevice_attribute 
 /* Retains no context: that costs hundreds of megabytes, and fails on a GPU that another process holds. */
 static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gpu, devbuf_device_info *info)
 {
+    CUuuid uuid;
     CUresult result = cu->DeviceGet(&gpu->handle, (int)index);
     if (result == CUDA_SUCCESS)
         result = cu->DeviceGetName(info->name, sizeof info->name, gpu->handle);
     if (result == CUDA_SUCCESS)
         result = cu->DeviceTotalMem(&gpu->total_bytes, gpu->handle);
+    if (result == CUDA_SUCCESS)
+        result = cu->DeviceGetUuid(&uuid, gpu->handle);
     if (result != CUDA_SUCCESS)
         return cuda_status(cu, result, "describe the device");
 
@@ -46,6 +49,8 @@ static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gp
         gpu->page_size = cuda_page_size(cu, gpu);
 
     info->index = index;
+    info->type = gpu->is_integrated ? DEVBUF_DEVICE_INTEGRATED : DEVBUF_DEVICE_DISCRETE;
+    memcpy(info->uuid, uuid.bytes, sizeof info->uuid);
     info->total_bytes = gpu->total_bytes;
     info->alignment = CUDA_ALIGNMENT;
     info->page_size = gpu->page_size;

@@ -25,6 +25,8 @@ static void fill_info(uint32_t index, const opencl_traits *traits, const device_
     snprintf(info->spec, sizeof info->spec, "opencl:%u", index);
     snprintf(info->name, sizeof info->name, "%s", traits->name);
     info->index = index;
+    info->type = traits->type;
+    memcpy(info->uuid, traits->uuid, sizeof info->uuid);
     info->total_bytes = settings->capacity;
     info->max_alloc_bytes = traits->max_alloc_bytes;
     info->alignment = traits->alignment;

@@ -60,14 +60,38 @@ devbuf_status opencl_list_devices(devbuf_env *env, cl_device_id **ids, uint32_t 
     return status;
 }
 
-/* A failed query means "no": a device older than OpenCL 2.0 does not know CL_DEVICE_SVM_CAPABILITIES. */
-static bool has_unified_svm(cl_device_id id)
+static bool has_unified_memory(cl_device_id id)
 {
     cl_bool unified = CL_FALSE;
+    return clGetDeviceInfo(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified, &unified, NULL) == CL_SUCCESS && unified;
+}
+
+/* A failed query means "no": a device older than OpenCL 2.0 does not know CL_DEVICE_SVM_CAPABILITIES. */
+static bool has_fine_grain_svm(cl_device_id id)
+{
     cl_device_svm_capabilities svm = 0;
-    return clGetDeviceInfo(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified, &unified, NULL) == CL_SUCCESS &&
-           unified && clGetDeviceInfo(id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL) == CL_SUCCESS &&
+    return clGetDeviceInfo(id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL) == CL_SUCCESS &&
            (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER);
+}
+
+static bool has_extension(cl_device_id id, const char *name)
+{
+    size_t size = 0;
+    char *names = clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, 0, NULL, &size) == CL_SUCCESS ? calloc(1, size + 1) : NULL;
+    const bool is_listed =
+        names && clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, size, names, NULL) == CL_SUCCESS && strstr(names, name);
+    free(names);
+    return is_listed;
+}
+
+static void read_identity(cl_device_id id, cl_device_type type, bool is_unified, opencl_traits *traits)
+{
+    traits->type = type & CL_DEVICE_TYPE_CPU ? DEVBUF_DEVICE_CPU
+                   : is_unified              ? DEVBUF_DEVICE_INTEGRATED
+                                             : DEVBUF_DEVICE_DISCRETE;
+    if (!has_extension(id, "cl_khr_device_uuid") ||
+        clGetDeviceInfo(id, CL_DEVICE_UUID_KHR, sizeof traits->uuid, traits->uuid, NULL) != CL_SUCCESS)
+        memset(traits->uuid, 0, sizeof traits->uuid);
 }
 
 devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits *traits)
@@ -101,6 +125,8 @@ devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits
     traits->alignment = alignment_bits >= 8 ? alignment_bits / 8 : 1;
     traits->max_alloc_bytes = dvb_min(traits->max_alloc_bytes, SIZE_MAX / 2);
     traits->is_cpu = (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
-    traits->has_unified_svm = has_unified_svm(id);
+    const bool is_unified = has_unified_memory(id);
+    traits->has_unified_svm = is_unified && has_fine_grain_svm(id);
+    read_identity(id, type, is_unified, traits);
     return DEVBUF_OK;
 }

@@ -12,7 +12,9 @@ typedef struct opencl_traits {
     uint64_t total_bytes, max_alloc_bytes;
     uint64_t alignment; /* in bytes */
     cl_uint compute_units;
-    bool is_cpu;
+    uint32_t type;        /* DEVBUF_DEVICE_* */
+    uint8_t uuid[16];     /* zero without the extension cl_khr_device_uuid */
+    bool is_cpu;          /* runs commands on host memory; false for a simulator, which claims every type at once */
     bool has_unified_svm; /* has fine-grain SVM, in physical memory that the host and the device share */
 } opencl_traits;
 

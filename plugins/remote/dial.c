@@ -4,6 +4,8 @@
 #include "support/clock.h"
 #include "tls.h"
 
+#include <devbuf/device.h>
+#include <endian.h>
 #include <string.h>
 
 enum {
@@ -86,6 +88,11 @@ static devbuf_status read_answer(const remote_frame *reply, const unsigned char 
                                 .max_alloc_bytes = fields[OPENED_MAX_ALLOC_BYTES],
                                 .alignment = fields[OPENED_ALIGNMENT],
                                 .round_trip_ns = round_trip_ns};
+    if (reply->field_count >= OPENED_ALL_FIELDS) {
+        const uint64_t uuid[] = {htole64(fields[OPENED_UUID]), htole64(fields[OPENED_UUID + 1])};
+        memcpy(out->uuid, uuid, sizeof out->uuid);
+        out->type = fields[OPENED_TYPE] <= DEVBUF_DEVICE_DISCRETE ? (uint32_t)fields[OPENED_TYPE] : 0;
+    }
     memcpy(out->name, name, dvb_min(reply->data_size, WIRE_MAX_NAME_SIZE));
     return DEVBUF_OK;
 }

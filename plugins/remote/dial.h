@@ -17,6 +17,8 @@ typedef struct remote_dial_answer {
     remote_id server, token;
     uint64_t frame_limit, total_bytes, max_alloc_bytes, alignment;
     uint64_t round_trip_ns; /* how long this answer took */
+    uint32_t type;          /* this and the UUID are zero if the server did not tell them */
+    uint8_t uuid[16];
     char name[WIRE_MAX_NAME_SIZE + 1];
 } remote_dial_answer;
 

@@ -356,6 +356,8 @@ static devbuf_status open_device(const devbuf_device *device, devbuf_device_info
     info->total_bytes = answer.total_bytes;
     info->max_alloc_bytes = answer.max_alloc_bytes;
     info->alignment = answer.alignment;
+    info->type = answer.type;
+    memcpy(info->uuid, answer.uuid, sizeof info->uuid);
     *state = self;
     return DEVBUF_OK;
 }

@@ -55,8 +55,12 @@ static bool configure(remote_tls_context *context)
         /* No authority is trusted, so a server that shows a certificate in place of the key is refused. */
         SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
     }
+    /* The protocol is defined on TLS 1.3 alone. The system's configuration gives only defaults for the versions, and
+     * one that left this version out would make every handshake fail as if the peer were at fault. */
+    SSL_CTX_clear_options(ssl, SSL_OP_NO_TLSv1_3);
     return SSL_CTX_set_app_data(ssl, context) && SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) &&
-           SSL_CTX_set_ciphersuites(ssl, SUITES) && SSL_CTX_set_num_tickets(ssl, 0);
+           SSL_CTX_set_max_proto_version(ssl, TLS1_3_VERSION) && SSL_CTX_set_ciphersuites(ssl, SUITES) &&
+           SSL_CTX_set_num_tickets(ssl, 0);
 }
 
 static devbuf_status start_openssl(remote_tls_context *context, remote_error *error)

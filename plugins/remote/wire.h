@@ -8,7 +8,7 @@ enum {
     WIRE_VERSION = 1,
     WIRE_PREFACE_SIZE = 12,
     WIRE_HEADER_SIZE = 8,
-    WIRE_MAX_FIELDS = 10, /* of any frame of this version; more may arrive, and are passed over */
+    WIRE_MAX_FIELDS = 12, /* of any frame of this version; more may arrive, and are passed over */
     WIRE_MAX_HEAD_SIZE = WIRE_HEADER_SIZE + 8 * WIRE_MAX_FIELDS,
     WIRE_MAX_NAME_SIZE = 255,
     WIRE_MIN_FRAME_LIMIT = 4096
@@ -44,6 +44,8 @@ enum {
     OPENED_TOKEN = OPENED_SERVER + 2, /* the same */
     OPENED_FIELDS = OPENED_TOKEN + 2
 };
+/* Optional fields of OPENED, after the others. The UUID's 16 bytes are in their usual order on the wire. */
+enum { OPENED_TYPE = OPENED_FIELDS, OPENED_UUID, OPENED_ALL_FIELDS = OPENED_UUID + 2 };
 enum { ALLOC_SIZE, ALLOC_FIELDS };
 enum { ALLOCATED_HANDLE, ALLOCATED_FIELDS };
 enum { FREE_HANDLE, FREE_FIELDS };

@@ -50,6 +50,10 @@ foreach name, spec : core_devices
     kwargs: core_test_kwargs)
 endforeach
 
+# The simulated GPU is left out, so that the cpu plugin has only software drivers beside it.
+test('auto', executable('test_auto', 'test_auto.c', dependencies: test_support),
+  suite: 'core', env: test_env + {'LD_LIBRARY_PATH': ''}, kwargs: core_test_kwargs)
+
 soak = executable('test_soak', 'test_soak.c', dependencies: fixture)
 event_loop = executable('event_loop', meson.project_source_root() / 'docs' / 'examples' / 'event_loop.c',
   dependencies: devbuf_dep)

@@ -68,6 +68,15 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
+{
+    ENTER(0);
+    TRY(check_device(dev));
+    *uuid = (CUuuid){.bytes = "simulated GPU "};
+    uuid->bytes[sizeof uuid->bytes - 1] = (char)dev;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev)
 {
     ENTER(0);

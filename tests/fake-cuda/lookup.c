@@ -24,6 +24,7 @@ static const struct entry {
     OTHER(cuGetProcAddress, 11030), HAS(cuGetProcAddress, 12000),
 
     HAS(cuDeviceGetCount, 2000), HAS(cuDeviceGet, 2000), HAS(cuDeviceGetName, 2000), HAS(cuDeviceGetAttribute, 2000),
+    OTHER(cuDeviceGetUuid, 9020), HAS(cuDeviceGetUuid, 11040),
     OTHER(cuDeviceTotalMem, 2000), HAS(cuDeviceTotalMem, 3020),
     HAS(cuDeviceCanAccessPeer, 4000), HAS(cuDevicePrimaryCtxRetain, 7000), HAS(cuDevicePrimaryCtxGetState, 7000),
     OTHER(cuDevicePrimaryCtxRelease, 7000), HAS(cuDevicePrimaryCtxRelease, 11000),

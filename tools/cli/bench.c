@@ -101,7 +101,10 @@ static void print_thresholds(const bench_table *table)
 static void bench_device(bench_job *job, const char *spec)
 {
     bench_table table;
-    if (bench_measure(job->env, spec, job->max_size, &table) != DEVBUF_OK) {
+    const devbuf_status status = bench_measure(job->env, spec, job->max_size, &table);
+    if (status == DEVBUF_OK)
+        cli_tell_choice(spec, &table.info);
+    if (status != DEVBUF_OK) {
         job->status = cli_fail("cannot measure %s: %s", spec, devbuf_last_error());
     } else if (job->results) {
         add_json(job, spec, &table);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* The --plugin that is being loaded. If it fails, the command prints an error, so the core's warning is left out. */
 static _Thread_local const char *named_plugin;
@@ -51,12 +52,29 @@ devbuf_status cli_open_in(devbuf_env *env, const char *spec, devbuf_device **out
     return status;
 }
 
+static bool names_auto(const char *spec)
+{
+    return strcspn(spec, ":?") == strlen("auto") && strncasecmp(spec, "auto", strlen("auto")) == 0;
+}
+
+bool cli_tell_choice(const char *spec, const devbuf_device_info *opened)
+{
+    if (!names_auto(spec) || names_auto(opened->spec))
+        return false;
+    cli_note("auto chose %s (%s)", opened->spec, opened->name);
+    return true;
+}
+
 devbuf_device *cli_open(const cli_common *common, const char *spec)
 {
+    spec = spec ? spec : CLI_DEFAULT_DEVICE;
     devbuf_env *env = cli_env(common);
     devbuf_device *device = NULL;
+    devbuf_device_info info = {.struct_size = sizeof info};
     if (env && cli_open_in(env, spec, &device) != DEVBUF_OK)
         cli_fail_last_error();
+    if (device && devbuf_device_get_info(device, &info) == DEVBUF_OK)
+        cli_tell_choice(spec, &info);
     devbuf_env_release(env);
     return device;
 }

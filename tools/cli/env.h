@@ -10,10 +10,17 @@
  * Prints why and returns NULL if that fails or a --plugin does not load. */
 devbuf_env *cli_env(const cli_common *common);
 
-/* cli_env, then devbuf_device_open; the device holds the environment. Prints why and returns NULL if either fails. */
+/* The spec of a command that is given no --device. */
+#define CLI_DEFAULT_DEVICE "auto"
+
+/* cli_env, then devbuf_device_open and cli_tell_choice; the device holds the environment. A NULL spec means the
+ * default device. Prints why and returns NULL if a step fails. */
 devbuf_device *cli_open(const cli_common *common, const char *spec);
 
-/* The separate steps of the two calls above. These leave it to the caller to print an error. If cli_open_in finds no
+/* If `spec` left the choice of a device to devbuf, says on standard error which one it is, and returns true. */
+bool cli_tell_choice(const char *spec, const devbuf_device_info *opened);
+
+/* The separate steps of cli_env and cli_open. These leave it to the caller to print an error. If cli_open_in finds no
  * such device, its error mentions any plugins that failed to load. */
 devbuf_status cli_empty_env(devbuf_env **out);
 devbuf_status cli_load_plugin(devbuf_env *env, const char *file);

@@ -35,18 +35,41 @@ static json_t *gather_free_bytes(devbuf_env *env, const devbuf_device_info *info
     return is_known ? cli_json_u64(free_bytes) : json_null();
 }
 
+static const char *type_name(uint32_t type)
+{
+    static const char *const names[] = {[DEVBUF_DEVICE_UNKNOWN] = "unknown",
+                                        [DEVBUF_DEVICE_CPU] = "cpu",
+                                        [DEVBUF_DEVICE_INTEGRATED] = "integrated",
+                                        [DEVBUF_DEVICE_DISCRETE] = "discrete"};
+    return names[type < CLI_COUNT(names) ? type : DEVBUF_DEVICE_UNKNOWN];
+}
+
+/* The UUID in its usual 8-4-4-4-12 form, or null if it is unknown. */
+static json_t *gather_uuid(const devbuf_device_info *info)
+{
+    char text[sizeof "01234567-0123-0123-0123-0123456789ab"];
+    size_t length = 0;
+    bool is_known = false;
+    for (size_t i = 0; i < sizeof info->uuid; i++) {
+        const char *dash = i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "";
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%02x", dash, info->uuid[i]);
+        is_known |= info->uuid[i] != 0;
+    }
+    return is_known ? json_string(text) : json_null();
+}
+
 static json_t *gather_device(const devbuf_device_info *info, json_t *free_bytes)
 {
     json_t *native = json_array(), *lacking[] = {[FALLS_BACK] = json_array(), [UNAVAILABLE] = json_array()};
     for (size_t i = 0; i < CLI_COUNT(abilities); i++)
         json_array_append_new(info->abilities & abilities[i].bit ? native : lacking[abilities[i].otherwise],
                               json_string(abilities[i].name));
-    return json_pack("{so so so so so so so so so so so}", "spec", cli_json_text(info->spec), "name",
-                     cli_json_text(info->name), "total_bytes", cli_json_u64(info->total_bytes), "free_bytes",
-                     free_bytes, "max_alloc_bytes", cli_json_u64(info->max_alloc_bytes), "alignment",
-                     cli_json_u64(info->alignment), "put_threshold", cli_json_u64(info->put_threshold), "get_threshold",
-                     cli_json_u64(info->get_threshold), "native", native, "fallback", lacking[FALLS_BACK],
-                     "unsupported", lacking[UNAVAILABLE]);
+    return json_pack("{so so ss so so so so so so so so so so}", "spec", cli_json_text(info->spec), "name",
+                     cli_json_text(info->name), "type", type_name(info->type), "uuid", gather_uuid(info), "total_bytes",
+                     cli_json_u64(info->total_bytes), "free_bytes", free_bytes, "max_alloc_bytes",
+                     cli_json_u64(info->max_alloc_bytes), "alignment", cli_json_u64(info->alignment), "put_threshold",
+                     cli_json_u64(info->put_threshold), "get_threshold", cli_json_u64(info->get_threshold), "native",
+                     native, "fallback", lacking[FALLS_BACK], "unsupported", lacking[UNAVAILABLE]);
 }
 
 static json_t *gather_backend(devbuf_env *env, const devbuf_backend_info *backend)
@@ -113,6 +136,8 @@ static void print_device(const json_t *device)
 {
     print_member("\n  ", device, "spec");
     print_member("  ", device, "name");
+    print_member("\n    type         ", device, "type");
+    print_member("\n    uuid         ", device, "uuid");
     uint64_t total = size_member(device, "total_bytes"), largest = size_member(device, "max_alloc_bytes");
     printf("\n    %-12s %s", "memory", total ? devbuf_size_format(total).text : "unknown");
     if (json_is_number(json_object_get(device, "free_bytes")))

@@ -203,10 +203,7 @@ int cli_load(int argc, char **argv)
 {
     job load = {0};
     const cli_option options[] = {
-        {.name = "device",
-         .value_name = "SPEC",
-         .help = "where to load, as cuda:0; needed unless --list is given",
-         .text = &load.spec},
+        {.name = "device", .value_name = "SPEC", .help = "where to load, as cuda:0 (auto)", .text = &load.spec},
         {.name = "checksum",
          .help = "read each tensor back from the device and show its CRC-32",
          .flag = &load.checksum},
@@ -227,8 +224,6 @@ int cli_load(int argc, char **argv)
     };
     cli_common common = cli_parse(argc, argv, &syntax);
     load.list |= load.metadata && !load.spec;
-    if (!load.list && !load.spec)
-        return cli_usage_error(argv[0], "--device is needed, or --list");
     if (load.list && (load.spec || load.checksum || load.direct))
         return cli_usage_error(argv[0],
                                "--list loads nothing, so it takes neither --device nor --checksum nor --direct");

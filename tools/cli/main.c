@@ -33,7 +33,8 @@ static int print_help(void)
         if (commands[i].run)
             printf("  %-8s %s\n", commands[i].name, commands[i].summary);
     puts("\nEvery command takes --help, --json and --plugin FILE. \"devbuf --version\" prints the version.\n"
-         "A device is named by a spec, BACKEND[:ADDRESS][?KEY=VALUE&...], as in cuda:1 or 'cpu?strict=on'.");
+         "A device is named by a spec, BACKEND[:ADDRESS][?KEY=VALUE&...], as in cuda:1 or 'cpu?strict=on'.\n"
+         "The spec auto, which is the default of --device, means the best device that works.");
     return CLI_OK;
 }
 

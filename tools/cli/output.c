@@ -89,6 +89,14 @@ int cli_fail(const char *format, ...)
     return CLI_FAILED;
 }
 
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments);
+    va_end(arguments);
+}
+
 int cli_fail_last_error(void)
 {
     return cli_fail("%s", devbuf_last_error());

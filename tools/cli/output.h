@@ -24,6 +24,9 @@ int cli_fail(const char *format, ...) DEVBUF_PRINTF(1, 2);
 int cli_fail_last_error(void);
 int cli_usage_error(const char *command, const char *format, ...) DEVBUF_PRINTF(2, 3);
 
+/* Prints a line as cli_fail does, about something that is no failure. */
+void cli_note(const char *format, ...) DEVBUF_PRINTF(1, 2);
+
 /* Prints a name that came from outside, with control codes (line ends too), direction overrides and bytes that are
  * not UTF-8 as \xNN, then pads it with spaces to `width` characters. cli_text_width gives its unpadded width. */
 void cli_print_text(FILE *stream, const char *text, size_t width);

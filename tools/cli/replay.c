@@ -136,16 +136,17 @@ static int write_picture(const replay *r)
 static int report(const replay *r, bool json)
 {
     const devbuf_pool_stats *cold = &r->cold;
+    const char *spec = strcmp(r->spec, CLI_DEFAULT_DEVICE) == 0 ? r->info.spec : r->spec;
     if (json)
-        return cli_print_json(json_pack("{so sb so so so so so sf}", "device", cli_json_text(r->spec), "slabs",
-                                        r->slabs, "events", cli_json_u64(r->trace.event_count), "peak_live_bytes",
+        return cli_print_json(json_pack("{so sb so so so so so sf}", "device", cli_json_text(spec), "slabs", r->slabs,
+                                        "events", cli_json_u64(r->trace.event_count), "peak_live_bytes",
                                         cli_json_u64(cold->peak_live_bytes), "peak_reserved_bytes",
                                         cli_json_u64(cold->peak_reserved_bytes), "backend_allocations",
                                         cli_json_u64(cold->backend_allocations), "warm_backend_allocations",
                                         cli_json_u64(r->warm_allocations), "ns_per_event", r->ns_per_event));
 
     printf("%-21s", "pool");
-    cli_print_text(stdout, r->spec, 0);
+    cli_print_text(stdout, spec, 0);
     printf(", %s\n%-21s%zu\n", layout_name(r), "events", r->trace.event_count);
     printf("%-21s%s\n", "peak live", devbuf_size_format(cold->peak_live_bytes).text);
     printf("%-21s%s", "peak reserved", devbuf_size_format(cold->peak_reserved_bytes).text);
@@ -173,13 +174,12 @@ static bool same_file(const char *first, const char *second)
 
 int cli_replay(int argc, char **argv)
 {
-    replay r = {0};
+    replay r = {.spec = CLI_DEFAULT_DEVICE};
     const cli_option options[] = {
         {.name = "device",
          .value_name = "SPEC",
-         .help = "the device whose memory the pool takes",
-         .text = &r.spec,
-         .required = true},
+         .help = "the device whose memory the pool takes (auto)",
+         .text = &r.spec},
         {.name = "slabs", .help = "use slabs even where one address range could grow", .flag = &r.slabs},
         {.name = "limit", .value_name = "SIZE", .help = "the most that the pool may reserve", .size = &r.limit},
         {.name = "svg", .value_name = "FILE", .help = "draw live and reserved memory over time", .text = &r.svg_path},

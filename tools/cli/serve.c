@@ -33,9 +33,8 @@ static void parse_options(int argc, char **argv, settings *out)
     const cli_option options[] = {
         {.name = "device",
          .value_name = "SPEC",
-         .help = "a device to serve; may be repeated",
-         .values = &out->devices,
-         .required = true},
+         .help = "a device to serve; may be repeated (auto)",
+         .values = &out->devices},
         {.name = "listen",
          .value_name = "ADDRESS",
          .help = "HOST:PORT, [IPV6]:PORT or unix:PATH (127.0.0.1:7070); port 0 picks a free one",
@@ -70,6 +69,8 @@ static void parse_options(int argc, char **argv, settings *out)
                                   "remote:HOST:PORT/DEVICE?key_file=FILE or remote:unix/DEVICE?socket=PATH.",
                          .options = options};
     out->common = cli_parse(argc, argv, &syntax);
+    if (out->devices.count == 0)
+        out->devices.items[out->devices.count++] = CLI_DEFAULT_DEVICE;
 }
 
 static devbuf_status parse_address(const char *text, remote_address *out, remote_error *error)
@@ -201,8 +202,11 @@ static int serve_devices(const settings *wanted, server_setup setup)
     server_service service;
     remote_error error;
     devbuf_status status = server_service_init(&service, wanted->limits, server_random, &error);
-    for (size_t i = 0; i < wanted->devices.count && status == DEVBUF_OK; i++)
+    for (size_t i = 0; i < wanted->devices.count && status == DEVBUF_OK; i++) {
         status = server_service_add_device(&service, env, wanted->devices.items[i], &error);
+        if (status == DEVBUF_OK)
+            cli_tell_choice(wanted->devices.items[i], &service.devices[i].info);
+    }
     setup.service = &service;
     int result = status == DEVBUF_OK ? listen_and_serve(wanted, setup) : cli_fail("%s", error.text);
     server_service_deinit(&service);

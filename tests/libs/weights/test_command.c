@@ -178,7 +178,7 @@ static void failures_exit_with_one_and_wrong_usage_with_two(void **state)
 {
     (void)state;
     write_digits();
-    assert_int_equal(run("m"), 2);
+    assert_int_equal(run("m", "--device"), 2);
     assert_int_equal(run("m", "--list", "--checksum"), 2);
     assert_int_equal(run("m", "--device", "cpu?fail_alloc=1"), 1);
     assert_has(text_of("err"), "the tensors need 9 B; after 0 B, allocating from \"digits\" on");

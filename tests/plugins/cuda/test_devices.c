@@ -95,6 +95,8 @@ static void listing_retains_no_context(void **state)
     snprintf(missing_spec, sizeof missing_spec, "cuda:%d", last + 1);
     assert_cu(cuDeviceGetName(name, sizeof name, last));
     assert_cu(cuDeviceTotalMem(&total_bytes, last));
+    CUuuid uuid;
+    assert_cu(cuDeviceGetUuid(&uuid, last));
 
     assert_ok(devbuf_device_count(env, "cuda", &count));
     assert_int_equal(count, last + 1);
@@ -102,6 +104,9 @@ static void listing_retains_no_context(void **state)
     assert_string_equal(info.spec, last_spec);
     assert_string_equal(info.name, name);
     assert_int_equal(info.total_bytes, total_bytes);
+    assert_memory_equal(info.uuid, uuid.bytes, sizeof info.uuid);
+    assert_int_equal(info.type,
+                     gpu_attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) ? DEVBUF_DEVICE_INTEGRATED : DEVBUF_DEVICE_DISCRETE);
     assert_int_equal(spy_calls("cuDevicePrimaryCtxRetain"), 0);
 
     spy_fail("cuDevicePrimaryCtxRetain", 1, CUDA_ERROR_DEVICE_UNAVAILABLE);

@@ -227,7 +227,7 @@ static void serve_refuses_wrong_usage_before_it_listens(void **state)
     (void)state;
     text listen = text_of("--listen=unix:%s", scratch_new_path().chars), no_key = scratch_new_path();
     assert_command_gives(ARGUMENTS("serve", "--listen=0", "--device=cpu"), 2, "devbuf keygen");
-    assert_command_gives(ARGUMENTS("serve", listen.chars), 2, "--device");
+    assert_command_gives(ARGUMENTS("serve", listen.chars, "--device"), 2, "--device");
     assert_command_gives(ARGUMENTS("serve", "--listen=tcp://127.0.0.1:0", "--device=cpu"), 2, "is a URL");
     assert_command_gives(ARGUMENTS("serve", listen.chars, "--device=cpu", "--total-quota=0"), 2, "more than 0");
     assert_command_gives(ARGUMENTS("serve", "--listen=::1", "--device=cpu"), 2, "[::1]:PORT");
@@ -343,6 +343,29 @@ static void silent_and_stalled_clients_keep_nobody_out(void **state)
         bare_drop(stalled[i]);
 }
 
+/* OpenSSL reads its configuration once in each process, so both ends are new processes here. */
+static void a_local_limit_on_tls_versions_does_not_break_the_handshake(void **state)
+{
+    (void)state;
+    static const char *const limits[] = {"MaxProtocol = TLSv1.2", "Protocol = -TLSv1.3"};
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        const text path = scratch_new_path();
+        FILE *file = fopen(path.chars, "w");
+        assert_non_null(file);
+        fprintf(file, "openssl_conf = init\n[init]\nssl_conf = ssl\n[ssl]\nsystem_default = tls\n[tls]\n%s\n",
+                limits[i]);
+        assert_int_equal(fclose(file), 0);
+        setenv("OPENSSL_CONF", path.chars, 1);
+        served server = served_start(OVER_TLS, ARGUMENTS("--device", "cpu"));
+        text output;
+        const int status =
+            run_devbuf(ARGUMENTS("check", spec_of(server.at, "", "").chars, "--case=round_trip/blocking"), &output);
+        unsetenv("OPENSSL_CONF");
+        assert_int_equal(served_end(&server, SIGTERM), 0);
+        assert_int_equal(status, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -350,6 +373,7 @@ int main(void)
         cmocka_unit_test(tcp_takes_neither_plain_text_nor_tls_without_the_key),
         OVER_BOTH(only_the_named_devices_are_reached),
         cmocka_unit_test(host_names_and_a_bare_port_mean_loopback),
+        cmocka_unit_test(a_local_limit_on_tls_versions_does_not_break_the_handshake),
         cmocka_unit_test(ipv6_works),
         cmocka_unit_test(addresses_have_defaults),
         cmocka_unit_test(timeouts_are_read_as_people_type_them),

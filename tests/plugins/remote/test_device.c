@@ -332,6 +332,19 @@ static void sockets_and_threads_come_only_with_need(void **state)
     assert_int_equal(served_end(&server, SIGTERM), 0);
 }
 
+/* With no --device, the server chooses as this process would. That is a GPU with a UUID where CUDA is simulated. */
+static void the_type_and_uuid_are_those_of_the_served_device(void **state)
+{
+    fixture remote = fixture_start(transport_of(state), ARGUMENTS("--max-clients", "1"), "");
+    devbuf_device *local = open_device(remote.env, "auto");
+    const devbuf_device_info expected = info_of(local), got = info_of(remote.device);
+    assert_int_not_equal(got.type, DEVBUF_DEVICE_UNKNOWN);
+    assert_int_equal(got.type, expected.type);
+    assert_memory_equal(got.uuid, expected.uuid, sizeof got.uuid);
+    devbuf_device_release(local);
+    fixture_stop(&remote);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -349,6 +362,7 @@ int main(void)
         cmocka_unit_test(host_buffers_are_local_and_there_are_no_native_handles),
         cmocka_unit_test(the_table_may_be_called_directly),
         OVER_BOTH(a_forked_child_leaves_the_parents_session_alone),
+        OVER(OVER_UNIX, "", the_type_and_uuid_are_those_of_the_served_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -60,7 +60,7 @@ static void wrong_usage_exits_with_2_and_names_the_cause(void **state)
         {{"devbuf", "check", "cpu", "--timeout=99999999999999999999"}, "not a whole number"},
         {{"devbuf", "bench", "--max-size", "lots"}, "\"lots\" is not a size"},
         {{"devbuf", "bench", "--max-size", "0"}, "at least 1"},
-        {{"devbuf", "replay", "t"}, "--device SPEC is missing"},
+        {{"devbuf", "replay", "--device=cpu"}, "TRACE is missing"},
         {{"devbuf", "replay", "t", "--device=cpu", "--device", "cpu"}, "--device is given twice"},
         {{"devbuf", "\033[2J"}, "\\x1b[2J"},
     };

@@ -279,6 +279,22 @@ static void pipe_with_no_reader_ends_the_command_quietly_after_the_picture(void 
     assert_contains(read_file(picture), "</svg>\n");
 }
 
+static void with_no_device_named_the_choice_is_told(void **state)
+{
+    (void)state;
+    devbuf_env *env = make_env();
+    devbuf_device *best = open_device(env, "auto");
+    const devbuf_device_info info = info_of(best);
+    devbuf_device_release(best);
+    devbuf_env_release(env);
+
+    const outcome *run = devbuf(0, "replay", FILE_OF(CLEAN), "--json");
+    assert_string_equal(text_of(run->json, "device"), info.spec);
+    assert_contains(run->err, "auto chose");
+    assert_contains(run->err, info.spec);
+    assert_string_equal(devbuf(0, "replay", FILE_OF(CLEAN), "--device=cpu")->err, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -289,6 +305,7 @@ int main(void)
         cmocka_unit_test(trace_cut_inside_a_line_is_never_read_in_silence),
         cmocka_unit_test(last_line_with_no_line_end_is_replayed),
         cmocka_unit_test(replay_reports_its_figures),
+        cmocka_unit_test(with_no_device_named_the_choice_is_told),
         cmocka_unit_test(replay_runs_a_trace_from_pytorch),
         cmocka_unit_test(replay_runs_what_a_pool_recorded),
         cmocka_unit_test(replay_names_the_line_that_failed),
