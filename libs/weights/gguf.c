@@ -78,8 +78,10 @@ static void read_header(dvb_gguf_cursor *from, devbuf_weights *model, layout_key
         read_entry(from, found);
     /* The specification allows multiples of 8, and ggml powers of two. */
     const uint64_t alignment = found->values[KEY_ALIGNMENT];
-    if (alignment == 0 || (alignment % 8 && !dvb_is_power_of_two(alignment)))
+    if (alignment == 0 || (alignment % 8 && !dvb_is_power_of_two(alignment))) {
         DVB_GGUF_REFUSE(from, "the alignment %" PRIu64 " is neither a power of two nor a multiple of 8", alignment);
+        return;
+    }
 
     const size_t first = model->count;
     dvb_gguf_has_room(from, from->tensor_count, MIN_RECORD_BYTES);

@@ -224,9 +224,9 @@ devbuf_status dvb_read_index(devbuf_weights *model, const dvb_model_file *file)
     weight_map *map = NULL;
     char *home = NULL;
     devbuf_status status = dvb_index_parse(file, &map);
-    if (status == DEVBUF_OK)
-        status = find_shards(map, file->path, &home);
-    status = dvb_in_file(status, file->path);
+    if (status != DEVBUF_OK)
+        return dvb_in_file(status, file->path);
+    status = dvb_in_file(find_shards(map, file->path, &home), file->path);
     for (size_t i = 0; status == DEVBUF_OK && i < map->shard_count; i++)
         status = read_shard(model, map, home, map->shards[i]);
     if (status == DEVBUF_OK)

@@ -41,7 +41,9 @@ static devbuf_status check_file(const dvb_model_file *file)
 
 static devbuf_status check_job(job *load, const devbuf_weights_options *options)
 {
-    devbuf_status status = dvb_options_import(&load->options, options);
+    devbuf_weights_options imported;
+    devbuf_status status = dvb_options_import(&imported, options);
+    load->options = imported;
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
         const dvb_tensor *tensor = dvb_model_tensor(load->model, index_at(load, i));
         if (!tensor)

@@ -101,7 +101,7 @@ dvb_value dvb_value_read(dvb_gguf_cursor *from, dvb_arena *arena, uint32_t type)
 static devbuf_value decode_number(uint32_t type, const void *bytes)
 {
     const size_t size = dvb_gguf_value_bytes(type);
-    const uint64_t bits = dvb_little_endian(bytes, size), sign = UINT64_C(1) << (8 * size - 1);
+    const uint64_t bits = dvb_little_endian(bytes, size), sign = (UINT64_C(1) << 63) >> (64 - 8 * size);
     const union {
         uint32_t bits;
         float real;
