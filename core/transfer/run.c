@@ -108,7 +108,7 @@ static void run_chunks(void *argument, bool is_caller)
     batch_job *job = argument;
     for (dvb_chunk chunk; !job->error.is_set && take_chunk(job, &chunk);) {
         devbuf_status status = run_chunk(job, &chunk);
-        const uint64_t done_bytes = job->done_bytes += chunk.bytes;
+        const uint64_t done_bytes = atomic_fetch_add(&job->done_bytes, chunk.bytes) + chunk.bytes;
         if (status == DEVBUF_OK && is_caller && job->on_progress)
             status = job->on_progress(job->user, done_bytes);
         dvb_shared_error_keep(&job->error, status);
