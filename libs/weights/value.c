@@ -100,8 +100,7 @@ dvb_value dvb_value_read(dvb_gguf_cursor *from, dvb_arena *arena, uint32_t type)
 
 static devbuf_value decode_number(uint32_t type, const void *bytes)
 {
-    const size_t size = dvb_gguf_value_bytes(type);
-    const uint64_t bits = dvb_little_endian(bytes, size), sign = (UINT64_C(1) << 63) >> (64 - 8 * size);
+    const uint64_t bits = dvb_little_endian(bytes, dvb_gguf_value_bytes(type));
     const union {
         uint32_t bits;
         float real;
@@ -112,10 +111,13 @@ static devbuf_value decode_number(uint32_t type, const void *bytes)
     } wide = {.bits = bits};
     switch (type) {
     case DVB_GGUF_I8:
+        return (devbuf_value){.type = DEVBUF_VALUE_INT, .integer = (int8_t)bits};
     case DVB_GGUF_I16:
+        return (devbuf_value){.type = DEVBUF_VALUE_INT, .integer = (int16_t)bits};
     case DVB_GGUF_I32:
+        return (devbuf_value){.type = DEVBUF_VALUE_INT, .integer = (int32_t)bits};
     case DVB_GGUF_I64:
-        return (devbuf_value){.type = DEVBUF_VALUE_INT, .integer = (int64_t)((bits ^ sign) - sign)};
+        return (devbuf_value){.type = DEVBUF_VALUE_INT, .integer = (int64_t)bits};
     case DVB_GGUF_F32:
         return (devbuf_value){.type = DEVBUF_VALUE_REAL, .real = (double)narrow.real};
     case DVB_GGUF_F64:

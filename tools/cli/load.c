@@ -210,7 +210,7 @@ int cli_load(int argc, char **argv)
         {.name = "tensor", .value_name = "NAME", .help = "only this tensor; may be repeated", .values = &load.names},
         {.name = "list", .help = "check the files and list the tensors, but load nothing", .flag = &load.list},
         {.name = "metadata",
-         .help = "also show the model's metadata; implies --list without --device",
+         .help = "also show the model's metadata; alone, it implies --list",
          .flag = &load.metadata},
         {.name = "direct", .help = "read past the page cache whatever it does not hold already", .flag = &load.direct},
         {0},
@@ -223,8 +223,9 @@ int cli_load(int argc, char **argv)
         .options = options,
     };
     cli_common common = cli_parse(argc, argv, &syntax);
-    load.list |= load.metadata && !load.spec;
-    if (load.list && (load.spec || load.checksum || load.direct))
+    const bool asks_to_load = load.spec || load.checksum || load.direct;
+    load.list |= load.metadata && !asks_to_load;
+    if (load.list && asks_to_load)
         return cli_usage_error(argv[0],
                                "--list loads nothing, so it takes neither --device nor --checksum nor --direct");
 
