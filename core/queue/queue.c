@@ -344,7 +344,8 @@ static uint64_t reserve(dvb_timeline *timeline)
 {
     devbuf_queue *queue = owner_of(timeline);
     pthread_mutex_lock(&queue->lock);
-    const uint64_t sequence = timeline->reserved = timeline->last + 1;
+    const uint64_t sequence = timeline->last + 1;
+    timeline->reserved = sequence;
     pthread_mutex_unlock(&queue->lock);
     return sequence;
 }
