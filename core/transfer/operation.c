@@ -168,6 +168,13 @@ static bool fill_unaligned(const dvb_transfer *fill, const dvb_route *route, dev
 
 bool dvb_operation_run(const dvb_transfer *transfer, const dvb_plan *plan, devbuf_status *out)
 {
+    /* For the smallest copies, the general way below would cost several times as much as the copy. */
+    if (plan->routes[0].kind == DVB_ROUTE_CPU && transfer->rows == 1 && transfer->src.host &&
+        transfer->width <= DVB_KIB) {
+        memcpy(transfer->dst.host, transfer->src.host, transfer->width);
+        *out = dvb_operation_end(transfer, plan->routes, DEVBUF_OK);
+        return true;
+    }
     const bool is_unaligned_fill = transfer->pattern_size && transfer->dst.offset % transfer->pattern_size;
     for (const dvb_route *route = plan->routes; route < plan->routes + plan->count; route++)
         if (is_unaligned_fill && route->kind == DVB_ROUTE_NATIVE ? fill_unaligned(transfer, route, out)

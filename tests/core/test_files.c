@@ -119,6 +119,7 @@ TEST(a_file_buffer_is_read_only_unless_asked_and_has_no_address)
     devbuf_buffer *buffer = a_file_buffer(the.device, a_descriptor(a_seeded_file(100), O_RDWR), 0, 100, 0);
     assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DENIED, "read-only");
     assert_fails(devbuf_buffer_fill(a_view(buffer, 1, 8), 0, 8, "x", 1), DEVBUF_ERR_DENIED, "read-only");
+    assert_int_equal(devbuf_buffer_flags(buffer), DEVBUF_BUFFER_FILE | DEVBUF_BUFFER_READ_ONLY);
     assert_null(devbuf_buffer_host_pointer(buffer));
     assert_fails(devbuf_buffer_native(buffer, &(devbuf_native){.struct_size = sizeof(devbuf_native)}),
                  DEVBUF_ERR_UNSUPPORTED, "file");
