@@ -44,6 +44,6 @@ refute() {
 # Copies the working tree's sources, without builds or fetched subprojects, to the new folder $1.
 copy_sources() {
     mkdir "$1"
-    cp -r --parents meson.build meson_options.txt core docs include plugins tests tools subprojects/*.wrap \
+    cp -r --parents meson.build meson_options.txt core docs include libs plugins tests tools subprojects/*.wrap \
         subprojects/packagefiles "$1"
 }
