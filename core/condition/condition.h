@@ -66,7 +66,7 @@ static inline bool dvb_request_is_met(devbuf_request request)
 /* Met, or failed. */
 static inline bool dvb_request_is_over(devbuf_request request)
 {
-    return dvb_request_is_met(request) || request.condition->failure != DEVBUF_OK;
+    return !request.condition || dvb_request_is_met(request) || request.condition->failure != DEVBUF_OK;
 }
 
 /* A request that is over only once the condition fails. */
