@@ -165,8 +165,13 @@ static devbuf_status make_device(const devbuf_device *owner, uint32_t index, CUc
     pthread_mutex_init(&device->lock, NULL);
 
     devbuf_status status = devbuf_services_of(owner)->option_switch(owner, "peer", &device->wants_peers);
+    bool opens_ranges = false;
+    if (status == DEVBUF_OK)
+        status = devbuf_services_of(owner)->option_switch(owner, "peer_ranges", &opens_ranges);
     if (status == DEVBUF_OK)
         status = inspect(cu, index, &device->gpu, info);
+    if (status == DEVBUF_OK && opens_ranges)
+        status = cuda_status(cu, cuda_find_peers(device, &device->range_peers), "find the GPU's peers");
     if (status == DEVBUF_OK && !context)
         status = retain_primary_context(device);
     if (status == DEVBUF_OK)
@@ -267,7 +272,7 @@ devbuf_status cuda_allocation_status(const cuda_device *device, CUresult result,
                                core->size_format(total_bytes).text, cuda_name(cu, result).text);
 }
 
-static const char *const option_names[] = {"peer", NULL};
+static const char *const option_names[] = {"peer", "peer_ranges", NULL};
 
 const devbuf_device_ops cuda_device_ops = {
     .struct_size = sizeof cuda_device_ops,

@@ -37,6 +37,7 @@ typedef struct cuda_device {
     CUcontext context;
     bool owns_context; /* it has retained the primary context */
     bool wants_peers;
+    uint64_t range_peers; /* bit n is set if every range admits the GPU with ordinal n from the start */
 
     pthread_mutex_t lock; /* guards `idle_streams`, and is never held across a driver call */
     dvb_list idle_streams;

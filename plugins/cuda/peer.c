@@ -67,6 +67,21 @@ devbuf_status cuda_connect_peers(const cuda_device *a, const cuda_device *b, boo
     return pair->is_connected ? DEVBUF_OK : DEVBUF_ERR_UNSUPPORTED;
 }
 
+CUresult cuda_find_peers(const cuda_device *device, uint64_t *out)
+{
+    int count = 0;
+    CUresult result = device->cu->DeviceGetCount(&count);
+    *out = 0;
+    for (int ordinal = 0; result == CUDA_SUCCESS && ordinal < count && ordinal < CUDA_MAX_PEERS; ordinal++) {
+        CUdevice peer = 0;
+        int possible = 0;
+        if (ordinal != device->gpu.ordinal && (result = device->cu->DeviceGet(&peer, ordinal)) == CUDA_SUCCESS)
+            result = device->cu->DeviceCanAccessPeer(&possible, peer, device->gpu.handle);
+        *out |= (uint64_t)(possible != 0) << ordinal;
+    }
+    return result;
+}
+
 void cuda_forget_peers(const cuda_device *device)
 {
     cuda_driver *cu = device->cu;

@@ -1,5 +1,6 @@
 #include "range.h"
 
+#include "peer.h"
 #include "physical.h"
 #include "support/units.h"
 
@@ -7,9 +8,6 @@
 
 /* Larger mappings make growth cheaper, but one live page can keep a whole mapping from being given back. */
 #define MAX_MAPPING_BYTES (32 * DVB_MIB)
-
-/* Peers with a higher ordinal are not admitted. The driver still copies for them, through the host. */
-enum { MAX_PEERS = 64 };
 
 /* A physical allocation at its place in a range. */
 typedef struct mapping {
@@ -314,6 +312,7 @@ static devbuf_status reserve(void *obj, const devbuf_device *owner, uint64_t siz
 
     range->device = device;
     range->address = address;
+    range->peers = device->range_peers;
     range->page_size = page_size;
     range->page_count = size / page_size;
     pthread_mutex_init(&range->lock, NULL);
@@ -326,7 +325,7 @@ devbuf_status cuda_range_admit(const cuda_memory *memory, const cuda_gpu *peer, 
 {
     cuda_range *range = memory->range;
     const cuda_device *device = range->device;
-    if (peer->ordinal == device->gpu.ordinal || peer->ordinal >= MAX_PEERS || (range->peers >> peer->ordinal & 1))
+    if (peer->ordinal == device->gpu.ordinal || peer->ordinal >= CUDA_MAX_PEERS || (range->peers >> peer->ordinal & 1))
         return DEVBUF_OK;
     if (!may_block)
         return DEVBUF_ERR_TIMEOUT;

@@ -1,14 +1,7 @@
 #include "capture.h"
 
 #include "context.h"
-#include "stream.h"
-
-#include <stdlib.h>
-
-struct CUgraph_st {
-    tracked handle;
-    size_t nodes;
-};
+#include "graph.h"
 
 /* Its address also tells threads apart. */
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -78,7 +71,8 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
     hStream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     hStream->capture_mode = mode;
     hStream->capture_thread = &thread_mode;
-    hStream->captured_nodes = 0;
+    graph_free(hStream->graph);
+    hStream->graph = graph_new();
     return CUDA_SUCCESS;
 }
 
@@ -94,9 +88,8 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
     *phGraph = NULL;
     if (!valid)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    *phGraph = allocate(sizeof **phGraph);
-    (*phGraph)->nodes = hStream->captured_nodes;
-    handle_open(&(*phGraph)->handle, GRAPH_HANDLE, NULL);
+    *phGraph = graph_hand_out(hStream->graph);
+    hStream->graph = NULL;
     return CUDA_SUCCESS;
 }
 
@@ -113,24 +106,5 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
     if (capturing_blocking_stream(current_context()))
         return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     *captureStatus = CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes)
-{
-    ENTER(0);
-    REQUIRE(handle_is(hGraph, GRAPH_HANDLE) && numNodes);
-    if (nodes)
-        return violation("a graph's nodes can only be counted");
-    *numNodes = hGraph->nodes;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph hGraph)
-{
-    ENTER(RELEASES);
-    REQUIRE(handle_is(hGraph, GRAPH_HANDLE));
-    handle_close(&hGraph->handle);
-    free(hGraph);
     return CUDA_SUCCESS;
 }

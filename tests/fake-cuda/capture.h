@@ -1,4 +1,4 @@
-/* Graph capture: what it forbids, and whether it survived. A graph only counts its nodes. */
+/* Graph capture: what it forbids, and whether it survived. */
 #ifndef TESTS_FAKE_CUDA_CAPTURE_H
 #define TESTS_FAKE_CUDA_CAPTURE_H
 

@@ -59,6 +59,7 @@ typedef enum handle_kind {
     STREAM_HANDLE,
     EVENT_HANDLE,
     GRAPH_HANDLE,
+    GRAPH_EXEC_HANDLE,
     PHYSICAL_HANDLE,
     MODULE_HANDLE
 } handle_kind;

@@ -79,6 +79,7 @@ static const struct entry {
     OTHER(cuStreamBeginCapture, 10000), HAS(cuStreamBeginCapture, 10010),
     HAS(cuStreamEndCapture, 10000), HAS(cuStreamIsCapturing, 10000), HAS(cuThreadExchangeStreamCaptureMode, 10010),
     HAS(cuGraphGetNodes, 10000), HAS(cuGraphDestroy, 10000),
+    HAS(cuGraphInstantiateWithFlags, 11040), HAS(cuGraphLaunch, 10000), HAS(cuGraphExecDestroy, 10000),
 /* clang-format on */
 #undef ENTRY
 #undef HAS

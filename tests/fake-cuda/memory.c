@@ -135,7 +135,7 @@ CUresult resolve_device(CUdeviceptr address, size_t size, CUcontext user, place 
     } else if (found->kind == DEVICE_MEMORY) {
         REQUIRE(user->owner == found->context || user->owner->reaches[found->context->device]);
     }
-    *out = (place){.bytes = bytes, .read_only = read_only};
+    *out = (place){.bytes = bytes, .read_only = read_only, .is_device = found->own_address};
     return CUDA_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 typedef struct place {
     unsigned char *bytes;
     bool pageable, read_only;
+    bool is_device; /* it was named by an address that only the device knows */
 } place;
 
 typedef enum region_kind { DEVICE_MEMORY, RESERVATION, HOST_ALLOCATION, HOST_REGISTRATION, MANAGED_MEMORY } region_kind;

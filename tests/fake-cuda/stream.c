@@ -3,6 +3,7 @@
 #include "capture.h"
 #include "context.h"
 #include "copy.h"
+#include "graph.h"
 #include "kernel.h"
 
 #include <stdlib.h>
@@ -36,6 +37,7 @@ void stream_release(CUstream stream)
     while (*link != stream)
         link = &(*link)->next;
     *link = stream->next;
+    graph_free(stream->graph);
     free(stream);
 }
 
@@ -88,7 +90,7 @@ void stream_join_implicit(CUstream stream)
 void stream_enqueue(CUstream stream, command work)
 {
     if (stream->capture) {
-        stream->captured_nodes++;
+        graph_append(stream->graph, work);
         free(work.staged);
         return;
     }

@@ -41,7 +41,7 @@ struct CUstream_st {
     CUstreamCaptureStatus capture;
     CUstreamCaptureMode capture_mode;
     const void *capture_thread;
-    size_t captured_nodes;
+    struct CUgraph_st *graph; /* what has been captured so far */
 };
 
 extern CUstream all_streams;

@@ -15,7 +15,7 @@ cuda_fixture = declare_dependency(
 cuda_test_kwargs = {'suite': 'cuda', 'env': test_env, 'depends': test_depends, 'timeout': 300}
 
 foreach name : ['simulator', 'devices', 'host_memory', 'device_memory', 'peers', 'ranges', 'streams', 'batches',
-                'capture', 'failures', 'pitches']
+                'capture', 'failures', 'pitches', 'sleep']
   test('cuda-' + name.replace('_', '-'), executable('test_' + name, 'test_' + name + '.c', dependencies: cuda_fixture),
     kwargs: cuda_test_kwargs)
 endforeach
