@@ -9,6 +9,7 @@
 #   devices      lists the GPUs
 #   safety       the tests that guard against corruption: failures, captures, batches and the allocator hooks
 #   torch        real PyTorch, with a MemPool and with its allocator replaced; needs PyTorch in python3 or $PYTHON
+#   sleep        replays a captured graph after a pool's sleep and wake, with the driver's calls and with PyTorch
 #   plugin       the plugin's other tests
 #   overheads    times growth, large batches, cached allocations and waits beside the raw driver
 #   speed        times transfers beside the raw driver

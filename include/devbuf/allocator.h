@@ -1,4 +1,4 @@
-/* libdevbuf-allocator: the allocator hooks of PyTorch and CuPy, on one devbuf pool for each GPU.
+/* libdevbuf-allocator: the allocator hooks of PyTorch and CuPy, on one devbuf pool for each GPU and tag.
  *
  * The hooks have no place for state, so this library keeps its own until the process ends. `device` is a CUDA ordinal.
  * `stream` is a CUstream or cudaStream_t of its primary context or of a green context, and must never be destroyed once
@@ -40,11 +40,21 @@ DEVBUF_API void devbuf_torch_reset(void);
 DEVBUF_API void *devbuf_cupy_malloc(void *stream, size_t size, int device);
 DEVBUF_API void devbuf_cupy_free(void *stream, void *memory, int device);
 
-/* Borrows the GPU's pool, for its statistics. */
+/* Borrows the GPU's default pool, for its statistics. */
 DEVBUF_API devbuf_status devbuf_allocator_pool(int device, devbuf_pool **out);
 
-/* As devbuf_pool_trim on the GPU's pool, but it blocks: if freed blocks may still be in use, it first waits for the
- * work on every stream that is not capturing a graph. */
+/* Chooses the pool for this thread's later allocations, on every GPU. NULL is the default pool. The text is copied, and
+ * an empty one is INVALID. A block may be freed under any tag. PyTorch hands a MemPool's segments out again without
+ * asking, so use each MemPool with one tag only, and not while that tag sleeps. */
+DEVBUF_API devbuf_status devbuf_allocator_set_tag(const char *tag);
+
+/* Borrows the pool of a tag, which is made on first need, for devbuf_pool_sleep and devbuf_pool_wake. It is one range
+ * that the GPU's peers can reach. A sleep waits for the streams that the hooks know to use a block: synchronise any
+ * other stream first. */
+DEVBUF_API devbuf_status devbuf_allocator_tagged_pool(int device, const char *tag, devbuf_pool **out);
+
+/* As devbuf_pool_trim on each of the GPU's pools, but it blocks: if freed blocks may still be in use, it first waits
+ * for the work on every stream that is not capturing a graph. */
 DEVBUF_API devbuf_status devbuf_allocator_trim(int device, uint64_t keep_bytes);
 
 DEVBUF_END_DECLS

@@ -1,5 +1,7 @@
 #include <devbuf/allocator.h>
 
+#include "tags.h"
+
 #include <devbuf/devbuf.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,12 +18,19 @@ typedef struct known_stream {
     devbuf_queue *queue;
 } known_stream;
 
+typedef struct tagged_pool {
+    struct tagged_pool *next;
+    const char *tag; /* interned */
+    devbuf_pool *pool;
+} tagged_pool;
+
 typedef struct known_gpu {
     struct known_gpu *next;
     int ordinal;
     devbuf_device *device;
     devbuf_pool *pool;
     devbuf_pool *graph_pool; /* for single tensors allocated during a capture, which are never released */
+    _Atomic(tagged_pool *) tagged_pools;
     _Atomic(known_stream *) streams;
 } known_gpu;
 
@@ -40,9 +49,9 @@ static known_gpu *find_gpu(int ordinal)
 
 static devbuf_status open_gpu(known_gpu *gpu)
 {
-    char spec[32];
+    char spec[64];
     uint32_t count = 0;
-    snprintf(spec, sizeof spec, "cuda:%d", gpu->ordinal);
+    snprintf(spec, sizeof spec, "cuda:%d?peer_ranges=on", gpu->ordinal);
     devbuf_status status = env ? DEVBUF_OK : devbuf_env_create(NULL, &env);
     if (status == DEVBUF_OK && !devbuf_find_callbacks(env, "cuda"))
         status = devbuf_env_load_plugins(env, NULL);
@@ -53,7 +62,8 @@ static devbuf_status open_gpu(known_gpu *gpu)
     if (status != DEVBUF_OK)
         return status;
 
-    /* The frameworks reach a peer's memory after cudaDeviceEnablePeerAccess, which does not cover virtual memory. */
+    /* The frameworks reach a peer's memory after cudaDeviceEnablePeerAccess, which does not cover virtual memory. Only
+     * tagged pools, which must be able to sleep, pay for opening each mapping to every peer. */
     devbuf_pool_options options = {
         .struct_size = sizeof options, .alignment = ALIGNMENT, .flags = count > 1 ? DEVBUF_POOL_SLABS : 0};
     status = devbuf_pool_create(gpu->device, &options, &gpu->pool);
@@ -92,6 +102,48 @@ static known_gpu *need_gpu(int ordinal, devbuf_status *status)
         gpu = add_gpu(ordinal, status);
     pthread_mutex_unlock(&adding);
     return gpu;
+}
+
+static devbuf_pool *find_pool(known_gpu *gpu, const char *tag)
+{
+    if (!tag)
+        return gpu->pool;
+    const tagged_pool *tagged = gpu->tagged_pools;
+    while (tagged && tagged->tag != tag)
+        tagged = tagged->next;
+    return tagged ? tagged->pool : NULL;
+}
+
+static devbuf_pool *add_pool(known_gpu *gpu, const char *tag, devbuf_status *status)
+{
+    tagged_pool *tagged = malloc(sizeof *tagged);
+    if (!tagged) {
+        *status = devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of host memory");
+        return NULL;
+    }
+    *tagged = (tagged_pool){.next = gpu->tagged_pools, .tag = tag};
+    const devbuf_pool_options options = {.struct_size = sizeof options, .alignment = ALIGNMENT};
+    *status = devbuf_pool_create(gpu->device, &options, &tagged->pool);
+    if (*status != DEVBUF_OK) {
+        free(tagged);
+        return NULL;
+    }
+    gpu->tagged_pools = tagged;
+    return tagged->pool;
+}
+
+/* The tag is interned, or NULL for the default pool. `*status` changes only on a failure. */
+static devbuf_pool *need_pool(known_gpu *gpu, const char *tag, devbuf_status *status)
+{
+    devbuf_pool *pool = find_pool(gpu, tag);
+    if (pool)
+        return pool;
+    pthread_mutex_lock(&adding);
+    pool = find_pool(gpu, tag);
+    if (!pool)
+        pool = add_pool(gpu, tag, status);
+    pthread_mutex_unlock(&adding);
+    return pool;
 }
 
 static known_stream *find_stream(known_gpu *gpu, const void *native)
@@ -182,7 +234,9 @@ static void *allocate(size_t size, int device, void *native_stream, devbuf_statu
 {
     *status = DEVBUF_OK;
     known_gpu *gpu = size ? need_gpu(device, status) : NULL;
-    if (!gpu)
+    const char *tag = dvb_tag_current();
+    devbuf_pool *pool = gpu ? need_pool(gpu, tag, status) : NULL;
+    if (!pool)
         return NULL;
     bool is_capturing = false;
     devbuf_queue *queue = need_queue(gpu, native_stream, &is_capturing);
@@ -190,9 +244,11 @@ static void *allocate(size_t size, int device, void *native_stream, devbuf_statu
     if (!queue)
         *status = DEVBUF_ERR_UNAVAILABLE;
     else if (is_capturing)
-        *status = devbuf_pool_alloc(gpu->graph_pool, size, NULL, &block);
+        *status = devbuf_pool_alloc(tag ? pool : gpu->graph_pool, size, NULL, &block);
     else
-        *status = devbuf_pool_alloc(gpu->pool, size, queue, &block);
+        *status = devbuf_pool_alloc(pool, size, queue, &block);
+    if (is_capturing && tag)
+        devbuf_buffer_retain(block); /* It sleeps with its tag, but its free must not let it be reused. */
     return block ? address_of(block) : NULL;
 }
 
@@ -204,8 +260,11 @@ static void print_last_error(void)
 static devbuf_buffer *find_block(const known_gpu *gpu, const void *memory)
 {
     devbuf_buffer *block = NULL;
-    if (gpu && memory)
-        devbuf_pool_find(gpu->pool, (uintptr_t)memory, &block);
+    if (!gpu || !memory)
+        return NULL;
+    devbuf_pool_find(gpu->pool, (uintptr_t)memory, &block);
+    for (const tagged_pool *tagged = gpu->tagged_pools; tagged && !block; tagged = tagged->next)
+        devbuf_pool_find(tagged->pool, (uintptr_t)memory, &block);
     return block;
 }
 
@@ -305,14 +364,29 @@ void devbuf_torch_record_stream(void *memory, void *native_stream)
     }
 }
 
+static bool note_use_on_every_stream(known_gpu *gpu, devbuf_buffer *block)
+{
+    bool noted = true;
+    for (const known_stream *user = gpu->streams; user && noted; user = user->next)
+        noted = is_replaced(gpu, user) || devbuf_queue_uses(user->queue, block) == DEVBUF_OK;
+    return noted;
+}
+
 /* PyTorch keeps a graph's segments for as long as the graph lives, so a capture needs no special care here. */
 void *devbuf_torch_segment_malloc(size_t size, int device, void *stream)
 {
     devbuf_status status = DEVBUF_OK;
     known_gpu *gpu = size ? need_gpu(device, &status) : NULL;
+    const char *tag = dvb_tag_current();
+    devbuf_pool *pool = gpu ? need_pool(gpu, tag, &status) : NULL;
     devbuf_buffer *block = NULL;
-    if (gpu && need_stream(gpu, stream) && need_stream(gpu, NULL))
-        status = devbuf_pool_alloc(gpu->pool, size, NULL, &block);
+    if (pool && need_stream(gpu, stream) && need_stream(gpu, NULL))
+        status = devbuf_pool_alloc(pool, size, NULL, &block);
+    /* A sleep waits only for the streams that are known to use a block. */
+    if (block && tag && !note_use_on_every_stream(gpu, block)) {
+        devbuf_buffer_release(block);
+        return NULL;
+    }
     if (size && !block && status != DEVBUF_ERR_NO_MEMORY)
         print_last_error();
     return block ? address_of(block) : NULL;
@@ -328,25 +402,30 @@ void devbuf_torch_segment_free(void *memory, size_t size, int device, void *stre
     devbuf_buffer *block = find_block(gpu, memory);
     if (!block)
         return;
-    bool noted = true;
-    for (const known_stream *user = gpu->streams; user && noted; user = user->next)
-        noted = is_replaced(gpu, user) || devbuf_queue_uses(user->queue, block) == DEVBUF_OK;
-    if (!noted)
+    if (!note_use_on_every_stream(gpu, block))
         keep_for_ever(block);
     devbuf_buffer_release(block);
 }
 
-static devbuf_status trim(known_gpu *gpu, uint64_t keep_bytes)
+static devbuf_status trim_pool(known_gpu *gpu, devbuf_pool *pool, uint64_t keep_bytes)
 {
     devbuf_pool_stats stats = {.struct_size = sizeof stats};
-    devbuf_status status = devbuf_pool_get_stats(gpu->pool, &stats);
+    devbuf_status status = devbuf_pool_get_stats(pool, &stats);
     if (status != DEVBUF_OK)
         return status;
     /* A queue that is capturing or has failed refuses to wait, and its blocks are left for a later trim. */
     if (stats.pending_bytes && stats.reserved_bytes > keep_bytes)
         for (const known_stream *stream = gpu->streams; stream; stream = stream->next)
             devbuf_queue_finish(stream->queue, DEVBUF_FOREVER);
-    return devbuf_pool_trim(gpu->pool, keep_bytes);
+    return devbuf_pool_trim(pool, keep_bytes);
+}
+
+static devbuf_status trim(known_gpu *gpu, uint64_t keep_bytes)
+{
+    devbuf_status status = trim_pool(gpu, gpu->pool, keep_bytes);
+    for (const tagged_pool *tagged = gpu->tagged_pools; tagged && status == DEVBUF_OK; tagged = tagged->next)
+        status = trim_pool(gpu, tagged->pool, keep_bytes);
+    return status;
 }
 
 void devbuf_torch_reset(void)
@@ -363,12 +442,18 @@ devbuf_status devbuf_allocator_trim(int device, uint64_t keep_bytes)
     return gpu ? trim(gpu, keep_bytes) : status;
 }
 
-devbuf_status devbuf_allocator_pool(int device, devbuf_pool **out)
+devbuf_status devbuf_allocator_tagged_pool(int device, const char *tag, devbuf_pool **out)
 {
     if (!out)
-        return devbuf_fail(DEVBUF_ERR_INVALID, "devbuf_allocator_pool: the output is NULL");
-    devbuf_status status;
-    known_gpu *gpu = need_gpu(device, &status);
-    *out = gpu ? gpu->pool : NULL;
+        return devbuf_fail(DEVBUF_ERR_INVALID, "cannot give an allocator's pool: the output is NULL");
+    const char *interned = NULL;
+    devbuf_status status = dvb_tag_intern(tag, &interned);
+    known_gpu *gpu = status == DEVBUF_OK ? need_gpu(device, &status) : NULL;
+    *out = gpu ? need_pool(gpu, interned, &status) : NULL;
     return status;
+}
+
+devbuf_status devbuf_allocator_pool(int device, devbuf_pool **out)
+{
+    return devbuf_allocator_tagged_pool(device, NULL, out);
 }

@@ -5,7 +5,7 @@ endif
 
 # It needs the CUDA plugin only when it runs.
 parts += {'PyTorch and CuPy hooks': 'yes'}
-libdevbuf_allocator = shared_library('devbuf-allocator', 'allocator.c',
+libdevbuf_allocator = shared_library('devbuf-allocator', 'allocator.c', 'tags.c',
   include_directories: core_include,
   c_args: '-fexceptions', # devbuf_torch_malloc_or_throw unwinds through its own frames
   dependencies: [devbuf_dep, threads, dl],

@@ -4,9 +4,9 @@
 # its name.
 
 # The short and telling ones come first, in case the machine is lost half-way.
-step_names=(devices safety torch plugin overheads speed conformance core kernels cupy bench replay)
-declare -A step_seconds=([build]=105 [devices]=10 [safety]=60 [torch]=70 [plugin]=50 [overheads]=30 [speed]=50
-    [conformance]=50 [core]=60 [kernels]=25 [cupy]=25 [bench]=20 [replay]=15)
+step_names=(devices safety torch sleep plugin overheads speed conformance core kernels cupy bench replay)
+declare -A step_seconds=([build]=105 [devices]=10 [safety]=55 [torch]=55 [sleep]=35 [plugin]=45 [overheads]=30 [speed]=45
+    [conformance]=45 [core]=60 [kernels]=25 [cupy]=25 [bench]=20 [replay]=15)
 
 devbuf=$build_dir/tools/cli/devbuf
 bench_cuda=$build_dir/tests/benchmarks/bench_cuda
@@ -57,7 +57,8 @@ run_tests_in_one_context() {
 }
 
 run_python_check() {
-    limited env PYTHONPATH="libs/allocator${PYTHONPATH:+:$PYTHONPATH}" "$python" -B "tests/libs/allocator/$1" "$hooks"
+    limited env PYTHONPATH="libs/allocator${PYTHONPATH:+:$PYTHONPATH}" "$python" -B "tests/libs/allocator/$1" \
+        "${@:2}" "$hooks"
 }
 
 # A time on the simulator means nothing, so a rehearsal shows a timing command's output only if it fails.
@@ -95,9 +96,21 @@ step_torch() {
     run_python_check pytorch/check_replaced.py && return $status
 }
 
+# If PyTorch is missing, the step `torch` fails for that.
+step_sleep() {
+    local status=0
+    run_tests_in_one_context cuda-sleep || status=$?
+    if $rehearsal || ! has_module torch; then
+        echo "Not run with PyTorch"
+        return $status
+    fi
+    run_python_check pytorch/check_sleep.py || status=$?
+    run_python_check pytorch/check_sleep.py --replaced && return $status
+}
+
 step_plugin() {
     local status=0
-    run_tests_in_one_context 'cuda-.*' "$safety_tests|cuda-context-end-.*" || status=$?
+    run_tests_in_one_context 'cuda-.*' "$safety_tests|cuda-sleep|cuda-context-end-.*" || status=$?
     run_tests "$driver_file" 'cuda-context-end-.*|allocator-module' && return $status
 }
 

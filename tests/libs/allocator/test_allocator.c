@@ -326,6 +326,84 @@ static void threads_on_their_own_streams_keep_their_bytes(void **state)
     }
 }
 
+static devbuf_pool *pool_of(const char *tag)
+{
+    devbuf_pool *pool = NULL;
+    assert_ok(devbuf_allocator_tagged_pool(0, tag, &pool));
+    return pool;
+}
+
+static void *allocate_untagged(void *unused)
+{
+    (void)unused;
+    return devbuf_cupy_malloc(NULL, 1000, 0);
+}
+
+static void a_tag_chooses_the_pool_of_its_own_thread_only(void **state)
+{
+    (void)state;
+    char tag[] = "weights";
+    assert_ok(devbuf_allocator_set_tag(tag));
+    tag[0] = 'h';
+    assert_fails(devbuf_allocator_set_tag(""), DEVBUF_ERR_INVALID, "empty");
+    void *tagged = devbuf_torch_malloc(SIZE, 0, NULL), *untagged = NULL;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, allocate_untagged, NULL), 0);
+    assert_int_equal(pthread_join(thread, &untagged), 0);
+    assert_int_equal(stats_of(pool_of("weights")).live_bytes, SIZE);
+    assert_int_equal(stats_of(pool_of(NULL)).live_bytes, 1000);
+
+    devbuf_cupy_free(NULL, untagged, 0);
+    assert_ok(devbuf_allocator_set_tag(NULL));
+    devbuf_torch_free(tagged, SIZE, 0, NULL);
+    devbuf_torch_reset();
+    assert_int_equal(stats_of(pool_of("weights")).reserved_bytes, 0);
+}
+
+static void a_sleep_waits_for_the_kernels_on_a_segment_and_peers_reach_it_afterwards(void **state)
+{
+    (void)state;
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_buffer *backup = make_pinned(device, SIZE, 1);
+    devbuf_pool *pool = pool_of("segments");
+    assert_ok(devbuf_allocator_set_tag("segments"));
+    void *memory = devbuf_torch_segment_malloc(SIZE, 0, stream);
+    hold_stream(stream);
+    assert_cu(cuMemsetD8Async((uintptr_t)memory, 7, SIZE, stream));
+    assert_fails(devbuf_pool_sleep(pool, backup, 1000000), DEVBUF_ERR_TIMEOUT, "queued work");
+    resume_streams();
+    assert_ok(devbuf_pool_sleep(pool, backup, PATIENCE_NS));
+    assert_null(devbuf_cupy_malloc(stream, SIZE, 0));
+    assert_non_null(strstr(devbuf_last_error(), "asleep"));
+    assert_ok(devbuf_allocator_set_tag(NULL));
+    assert_ok(devbuf_pool_wake(pool));
+    assert_int_equal(last_byte(memory, stream), 7);
+
+    int can_be_peers = 0;
+    unsigned long long access = 0;
+    if (gpu_count() > 1 && cuDeviceCanAccessPeer(&can_be_peers, 1, 0) == CUDA_SUCCESS && can_be_peers) {
+        const CUmemLocation peer = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 1};
+        assert_cu(cuMemGetAccess(&access, &peer, (uintptr_t)memory));
+        assert_int_equal(access, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    }
+    devbuf_torch_segment_free(memory, SIZE, 0, stream);
+    devbuf_buffer_release(backup);
+    devbuf_device_release(device);
+}
+
+static void a_tagged_block_of_a_captured_graph_stays_in_its_pool(void **state)
+{
+    (void)state;
+    CUstream stream = make_stream(CU_STREAM_NON_BLOCKING);
+    assert_ok(devbuf_allocator_set_tag("graph"));
+    assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    devbuf_torch_free(set_new_block(stream, 1), SIZE, 0, stream);
+    assert_int_equal(end_capture(stream), 1);
+    assert_ok(devbuf_allocator_set_tag(NULL));
+    assert_int_equal(stats_of(pool_of("graph")).live_bytes, SIZE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -342,6 +420,10 @@ int main(void)
         cmocka_unit_test_teardown(a_passing_error_leaves_reuse_safe_and_the_stream_gets_a_new_queue, empty_the_pool),
         cmocka_unit_test_teardown(a_cached_allocation_only_asks_whether_the_stream_is_capturing, empty_the_pool),
         cmocka_unit_test_teardown(a_graphs_segment_comes_back_after_its_replay_on_any_stream, empty_the_pool),
+        cmocka_unit_test_teardown(a_tag_chooses_the_pool_of_its_own_thread_only, empty_the_pool),
+        cmocka_unit_test_teardown(a_sleep_waits_for_the_kernels_on_a_segment_and_peers_reach_it_afterwards,
+                                  empty_the_pool),
+        cmocka_unit_test_teardown(a_tagged_block_of_a_captured_graph_stays_in_its_pool, empty_the_pool),
         cmocka_unit_test_teardown(threads_on_their_own_streams_keep_their_bytes, empty_the_pool),
     };
     return cmocka_run_group_tests(tests, start, NULL);

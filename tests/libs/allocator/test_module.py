@@ -4,6 +4,7 @@ import ctypes
 import signal
 import subprocess
 import sys
+import tempfile
 import unittest
 
 from devbuf_allocator import Allocator
@@ -23,6 +24,26 @@ class ModuleTest(unittest.TestCase):
         allocator.trim()
         stats = allocator.stats()
         self.assertEqual((stats["reserved_bytes"], stats["peak_live_bytes"]), (0, 5000))
+
+    def test_a_tag_sleeps_with_each_kind_of_backup_and_mistakes_are_named(self) -> None:
+        allocator, hooks = Allocator(LIBRARY), ctypes.CDLL(LIBRARY)
+        with allocator.tagged("poids é"):
+            with allocator.tagged("inner"):
+                hooks.devbuf_cupy_malloc(None, ctypes.c_size_t(100), 0)
+            hooks.devbuf_cupy_malloc(None, ctypes.c_size_t(5000), 0)
+        self.assertEqual([allocator.stats(tag=tag)["live_bytes"] for tag in ("poids é", "inner")], [5000, 100])
+        with tempfile.TemporaryDirectory() as folder:
+            for options in ({}, {"discard": True}, {"folder": folder}):
+                allocator.sleep("poids é", **options)
+                self.assertEqual(allocator.stats(tag="poids é")["reserved_bytes"], 0)
+                allocator.wake("poids é")
+                self.assertGreaterEqual(allocator.stats(tag="poids é")["reserved_bytes"], 5000)
+        with self.assertRaises(FileNotFoundError):
+            allocator.sleep("inner", folder=folder)
+        with self.assertRaisesRegex(ValueError, "nothing has been allocated with the tag 'iner'"):
+            allocator.sleep("iner")
+        with self.assertRaisesRegex(RuntimeError, "empty"), allocator.tagged(""):
+            pass
 
     def test_a_missing_gpu_raises_with_the_reason(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "99"):

@@ -32,10 +32,12 @@ cc -std=c11 -O1 -Wall -Wextra -Werror -shared -fPIC -pthread -isystem "${headers
     tests/libs/allocator/pytorch/runtime_stand_in.c "$simulator"
 
 failed=()
-for check in mem_pool replaced; do
-    say "check_$check.py, on the simulated driver"
+for check in check_mem_pool.py check_replaced.py check_sleep.py 'check_sleep.py --replaced'; do
+    read -ra words <<<"$check"
+    say "$check, on the simulated driver"
     timeout 600 env LD_PRELOAD="$simulator $stand_in" FAKE_CUDA_DEVICES=1 PYTHONPATH=libs/allocator \
-        "$python_dir/bin/python" -B "tests/libs/allocator/pytorch/check_$check.py" "$library" || failed+=("$check")
+        "$python_dir/bin/python" -B "tests/libs/allocator/pytorch/${words[0]}" "${words[@]:1}" "$library" ||
+        failed+=("$check")
 done
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}"
 say "All passed"

@@ -188,6 +188,21 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t 
     return DRIVER(cuGraphGetNodes(graph, nodes, count));
 }
 
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *replay, cudaGraph_t graph, unsigned long long flags)
+{
+    return DRIVER(cuGraphInstantiate(replay, graph, flags));
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t replay, cudaStream_t stream)
+{
+    return DRIVER(cuGraphLaunch(replay, stream));
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t replay)
+{
+    return DRIVER(cuGraphExecDestroy(replay));
+}
+
 cudaError_t cudaGraphDestroy(cudaGraph_t graph)
 {
     return DRIVER(cuGraphDestroy(graph));
