@@ -10,6 +10,7 @@ conformance_sources = files(
   'mirror.c',
   'pools.c',
   'queues.c',
+  'ranges.c',
   'supervisor.c',
   'transfers.c',
   'usage.c',

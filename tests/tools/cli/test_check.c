@@ -50,6 +50,7 @@ static const fault faults[] = {
     {"peer_copy_short", "groups", "copy_reaches_another_device/blocking", "wrong bytes"},
     {"event_too_early", "groups", "queue_runs_in_order", "wrong bytes"},
     {"decommit_offset_ignored", "groups", "range_grows_and_shrinks", "wrong bytes"},
+    {"decommit_offset_ignored", "groups", "reserved_buffer_grows_and_shrinks/queued", "wrong bytes"},
     {"stream_leaks", "groups", "queues_do_not_leak", "bytes of heap"},
     {"device_leaks", "groups", "devices_do_not_leak", "bytes of heap"},
 };

@@ -142,11 +142,13 @@ static void list_shows_native_abilities_and_fallbacks(void **state)
     assert_true(json_is_null(json_object_get(cpu, "unavailable")));
     const json_t *device = find_in(array_of(cpu, "devices"), "spec", "cpu:0");
     assert_true(number_of(device, "total_bytes") > 0);
+    assert_in_range(number_of(device, "free_bytes"), 1, number_of(device, "total_bytes"));
     assert_string_not_equal(text_of(device, "name"), "");
     assert_true(json_array_size(array_of(device, "native")) > 0);
 
     device = json_array_get(array_of(find_in(array_of(listing, "backends"), "name", "faulty"), "devices"), 0);
     assert_int_equal(json_array_size(array_of(device, "fallback")), 8);
+    assert_true(json_is_null(json_object_get(device, "free_bytes")));
     assert_contains(devbuf(0, "--plugin", faulty_plugin("none"))->out, "fallback     alloc_host register_host fill");
 }
 
