@@ -10,11 +10,20 @@ if is_variable('remote_served')
   endforeach
 endif
 
+gpt2_dir = meson.project_source_root() / 'docs/examples/gpt2'
+test_kv_cache = executable('test_kv_cache', 'test_kv_cache.c', gpt2_dir / 'kv_cache.c', gpt2_dir / 'util.c',
+  include_directories: include_directories('../../docs/examples/gpt2'), dependencies: test_support)
+foreach name : ['six', 'cpu', 'cuda']
+  if name in test_devices
+    test('gpt2-kv-cache-' + name, test_kv_cache, suite: 'examples',
+      env: test_env + {'DEVBUF_TEST_DEVICE': test_devices[name]}, depends: test_depends, timeout: 120)
+  endif
+endforeach
+
 if 'opencl' not in plugins or not is_variable('devbuf_weights_dep') or not jansson.found()
   subdir_done()
 endif
 
-gpt2_dir = meson.project_source_root() / 'docs/examples/gpt2'
 gpt2_sources = []
 foreach name : ['config', 'decoder', 'kernels', 'kv_cache', 'layer_stream', 'main', 'model', 'options', 'util']
   gpt2_sources += gpt2_dir / name + '.c'

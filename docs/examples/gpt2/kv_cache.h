@@ -6,7 +6,8 @@
 
 #include <devbuf/queue.h>
 
-/* Each layer has a buffer with a row for each position: the key, then the value. It fills from its start. */
+/* Each layer has a buffer with a row for each position: the key, then the value. It fills from its start, and grows
+ * in place where the device can. Elsewhere it is allocated whole. */
 typedef struct kv_cache {
     uint32_t layer_count;
     uint64_t key_bytes; /* of one position's key, and of its value */
