@@ -3,7 +3,7 @@ bench_support = declare_dependency(
   include_directories: tests_include,
   dependencies: [devbuf_dep, threads])
 
-foreach name : ['transfers', 'queues']
+foreach name : ['transfers', 'queues', 'ranges']
   benchmark(name, executable('bench_' + name, 'bench_' + name + '.c', dependencies: bench_support),
     env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
 endforeach
