@@ -11,7 +11,7 @@ remote_served = declare_dependency(
 remote_fixture = static_library('remote-fixture', 'fixture.c', dependencies: [test_support, remote_served])
 
 foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'traffic', 'failure', 'release', 'guest',
-                'batches', 'log', 'sharing', 'waiting', 'window', 'large']
+                'backup', 'batches', 'log', 'sharing', 'waiting', 'window', 'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
       c_args: ['-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
