@@ -1,5 +1,7 @@
 #include "transfer/file_io.h"
 
+#include "base/host_copy.h"
+
 #include <string.h>
 
 /* Copying this many bytes takes about as long as a system call. A direct request costs more: it goes to the disk. */
@@ -102,11 +104,15 @@ static request take_request(file_job *job)
 /* Copies between the request's segments and `bounce`, which stands for the first byte of its span. */
 static void copy_segments(const request *joined, uint8_t *bounce)
 {
+    dvb_thread_pool *helpers = &dvb_transfer_workers(joined->first.transfer)->helpers;
     position at = joined->first;
     for (size_t i = 0; i < joined->segment_count; i++) {
         const segment piece = segment_at(at);
         uint8_t *bounced = bounce + (piece.offset - joined->span.offset);
-        memcpy(piece.is_write ? bounced : piece.host, piece.is_write ? piece.host : bounced, piece.size);
+        if (piece.is_write)
+            memcpy(bounced, piece.host, piece.size);
+        else /* This streams the bytes past the cache if they are part of a large batch. */
+            dvb_host_copy(helpers, piece.host, bounced, piece.size);
         at = advance(at, piece.size);
     }
 }
