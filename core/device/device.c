@@ -2,10 +2,8 @@
 
 #include <stdio.h>
 
-devbuf_status dvb_device_check(const devbuf_device *device)
+devbuf_status dvb_device_fail_unusable(const devbuf_device *device)
 {
-    if (dvb_device_is_usable(device))
-        return DEVBUF_OK;
     if (dvb_device_is_inherited(device))
         return dvb_device_refuse(device, DEVBUF_ERR_DEVICE_LOST, "%s",
                                  "the device belongs to the parent of this forked process");

@@ -50,8 +50,13 @@ static inline bool dvb_device_is_usable(const devbuf_device *device)
     return !dvb_device_is_inherited(device) && device->life.failure == DEVBUF_OK;
 }
 
-/* OK, or DEVICE_LOST with the reason. */
-devbuf_status dvb_device_check(const devbuf_device *device);
+/* For a device that is not usable: DEVICE_LOST, with the reason. */
+devbuf_status dvb_device_fail_unusable(const devbuf_device *device);
+
+static inline devbuf_status dvb_device_check(const devbuf_device *device)
+{
+    return dvb_device_is_usable(device) ? DEVBUF_OK : dvb_device_fail_unusable(device);
+}
 
 /* For a failed callback: puts the device and what it was asked in front of the backend's words, and remembers a loss.
  * TIMEOUT, which to callers would mean that the work goes on, becomes DRIVER. */

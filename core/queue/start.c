@@ -158,18 +158,21 @@ static dvb_stream_result start_next_transfer(dvb_starter *starter, dvb_step *ste
     return result_of(starter, dvb_transfer_run_plan(transfer, &plan));
 }
 
+static inline dvb_stream_result become_ready(dvb_starter *starter, const dvb_step *step, bool may_block)
+{
+    const dvb_stream_result result =
+        step->wait_count ? await_other_queues(starter, step, may_block) : DVB_STREAM_STARTED;
+    return result == DVB_STREAM_STARTED ? check_health(starter) : result;
+}
+
 static dvb_stream_result start_transfers(dvb_starter *starter, dvb_step *step, bool may_block)
 {
     /* Prior uses come first, because one of them may yet have to take the same object. */
-    dvb_stream_result result = await_other_queues(starter, step, may_block);
-    if (result == DVB_STREAM_STARTED)
-        result = check_health(starter);
+    dvb_stream_result result = become_ready(starter, step, may_block);
     if (result != DVB_STREAM_STARTED)
         return result;
     dvb_step_take_exclusive_use(step, starter->timeline, starter->device->workers);
-    result = await_other_queues(starter, step, may_block);
-    if (result == DVB_STREAM_STARTED)
-        result = check_health(starter);
+    result = become_ready(starter, step, may_block);
     if (result == DVB_STREAM_STARTED && step->is_large)
         fence(starter);
     while (result == DVB_STREAM_STARTED && step->transfers_started < step->transfer_count)

@@ -22,7 +22,8 @@ typedef struct devbuf_env_options {
     size_t struct_size;
     devbuf_log_fn *log; /* NULL: nothing is logged */
     void *log_user;
-    uint32_t max_helper_threads; /* threads that share large copies with the caller; by default 1 to 3, by cores */
+    /* Threads that share large copies with the caller. By default 1 to 3, by cores, and up to 7 for direct file I/O. */
+    uint32_t max_helper_threads;
 } devbuf_env_options;
 
 /* The strings of these two structs live as long as the environment. */
