@@ -17,42 +17,78 @@ __attribute__((no_sanitize("thread"))) const char *__asan_default_options(void) 
 
 DEVBUF_API const char *__tsan_default_options(void) __attribute__((alias("__asan_default_options")));
 
-static void add_step(check_plan *plan, const char *name)
+static check_step *add_step(check_plan *plan, const char *name, const char *suffix)
 {
+    if (plan->step_count == MAX_STEPS)
+        exit(cli_fail("the suite has more than %d steps; raise MAX_STEPS", MAX_STEPS));
     check_step *step = &plan->steps[plan->step_count++];
     *step = (check_step){0};
-    snprintf(step->name, sizeof step->name, "%s", name);
+    snprintf(step->name, sizeof step->name, "%s%s", name, suffix);
+    return step;
 }
 
-static bool is_chosen(const char *name, const cli_values *choices)
+static bool matches_any(const char *name, const cli_values *parts)
 {
-    bool chosen = choices->count == 0;
-    for (size_t i = 0; i < choices->count; i++)
-        chosen |= strstr(name, choices->items[i]) != NULL;
-    return chosen;
+    for (size_t i = 0; i < parts->count; i++)
+        if (strstr(name, parts->items[i]))
+            return true;
+    return false;
 }
 
-static void add_case(check_plan *plan, const check_case *test, const cli_values *choices)
+static void add_case(check_plan *plan, const check_case *test)
 {
     static const char *const suffixes[] = {"/callbacks", "/blocking", "/thresholds_0", "/queued"};
     for (unsigned i = 0; i < CLI_COUNT(suffixes); i++) {
-        check_step step = {.test = test, .way = 1U << i};
-        snprintf(step.name, sizeof step.name, "%s%s", test->name, test->ways == step.way ? "" : suffixes[i]);
-        if ((test->ways & step.way) && is_chosen(step.name, choices) && plan->step_count < MAX_STEPS - 1)
-            plan->steps[plan->step_count++] = step;
+        const check_way way = 1U << i;
+        if (!(test->ways & way))
+            continue;
+        check_step *step = add_step(plan, test->name, test->ways == way ? "" : suffixes[i]);
+        step->test = test;
+        step->way = way;
     }
 }
 
-static void add_steps(check_plan *plan, const cli_values *choices)
+static void add_steps(check_plan *plan)
 {
     const check_case *groups[] = {transfer_cases, callback_cases, memory_cases, device_cases, queue_cases,
                                   batch_cases,    pool_cases,     range_cases,  leak_cases,   large_cases};
-    add_step(plan, "plugins_load");
-    add_step(plan, "device_opens");
+    add_step(plan, "plugins_load", "");
+    add_step(plan, "device_opens", "");
     for (size_t i = 0; i < CLI_COUNT(groups); i++)
         for (const check_case *test = groups[i]; test->name; test++)
-            add_case(plan, test, choices);
-    add_step(plan, "everything_closes");
+            add_case(plan, test);
+    add_step(plan, "everything_closes", "");
+}
+
+/* The first of `parts` that is in no step's name, or NULL. The steps that load, open and close cannot be left out, so
+ * they count only if `with_fixed_steps`. */
+static const char *first_unmatched(const check_plan *plan, const cli_values *parts, bool with_fixed_steps)
+{
+    for (size_t i = 0; i < parts->count; i++) {
+        bool is_matched = false;
+        for (const check_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+            is_matched |= (step->test || with_fixed_steps) && strstr(step->name, parts->items[i]);
+        if (!is_matched)
+            return parts->items[i];
+    }
+    return NULL;
+}
+
+/* A case that --case does not name goes from the plan. One that is left out stays, to be reported as skipped. */
+static void select_steps(check_plan *plan, const cli_values *chosen, const cli_values *left_out)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        check_step step = plan->steps[i];
+        if (step.test && chosen->count > 0 && !matches_any(step.name, chosen))
+            continue;
+        if (step.test && matches_any(step.name, left_out))
+            step.left_out_by = "--skip";
+        else if (step.test && step.test->is_slow && plan->quick)
+            step.left_out_by = "--quick";
+        plan->steps[kept++] = step;
+    }
+    plan->step_count = kept;
 }
 
 static json_t *report_json(const check_plan *plan, const check_outcome *outcomes, const int *totals)
@@ -112,12 +148,16 @@ int cli_check(int argc, char **argv)
     static check_plan plan = {.timeout_seconds = 20};
     static check_outcome outcomes[MAX_STEPS];
     static cli_common common;
-    cli_values choices = {0};
+    cli_values chosen = {0}, left_out = {0};
     const cli_option options[] = {
         {.name = "case",
          .value_name = "TEXT",
          .help = "run only the cases with this in their name; may be repeated",
-         .values = &choices},
+         .values = &chosen},
+        {.name = "skip",
+         .value_name = "TEXT",
+         .help = "leave out the cases with this in their name; may be repeated",
+         .values = &left_out},
         {.name = "quick", .help = "skip the cases past 4 GiB, and use smaller buffers", .flag = &plan.quick},
         {.name = "timeout",
          .value_name = "SECONDS",
@@ -136,13 +176,11 @@ int cli_check(int argc, char **argv)
         return cli_usage_error("check", "--timeout must be at least 1 second");
 
     plan.common = &common;
-    add_steps(&plan, &choices);
-    for (size_t i = 0; i < choices.count; i++) {
-        size_t step = 0;
-        while (step < plan.step_count && !strstr(plan.steps[step].name, choices.items[i]))
-            step++;
-        if (step == plan.step_count)
-            return cli_usage_error("check", "no case has \"%s\" in its name", choices.items[i]);
-    }
+    add_steps(&plan);
+    const char *unknown = first_unmatched(&plan, &chosen, true);
+    unknown = unknown ? unknown : first_unmatched(&plan, &left_out, false);
+    if (unknown)
+        return cli_usage_error("check", "no case has \"%s\" in its name", unknown);
+    select_steps(&plan, &chosen, &left_out);
     return check_supervise(&plan, outcomes) == DEVBUF_OK ? report(&plan, outcomes) : cli_fail_last_error();
 }

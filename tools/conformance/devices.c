@@ -12,6 +12,7 @@ static void description_is_consistent(fixture *f)
     EXPECT(!info->total_bytes || info->max_alloc_bytes <= info->total_bytes, "max_alloc_bytes is above total_bytes");
     EXPECT(!(info->abilities & DEVBUF_CAN_GROW) || info->page_size, "the device can grow but has no page_size");
     EXPECT(!(info->abilities & DEVBUF_CAN_NATIVE) || info->native_kind, "the device has handles but no native_kind");
+    EXPECT(info->type <= DEVBUF_DEVICE_DISCRETE, "the type, %u, is none of DEVBUF_DEVICE_*", info->type);
     bool has_pointer = devbuf_buffer_host_pointer(fixture_buffer(f, f->device, 1)) != NULL;
     EXPECT(has_pointer || !(info->abilities & DEVBUF_CAN_HOST_POINTER),
            "the device claims host pointers, but a buffer has none");
@@ -81,7 +82,7 @@ static void adopted_context_works(fixture *f)
 
     devbuf_device *adopter = NULL;
     mirror mine = mirror_alloc(f, SMALL_SIZE);
-    MUST(devbuf_device_adopt(f->env, f->plan->spec, context, native_device, &adopter));
+    MUST(devbuf_device_adopt(f->env, f->spec, context, native_device, &adopter));
     mirror theirs = mirror_of(f, fixture_buffer(f, fixture_hold(f, HELD_DEVICE, adopter), SMALL_SIZE));
     mirror_copy(f, mine, 1, theirs, 2, 5000);
     mirror_release(f, theirs);

@@ -70,8 +70,8 @@ devbuf_device *fixture_device(fixture *f)
 {
     devbuf_device *device = NULL;
     check_doing("opening the device once more");
-    check_status(f->way & (WAY_THRESHOLDS_0 | WAY_QUEUED) ? cli_open_with_thresholds(f->env, f->plan->spec, 0, &device)
-                                                          : devbuf_device_open(f->env, f->plan->spec, &device),
+    check_status(f->way & (WAY_THRESHOLDS_0 | WAY_QUEUED) ? cli_open_with_thresholds(f->env, f->spec, 0, &device)
+                                                          : devbuf_device_open(f->env, f->spec, &device),
                  DEVBUF_OK);
     return fixture_hold(f, HELD_DEVICE, device);
 }
@@ -94,6 +94,12 @@ void fixture_require_room(const fixture *f, uint64_t size)
 {
     if (f->room < size)
         check_skip("the device, with room for %s, is too small", devbuf_size_format(f->room).text);
+}
+
+void fixture_require_host_memory(const fixture *f)
+{
+    if (!(f->info.abilities & DEVBUF_CAN_ALLOC_HOST))
+        check_skip("the backend allocates no host memory");
 }
 
 void fixture_check_allocation(const fixture *f, devbuf_status status, uint64_t size)

@@ -26,6 +26,7 @@ typedef enum held_kind {
 
 struct fixture {
     const check_plan *plan;
+    const char *spec; /* the plan's, with the chosen device in place of "auto" */
     devbuf_env *env;
     const devbuf_callbacks *table;
     devbuf_device_info info;
@@ -61,6 +62,9 @@ void *fixture_object(fixture *f, uint64_t size);
 
 /* Skips the case if the device has no room for `size` bytes. */
 void fixture_require_room(const fixture *f, uint64_t size);
+
+/* Skips the case if the backend has no host memory of its own, so that only the core would be checked. */
+void fixture_require_host_memory(const fixture *f);
 
 /* Fails the case unless an allocation succeeded. If a small device has run out of memory, it skips the case instead. */
 void fixture_check_allocation(const fixture *f, devbuf_status status, uint64_t size);

@@ -6,7 +6,7 @@
 #include "mirror.h"
 #include "usage.h"
 
-enum { BATCHES = 12, MIN_LEAK_BYTES = 8 };
+enum { BATCHES = 12, MIN_LEAK_BYTES = 8, MIN_ALLOCATIONS = 16 };
 
 typedef void cycle_fn(fixture *f, uint64_t size);
 
@@ -40,6 +40,9 @@ static void expect_no_leak(fixture *f, const char *what, cycle_fn *cycle, uint64
                    growth, gauges[i].unit, batch * cycles);
         }
     }
+    for (size_t i = 0; i < CLI_COUNT(gauges); i++)
+        if (gauges[i].read() == 0)
+            check_skip("this system does not tell how many %s are in use", gauges[i].unit);
 }
 
 static void cycle_object(fixture *f, uint64_t size)
@@ -62,7 +65,8 @@ static void freed_memory_comes_back(fixture *f)
     uint64_t size = f->room / 2 + 1;
     uint64_t enough = f->info.total_bytes ? f->info.total_bytes : 256 * DVB_GIB;
     double deadline = cli_seconds() + (f->plan->quick ? 0.05 : 1);
-    for (uint64_t count = 0; count < 4 || (count * size / 2 < enough && cli_seconds() < deadline); count++) {
+    uint64_t count = 0;
+    for (; count < MIN_ALLOCATIONS || (count * size / 2 < enough && cli_seconds() < deadline); count++) {
         devbuf_buffer *buffer = NULL;
         check_doing("allocating %s, after allocating and releasing as much %" PRIu64 " times",
                     devbuf_size_format(size).text, count);
@@ -75,6 +79,9 @@ static void freed_memory_comes_back(fixture *f)
         MUST(devbuf_buffer_write(buffer, 0, "x", 1));
         devbuf_buffer_release(buffer);
     }
+    if (count * size <= enough)
+        check_skip("there was time to allocate only %s in all, which the device may hold without freeing any",
+                   devbuf_size_format(count * size).text);
 }
 
 static void cycle_host_memory(fixture *f, uint64_t size)
@@ -87,6 +94,7 @@ static void cycle_host_memory(fixture *f, uint64_t size)
 
 static void host_memory_does_not_leak(fixture *f)
 {
+    fixture_require_host_memory(f);
     expect_no_leak(f, "allocating and releasing host memory", cycle_host_memory, fixture_fit(f, 8 * DVB_MIB, 1), 8);
 }
 

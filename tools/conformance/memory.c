@@ -3,6 +3,7 @@
 #include "mirror.h"
 #include "support/dlpack_abi.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 static devbuf_native native_of(devbuf_buffer *buffer)
@@ -42,6 +43,35 @@ static void allocations_are_aligned(fixture *f)
         check_skip("the device shows no addresses: it has neither DEVBUF_CAN_ADDRESS nor host pointers");
     if (f->room >= 4 * DVB_MIB)
         check_requested_alignment(f, DVB_MIB);
+}
+
+/* Gives the address of new host memory straight from the backend, since the core would hide a misaligned one. The
+ * memory is held, so that the next allocation lands elsewhere. */
+static uintptr_t alloc_host_directly(fixture *f, uint64_t size)
+{
+    void *object = f->table->create(f->env);
+    EXPECT(object, "create returned NULL");
+    check_doing("alloc_host of %" PRIu64 " bytes", size);
+    const devbuf_status status = f->table->memory->alloc_host(object, f->device, size, 0);
+    if (status == DEVBUF_ERR_UNSUPPORTED || status == DEVBUF_ERR_NO_MEMORY) {
+        f->table->destroy(f->env, object);
+        check_skip("the backend declines to allocate %" PRIu64 " bytes of host memory", size);
+    }
+    check_status(status, DEVBUF_OK);
+    devbuf_memory_info info = {.struct_size = sizeof info};
+    MUST(f->table->memory->describe(fixture_hold(f, HELD_OBJECT, object), &info));
+    EXPECT(info.host, "host memory has no host pointer");
+    return (uintptr_t)info.host;
+}
+
+static void host_allocations_are_aligned(fixture *f)
+{
+    fixture_require_host_memory(f);
+    for (uint64_t size = 1; size < DVB_MIB; size = 3 * size + 1) {
+        const uintptr_t address = alloc_host_directly(f, size);
+        EXPECT(address % f->info.alignment == 0, "alloc_host gave 0x%" PRIxPTR ", which is no multiple of %" PRIu64,
+               address, f->info.alignment);
+    }
 }
 
 static void zero_bytes_succeed(fixture *f)
@@ -138,6 +168,28 @@ static void registered_memory_carries_bytes(fixture *f)
     mirror_verify(f, device);
 }
 
+/* A tensor inside a mapped file has this shape. A driver that keeps a copy of it must never write that copy back. */
+static void read_only_pages_are_never_written(fixture *f)
+{
+    const size_t size = 4 * (size_t)sysconf(_SC_PAGESIZE);
+    if (!(f->info.abilities & DEVBUF_CAN_REGISTER_HOST))
+        check_skip("the backend registers no host memory");
+    const mirror device = mirror_alloc(f, SMALL_SIZE);
+    uint8_t *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(pages != MAP_FAILED, "out of host memory");
+    fixture_randomize(f, pages, size);
+    EXPECT(mprotect(pages, size, PROT_READ) == 0, "cannot make host memory read-only");
+    for (size_t offset = 0; offset <= 64; offset += 32) {
+        const mirror source = {.buffer = register_host(f, pages + offset, size - offset, DEVBUF_HOST_READ_ONLY, NULL),
+                               .model = pages + offset,
+                               .size = size - offset};
+        mirror_copy(f, device, 0, source, 0, device.size);
+        mirror_verify(f, device);
+        fixture_release(f, source.buffer);
+    }
+    munmap(pages, size);
+}
+
 static void registration_covers_exact_bytes(fixture *f)
 {
     static atomic_uint releases;
@@ -168,7 +220,7 @@ static void native_handles_follow_views(fixture *f)
     if (!(f->info.abilities & DEVBUF_CAN_NATIVE)) {
         MUST_GIVE(DEVBUF_ERR_UNSUPPORTED,
                   devbuf_buffer_native(m.buffer, &(devbuf_native){.struct_size = sizeof(devbuf_native)}));
-        return;
+        check_skip("the device has no native handles");
     }
     devbuf_native whole = native_of(m.buffer), part = native_of(mirror_view(f, m, 1001, 100).buffer);
     devbuf_native other = native_of(fixture_buffer(f, f->device, 1));
@@ -204,11 +256,13 @@ static void wrapped_memory_is_shared_and_not_freed(fixture *f)
 
 const check_case memory_cases[] = {
     {CHECK_CASE(allocations_are_aligned), .ways = WAY_BLOCKING},
+    {CHECK_CASE(host_allocations_are_aligned), .ways = WAY_CALLBACKS},
     {CHECK_CASE(zero_bytes_succeed), .ways = WAY_THRESHOLDS_0 | WAY_QUEUED},
     {CHECK_CASE(bad_arguments_change_nothing), .ways = WAY_BLOCKING},
     {CHECK_CASE(host_pointer_shows_the_bytes), .ways = WAY_THRESHOLDS_0},
     {CHECK_CASE(host_memory_carries_bytes), .ways = WAYS_OF_CORE},
     {CHECK_CASE(registered_memory_carries_bytes), .ways = WAYS_OF_CORE},
+    {CHECK_CASE(read_only_pages_are_never_written), .ways = WAY_THRESHOLDS_0},
     {CHECK_CASE(registration_covers_exact_bytes), .ways = WAY_THRESHOLDS_0},
     {CHECK_CASE(native_handles_follow_views), .ways = WAY_THRESHOLDS_0},
     {CHECK_CASE(wrapped_memory_is_shared_and_not_freed), .ways = WAY_THRESHOLDS_0},

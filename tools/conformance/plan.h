@@ -27,12 +27,13 @@ typedef struct check_case {
 } check_case;
 
 /* A plan starts with these two steps, has a step for each case and way, and ends with a step that closes all. */
-enum { STEP_LOAD, STEP_OPEN, FIRST_CASE, MAX_STEPS = 160 };
+enum { STEP_LOAD, STEP_OPEN, FIRST_CASE, MAX_STEPS = 256 };
 
 typedef struct check_step {
     char name[80];
     const check_case *test; /* NULL in the first two steps and the last */
     check_way way;
+    const char *left_out_by; /* the option that keeps the case from running, or NULL */
 } check_step;
 
 typedef struct check_plan {

@@ -66,6 +66,7 @@ static void pool_of_slabs_keeps_blocks_apart(fixture *f)
 
 static void pool_of_host_memory_keeps_blocks_apart(fixture *f)
 {
+    fixture_require_host_memory(f);
     churn(f, DEVBUF_POOL_HOST);
 }
 

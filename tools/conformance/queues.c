@@ -113,6 +113,53 @@ static void queue_follows_another_device(fixture *f)
     relay(f, fixture_queue(f, fixture_device(f)));
 }
 
+/* Passes bytes from one buffer to another through `host`, in rounds that all use the same host bytes. `writer` may be
+ * the case's own queue. A backend that takes host bytes when an operation is submitted, or delivers them only when an
+ * event is polled, sends stale ones. */
+static void pass_through_host(fixture *f, devbuf_queue *writer, void *host, uint64_t size)
+{
+    enum { ROUNDS = 8 };
+    const mirror source = mirror_alloc(f, ROUNDS * size), destination = mirror_alloc(f, ROUNDS * size);
+    finish(f->queue);
+
+    /* The wait makes the operations reach the backend together, with none finished before the next is submitted. */
+    devbuf_condition *start = stall(f, f->queue);
+    for (uint64_t offset = 0; offset < source.size; offset += size) {
+        MUST(devbuf_queue_read(f->queue, host, source.buffer, offset, size, NULL));
+        if (writer != f->queue)
+            MUST(devbuf_queue_after(writer, mark(f->queue)));
+        MUST(devbuf_queue_write(writer, destination.buffer, offset, host, size, NULL));
+        if (writer != f->queue)
+            MUST(devbuf_queue_after(f->queue, mark(writer)));
+    }
+    MUST(devbuf_condition_signal(start, 1));
+    finish(f->queue);
+    memcpy(destination.model, source.model, source.size);
+    verify_now(f, destination, "queueing a read into host memory and then a write from it, which must see those bytes");
+    mirror_release(f, source);
+    mirror_release(f, destination);
+}
+
+/* Backends treat ordinary and pinned memory differently, and often small and large transfers too. */
+static void pass_through_each_kind_of_host_memory(fixture *f, devbuf_queue *writer)
+{
+    const uint64_t sizes[] = {61, fixture_fit(f, 128 * DVB_KIB + 3, 16)};
+    for (size_t i = 0; i < CLI_COUNT(sizes); i++) {
+        pass_through_host(f, writer, fixture_bytes(f, sizes[i]), sizes[i]);
+        pass_through_host(f, writer, devbuf_buffer_host_pointer(mirror_alloc_host(f, sizes[i], 0).buffer), sizes[i]);
+    }
+}
+
+static void queue_orders_host_bytes(fixture *f)
+{
+    pass_through_each_kind_of_host_memory(f, f->queue);
+}
+
+static void two_queues_order_host_bytes(fixture *f)
+{
+    pass_through_each_kind_of_host_memory(f, fixture_queue(f, f->device));
+}
+
 /* Queues a fill that must never run, and a signal, behind a wait. */
 static devbuf_condition *queue_blocked_work(fixture *f, mirror m, devbuf_condition *done)
 {
@@ -205,6 +252,8 @@ const check_case queue_cases[] = {
     {CHECK_CASE(queue_waits_for_a_condition), .ways = WAY_QUEUED},
     {CHECK_CASE(queue_follows_another_queue), .ways = WAY_QUEUED},
     {CHECK_CASE(queue_follows_another_device), .ways = WAY_QUEUED},
+    {CHECK_CASE(queue_orders_host_bytes), .ways = WAY_QUEUED},
+    {CHECK_CASE(two_queues_order_host_bytes), .ways = WAY_QUEUED},
     {CHECK_CASE(queue_fails_with_its_condition), .ways = WAY_QUEUED},
     {CHECK_CASE(queue_release_cancels_held_work), .ways = WAY_QUEUED},
     {CHECK_CASE(queue_keeps_released_buffers), .ways = WAY_QUEUED},

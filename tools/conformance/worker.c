@@ -45,6 +45,17 @@ static uint64_t measure_room(const fixture *f, devbuf_device *device)
     }
 }
 
+/* "auto" chooses once, so that every case runs on the same device. */
+static void settle_spec(fixture *f)
+{
+    static char chosen[2 * sizeof f->info.spec];
+    f->spec = f->plan->spec;
+    if (!cli_tell_choice(f->spec, &f->info))
+        return;
+    snprintf(chosen, sizeof chosen, "%s%s", f->info.spec, f->spec + strcspn(f->spec, "?"));
+    f->spec = chosen;
+}
+
 /* This device stays open beside those of the cases, so that a driver is not shut down and started for each. */
 static devbuf_device *open_first_device(fixture *f)
 {
@@ -53,6 +64,7 @@ static devbuf_device *open_first_device(fixture *f)
     check_status(cli_open_in(f->env, f->plan->spec, &device), DEVBUF_OK);
     f->info.struct_size = sizeof f->info;
     MUST(devbuf_device_get_info(device, &f->info));
+    settle_spec(f);
 
     char backend[sizeof f->info.spec];
     snprintf(backend, sizeof backend, "%.*s", (int)strcspn(f->info.spec, ":"), f->info.spec);
@@ -64,8 +76,8 @@ static devbuf_device *open_first_device(fixture *f)
 
 static void run_case(fixture *f, const check_step *step)
 {
-    if (step->test->is_slow && f->plan->quick)
-        check_skip("left out by --quick");
+    if (step->left_out_by)
+        check_skip("left out by %s", step->left_out_by);
     f->way = step->way;
     f->seed = step->way;
     strcpy(f->last_change, "allocating");

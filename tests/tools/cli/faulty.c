@@ -10,7 +10,7 @@
 enum { SLACK = 64, ARENA = 1 << 20, MIB = 1 << 20 };
 
 static const char *fault = "";
-static uint64_t arena_used;
+static _Atomic uint64_t arena_used;
 
 bool has_fault(const char *name)
 {

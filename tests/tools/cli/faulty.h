@@ -7,6 +7,7 @@
 
 typedef struct object {
     unsigned char *bytes;
+    unsigned char *host; /* set for host memory only */
     uint64_t size;
     bool is_mapped, is_borrowed;
 } object;

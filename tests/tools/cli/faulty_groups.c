@@ -1,6 +1,7 @@
 /* The optional groups of the faulty plugin. Its streams do their work only when an event is polled. */
 #include "faulty.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,7 +10,7 @@
 /* Terminal codes, markup, a line end, a byte that is no UTF-8, a line separator, and one harmless accent. */
 #define HOSTILE_NAME "\033]0;title\007\"<b>&\n\xc2\x9b\xff\xe2\x80\xa8 caf\xc3\xa9"
 
-enum { PAGE = 1 << 16 };
+enum { PAGE = 1 << 16, TOTAL_BYTES = 256 << 20, ALIGNMENT = 8 };
 
 static devbuf_status count(devbuf_env *env, void *user, uint32_t *out)
 {
@@ -30,7 +31,9 @@ static devbuf_status describe(devbuf_env *env, void *user, uint32_t index, devbu
 {
     (void)env, (void)user, (void)index;
     snprintf(info->name, sizeof info->name, "%s", HOSTILE_NAME);
-    info->alignment = has_fault("misaligned") || has_fault("custom_addresses_misaligned") ? 4096 : 8;
+    info->alignment = has_fault("misaligned") || has_fault("custom_addresses_misaligned") ? 4096 : ALIGNMENT;
+    info->total_bytes = TOTAL_BYTES;
+    info->type = has_fault("type_unheard_of") ? 99 : DEVBUF_DEVICE_CPU;
     info->page_size = PAGE;
     info->native_kind = handle_kind();
     if (handle_kind() == DEVBUF_NATIVE_POINTER)
@@ -56,6 +59,10 @@ static void close_device(const devbuf_device *device)
 static devbuf_status describe_memory(void *obj, devbuf_memory_info *info)
 {
     const object *o = obj;
+    if (o->host) {
+        info->host = o->host;
+        return DEVBUF_OK;
+    }
     if (handle_kind() == DEVBUF_NATIVE_POINTER)
         info->host = o->bytes + (has_fault("host_pointer_wrong") ? 8 : 0);
     info->native_kind = handle_kind();
@@ -68,6 +75,27 @@ static devbuf_status wrap(void *obj, const devbuf_device *device, const devbuf_n
     (void)device;
     *(object *)obj = (object){
         .bytes = (unsigned char *)(uintptr_t)native->handle, .size = size, .is_borrowed = !has_fault("wrap_frees")};
+    return DEVBUF_OK;
+}
+
+static devbuf_status alloc_host(void *obj, const devbuf_device *device, uint64_t size, uint32_t flags)
+{
+    (void)device, (void)flags;
+    unsigned char *bytes = malloc(size + ALIGNMENT);
+    if (!bytes)
+        return DEVBUF_ERR_NO_MEMORY;
+    *(object *)obj =
+        (object){.bytes = bytes, .host = bytes + (has_fault("host_memory_misaligned") ? ALIGNMENT / 2 : 0)};
+    return DEVBUF_OK;
+}
+
+static devbuf_status register_host(void *obj, const devbuf_device *device, void *memory, uint64_t size, uint32_t flags)
+{
+    (void)device, (void)size, (void)flags;
+    volatile unsigned char *first = memory;
+    if (has_fault("registered_memory_written_back"))
+        *first = *first;
+    *(object *)obj = (object){.host = memory, .is_borrowed = true};
     return DEVBUF_OK;
 }
 
@@ -96,15 +124,25 @@ static devbuf_status run(const devbuf_device *device, const devbuf_op *op)
 }
 
 typedef struct stream {
-    size_t count;
-    devbuf_op waiting[256];
+    bool has_followed;
 } stream;
 
-static void drain(stream *s)
+/* The waiting work of all streams is in one list, in the order of its submitting. That order also satisfies every
+ * `follow`. The "host_bytes_" faults put a copy of a write's host bytes in `staged`. */
+static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
+static size_t waiting_count;
+static struct {
+    devbuf_op op;
+    void *staged;
+} waiting[256];
+
+static void drain(void)
 {
-    for (size_t i = 0; i < s->count; i++)
-        perform(&s->waiting[i]);
-    s->count = 0;
+    for (size_t i = 0; i < waiting_count; i++) {
+        perform(&waiting[i].op);
+        free(waiting[i].staged);
+    }
+    waiting_count = 0;
 }
 
 static devbuf_status create_stream(const devbuf_device *device, int32_t priority, void **out)
@@ -120,13 +158,33 @@ static void destroy_stream(void *s)
         free(s);
 }
 
+static bool takes_host_bytes_early(const stream *s, const devbuf_op *op)
+{
+    return op->kind == DEVBUF_OP_WRITE &&
+           (has_fault("host_bytes_taken_at_submit") || (has_fault("host_bytes_taken_if_pinned") && op->host_obj) ||
+            (has_fault("host_bytes_taken_if_pageable") && !op->host_obj) ||
+            (has_fault("host_bytes_taken_before_follow") && s->has_followed));
+}
+
 static devbuf_status submit(void *handle, const devbuf_op *op, bool may_block)
 {
     (void)may_block;
-    stream *s = handle;
-    if (s->count == sizeof s->waiting / sizeof *s->waiting)
-        drain(s);
-    s->waiting[s->count++] = *op;
+    pthread_mutex_lock(&waiting_lock);
+    if (waiting_count == sizeof waiting / sizeof *waiting)
+        drain();
+    void *staged = takes_host_bytes_early(handle, op) ? malloc(op->size) : NULL;
+    waiting[waiting_count].op = *op;
+    if (staged)
+        waiting[waiting_count].op.host = memcpy(staged, op->host, op->size);
+    waiting[waiting_count++].staged = staged;
+    pthread_mutex_unlock(&waiting_lock);
+    return DEVBUF_OK;
+}
+
+static devbuf_status follow(void *handle, void *event)
+{
+    (void)event;
+    ((stream *)handle)->has_followed = true;
     return DEVBUF_OK;
 }
 
@@ -138,9 +196,11 @@ static devbuf_status record(void *s, void **event)
 
 static devbuf_status poll_event(void *event, uint64_t patience_ns)
 {
-    (void)patience_ns;
+    (void)event, (void)patience_ns;
+    pthread_mutex_lock(&waiting_lock);
     if (!has_fault("event_too_early"))
-        drain(event);
+        drain();
+    pthread_mutex_unlock(&waiting_lock);
     return DEVBUF_OK;
 }
 
@@ -178,7 +238,11 @@ void add_groups(devbuf_callbacks *callbacks)
                                               .describe = describe,
                                               .open = open_device,
                                               .close = close_device};
-    static const devbuf_memory_ops memory = {.struct_size = sizeof memory, .describe = describe_memory, .wrap = wrap};
+    static const devbuf_memory_ops memory = {.struct_size = sizeof memory,
+                                             .describe = describe_memory,
+                                             .wrap = wrap,
+                                             .alloc_host = alloc_host,
+                                             .register_host = register_host};
     static const devbuf_stream_ops streams = {.struct_size = sizeof streams,
                                               .create = create_stream,
                                               .destroy = destroy_stream,
@@ -193,4 +257,11 @@ void add_groups(devbuf_callbacks *callbacks)
     callbacks->streams = &streams;
     callbacks->ranges = &ranges;
     callbacks->run = run;
+    if (has_fault("host_bytes_taken_before_follow") || has_fault("follows")) {
+        static devbuf_stream_ops following;
+        following = streams;
+        following.follow = follow;
+        callbacks->streams = &following;
+        callbacks->flags = DEVBUF_BACKEND_THREAD_SAFE; /* the core uses `follow` only then */
+    }
 }

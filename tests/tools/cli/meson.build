@@ -4,7 +4,8 @@ endif
 
 test_plugin_kwargs = {'name_prefix': '', 'include_directories': [public_include, tests_include]}
 six_plugin = shared_module('six', 'six_plugin.c', '../../support/six.c', kwargs: test_plugin_kwargs)
-faulty_plugin = shared_module('faulty', 'faulty.c', 'faulty_groups.c', kwargs: test_plugin_kwargs)
+faulty_plugin = shared_module('faulty', 'faulty.c', 'faulty_groups.c', dependencies: threads,
+  kwargs: test_plugin_kwargs)
 
 cli_test_depends = test_depends + [devbuf_cli, six_plugin, faulty_plugin]
 cli_test_env = test_env + {

@@ -41,6 +41,13 @@ static const fault faults[] = {
     {"crash_in_exit", "faulty", "everything_closes", "crashed"},
     {"misaligned", "groups", "allocations_are_aligned", "no multiple of 4096"},
     {"custom_addresses_misaligned", "groups", "allocations_are_aligned", "no multiple of 4096"},
+    {"host_memory_misaligned", "groups", "host_allocations_are_aligned", "no multiple of 8"},
+    {"registered_memory_written_back", "groups", "read_only_pages_are_never_written", "crashed"},
+    {"type_unheard_of", "groups", "description_is_consistent", "the type, 99"},
+    {"host_bytes_taken_at_submit", "groups", "queue_orders_host_bytes", "wrong bytes"},
+    {"host_bytes_taken_if_pinned", "groups", "queue_orders_host_bytes", "wrong bytes"},
+    {"host_bytes_taken_if_pageable", "groups", "queue_orders_host_bytes", "wrong bytes"},
+    {"host_bytes_taken_before_follow", "groups", "two_queues_order_host_bytes", "wrong bytes"},
     {"host_pointer_wrong", "groups", "host_pointer_shows_the_bytes", "wrong bytes"},
     {"handle_wrong", "groups", "native_handles_follow_views", "wrong bytes"},
     {"wrap_frees", "groups", "wrapped_memory_is_shared_and_not_freed", ""},
@@ -143,6 +150,47 @@ static void alignment_is_skipped_where_no_address_can_be_seen(void **state)
     }
 }
 
+static void sound_plugin_that_follows_passes(void **state)
+{
+    (void)state;
+    const outcome *run = devbuf(0, "check", "groups", "--json", "--case=queue", "--plugin", faulty_plugin("follows"));
+    assert_case(run, "two_queues_order_host_bytes", "passed", "");
+}
+
+static void what_a_plugin_cannot_show_is_skipped(void **state)
+{
+    (void)state;
+    const outcome *run = devbuf(0, "check", "faulty", "--json", "--quick", "--case=handles", "--case=host_",
+                                "--case=read_only", "--plugin", faulty_plugin("none"));
+    assert_case(run, "native_handles_follow_views", "skipped", "no native handles");
+    assert_case(run, "host_allocations_are_aligned", "skipped", "allocates no host memory");
+    assert_case(run, "host_memory_does_not_leak", "skipped", "allocates no host memory");
+    assert_case(run, "pool_of_host_memory_keeps_blocks_apart", "skipped", "allocates no host memory");
+    assert_case(run, "read_only_pages_are_never_written", "skipped", "registers no host memory");
+    run = devbuf(0, "check", "cpu?capacity=1000TiB", "--json", "--quick", "--case=freed_memory");
+    assert_case(run, "freed_memory_comes_back", "skipped", "time to allocate only");
+}
+
+static void cases_are_left_out_by_name(void **state)
+{
+    (void)state;
+    const outcome *run = devbuf(0, "check", "groups", "--json", "--case=leak", "--skip=devices_do", "--skip", "objects",
+                                "--plugin", faulty_plugin("device_leaks"));
+    assert_case(run, "devices_do_not_leak", "skipped", "left out by --skip");
+    assert_case(run, "objects_do_not_leak", "skipped", "left out by --skip");
+    assert_case(run, "queues_do_not_leak", "passed", "");
+    assert_contains(devbuf(2, "check", "cpu", "--skip=laek")->err, "no case has \"laek\"");
+    assert_contains(devbuf(2, "check", "cpu", "--skip=device_opens")->err, "no case has");
+}
+
+static void auto_is_checked_as_the_device_that_it_chooses(void **state)
+{
+    (void)state;
+    const outcome *run = devbuf(0, "check", "auto", "--json", "--case=round_trip", "--case=adopted_context");
+    assert_contains(run->err, "auto chose");
+    assert_case(run, "round_trip/callbacks", "passed", "");
+}
+
 static void unchecked_ranges_are_allowed(void **state)
 {
     (void)state;
@@ -204,6 +252,10 @@ int main(void)
         cmocka_unit_test(sound_plugin_with_every_group_passes),
         cmocka_unit_test(sound_plugin_with_addresses_of_a_custom_kind_passes),
         cmocka_unit_test(alignment_is_skipped_where_no_address_can_be_seen),
+        cmocka_unit_test(sound_plugin_that_follows_passes),
+        cmocka_unit_test(what_a_plugin_cannot_show_is_skipped),
+        cmocka_unit_test(cases_are_left_out_by_name),
+        cmocka_unit_test(auto_is_checked_as_the_device_that_it_chooses),
         cmocka_unit_test(unchecked_ranges_are_allowed),
         cmocka_unit_test(small_devices_pass),
         cmocka_unit_test(plugins_chatter_stays_out_of_the_report),
