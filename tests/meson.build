@@ -26,7 +26,16 @@ endif
 # What holds on every backend is tested on each of these, by name and spec.
 test_devices = {'six': 'six', 'cpu': 'cpu', 'cpu-strict': 'cpu?strict=on'}
 if 'opencl' in plugins
-  test_devices += {'opencl': 'opencl:0', 'opencl-discrete': 'opencl:1?zero_copy=off'}
+  fs = import('fs')
+  opencl_icd = get_option('opencl_test_icd')
+  if opencl_icd == ''
+    opencl_icd = '/etc/OpenCL/vendors/pocl.icd'
+  else
+    test_env += {'OCL_ICD_VENDORS': meson.current_build_dir() / 'plugins' / 'opencl'}
+  endif
+  # Only PoCL can be told to have a second device.
+  has_pocl = fs.is_file(opencl_icd) and fs.name(opencl_icd) == 'pocl.icd'
+  test_devices += {'opencl': 'opencl:0', 'opencl-discrete': 'opencl:@0@?zero_copy=off'.format(has_pocl ? 1 : 0)}
 endif
 if 'cuda' in plugins
   test_devices += {'cuda': 'cuda:0'}

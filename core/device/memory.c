@@ -105,12 +105,39 @@ static devbuf_status open_object(dvb_memory *memory)
     return status;
 }
 
+/* Host pools rely on the device's alignment. Backends written before that was a rule may miss it, and are then asked
+ * again for a padded size. */
+static devbuf_status open_aligned_host_object(dvb_memory *memory)
+{
+    const uint64_t alignment = memory->device->info.alignment;
+    const uint32_t flags = memory->host_flags;
+    devbuf_status status = open_object(memory);
+    if (status != DEVBUF_OK || (uintptr_t)memory->host % alignment == 0)
+        return status;
+    destroy_object(memory, true);
+    memory->host_flags = flags;
+    memory->native = (devbuf_native){0};
+    memory->handle_is_address = false;
+    memory->root_handle = memory->root_offset = 0;
+    memory->size += alignment;
+    status = open_object(memory);
+    memory->size -= alignment;
+    if (status == DEVBUF_OK) {
+        memory->host_padding = -(uintptr_t)memory->host & (alignment - 1);
+        memory->host += memory->host_padding;
+        memory->native.offset += memory->host_padding;
+        memory->root_offset += memory->host_padding;
+    }
+    return status;
+}
+
 /* Pinned by the backend if it can. If it cannot, or has run out of pinned memory, it is ordinary memory. */
 static devbuf_status open_host(dvb_memory *memory)
 {
     const bool is_registered = memory->kind == DVB_MEMORY_REGISTERED;
     if (dvb_device_can(memory->device, is_registered ? DEVBUF_CAN_REGISTER_HOST : DEVBUF_CAN_ALLOC_HOST)) {
-        const devbuf_status status = open_object(memory);
+        const devbuf_status status =
+            memory->kind == DVB_MEMORY_HOST ? open_aligned_host_object(memory) : open_object(memory);
         if (status != DEVBUF_ERR_UNSUPPORTED && status != DEVBUF_ERR_NO_MEMORY)
             return status;
     }

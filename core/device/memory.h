@@ -42,7 +42,8 @@ typedef struct dvb_memory {
     _Atomic bool is_asleep;     /* for a pool: no new operation may touch any page */
     uint8_t page_bits;          /* the page size's base-2 logarithm */
 
-    void *obj; /* NULL for an empty piece, and for host memory that the backend does not know */
+    void *obj;             /* NULL for an empty piece, and for host memory that the backend does not know */
+    uint64_t host_padding; /* the bytes of `obj` before `host`, where the backend misaligns host memory */
     _Atomic uint64_t committed;
     bool is_listed; /* among the device's host ranges */
 

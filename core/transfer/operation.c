@@ -20,7 +20,7 @@ static void describe_host_side(devbuf_op *op, const dvb_endpoint *side, const de
     op->host = side->host;
     if (side->memory && side->memory->obj && side->memory->device == device && dvb_memory_is_host(side->memory)) {
         op->host_obj = side->memory->obj;
-        op->host_offset = side->offset;
+        op->host_offset = side->memory->host_padding + side->offset;
     }
 }
 

@@ -88,7 +88,9 @@ typedef struct devbuf_memory_info {
 } devbuf_memory_info;
 
 /* A slot that makes memory fills an empty object from `create`, which the two copies and `free` then accept.
- * All slots but `describe` are optional. UNSUPPORTED from a host slot means ordinary, unpinned memory. */
+ * All slots but `describe` are optional. After UNSUPPORTED or NO_MEMORY from a host slot, the core uses ordinary,
+ * unpinned memory. The pointer from alloc_host has the device's alignment, even if the driver promises less.
+ * register_host must never write to memory that is READ_ONLY, nor let the driver do so. */
 typedef struct devbuf_memory_ops {
     size_t struct_size;
     devbuf_status (*describe)(void *obj, devbuf_memory_info *info); /* asked once, when the object is filled */
@@ -108,7 +110,8 @@ typedef struct devbuf_stream_ops {
     devbuf_status (*create)(const devbuf_device *device, int32_t priority, void **stream);
     void (*destroy)(void *stream);
 
-    /* Starts an operation; `host` stays valid until a later event has finished. If that could wait for the device
+    /* Starts an operation. `host` stays valid until a later event has finished, and its bytes are read or written in
+     * stream order: after all earlier work, and before all later work. If starting could wait for the device
      * and `may_block` is false, do nothing and answer TIMEOUT: the queue's thread then calls again. */
     devbuf_status (*submit)(void *stream, const devbuf_op *op, bool may_block);
 
@@ -125,7 +128,7 @@ typedef struct devbuf_stream_ops {
 
     /* The rest is optional. destroy leaves an adopted native stream alive. */
     devbuf_status (*adopt)(const devbuf_device *device, void *native_stream, void **stream);
-    void *(*native)(void *stream);
+    void *(*native)(void *stream); /* called before each use by the runtime, so flush recorded work here */
 
     /* Fails if the runtime has put the stream in a state that takes no work, such as a graph capture. */
     devbuf_status (*check)(void *stream);

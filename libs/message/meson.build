@@ -19,7 +19,12 @@ meson.override_dependency('devbuf-message', devbuf_message_dep)
 pkgconfig.generate(libdevbuf_message, description: 'Tagged messages between devbuf buffers', requires: 'devbuf')
 parts += {'message': 'yes'}
 
-mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
+mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
+# Older versions of Meson know only Open MPI's and Intel's compiler wrappers.
+if not mpi.found() or get_option('mpi').disabled()
+  mpi = dependency('mpich', required: get_option('mpi'), include_type: 'system',
+    not_found_message: 'Neither Open MPI nor MPICH was found')
+endif
 if not mpi.found()
   parts += {'mpi': 'no: ' + (get_option('mpi').disabled() ? 'turned off' : 'MPI was not found')}
   subdir_done()

@@ -2,7 +2,7 @@
 #ifndef PLUGINS_OPENCL_API_H
 #define PLUGINS_OPENCL_API_H
 
-/* The only part of 2.0 that is used is shared virtual memory (SVM), and only on a device that reports it. */
+/* Only svm.c calls functions of 2.0, and it looks them up at run time. */
 #define CL_TARGET_OPENCL_VERSION 200
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 

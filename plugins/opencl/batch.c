@@ -1,6 +1,7 @@
 #include "batch.h"
 
 #include "errors.h"
+#include "loss.h"
 
 #include <stdlib.h>
 
@@ -44,9 +45,9 @@ devbuf_status opencl_batch_wait(opencl_batch *batch)
     for (cl_uint i = 0; i < batch->count; i++) {
         cl_int status;
         if (get_status(batch->events[i], &status) && status < 0)
-            return opencl_command_failed(batch->context->env, status);
+            return opencl_command_failed(batch->context->env, opencl_diagnose(batch->context, status), status);
     }
-    return opencl_check(batch->context->env, code, "clWaitForEvents");
+    return opencl_check_command(batch->context, code, "clWaitForEvents");
 }
 
 void opencl_batch_clear(opencl_batch *batch)

@@ -2,6 +2,7 @@
 
 #include "errors.h"
 #include "support/math.h"
+#include "svm.h"
 
 #include <CL/cl_ext.h>
 #include <pthread.h>
@@ -126,7 +127,7 @@ devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits
     traits->max_alloc_bytes = dvb_min(traits->max_alloc_bytes, SIZE_MAX / 2);
     traits->is_cpu = (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
     const bool is_unified = has_unified_memory(id);
-    traits->has_unified_svm = is_unified && has_fine_grain_svm(id);
+    traits->has_unified_svm = is_unified && opencl_svm_is_available() && has_fine_grain_svm(id);
     read_identity(id, type, is_unified, traits);
     return DEVBUF_OK;
 }

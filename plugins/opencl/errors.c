@@ -33,7 +33,7 @@ static const char *name_of(cl_int code)
 }
 
 /* CL_OUT_OF_RESOURCES does not become NO_MEMORY, because drivers also give it after a kernel has crashed. */
-static devbuf_status status_of(cl_int code)
+devbuf_status opencl_status_of(cl_int code)
 {
     switch (code) {
     case CL_MEM_OBJECT_ALLOCATION_FAILURE:
@@ -47,17 +47,19 @@ static devbuf_status status_of(cl_int code)
     }
 }
 
+devbuf_status opencl_call_failed(devbuf_env *env, devbuf_status status, cl_int code, const char *call)
+{
+    return devbuf_backend_fail(env, status, "%s failed (%s, %d)", call, name_of(code), code);
+}
+
 devbuf_status opencl_check(devbuf_env *env, cl_int code, const char *call)
 {
-    if (code == CL_SUCCESS)
-        return DEVBUF_OK;
-    return devbuf_backend_fail(env, status_of(code), "%s failed (%s, %d)", call, name_of(code), code);
+    return code == CL_SUCCESS ? DEVBUF_OK : opencl_call_failed(env, opencl_status_of(code), code, call);
 }
 
 /* The text gives the number without a name. A driver may use any negative number here: PoCL's -1 does not mean
  * CL_DEVICE_NOT_FOUND. */
-devbuf_status opencl_command_failed(devbuf_env *env, cl_int execution_status)
+devbuf_status opencl_command_failed(devbuf_env *env, devbuf_status status, cl_int execution_status)
 {
-    return devbuf_backend_fail(env, status_of(execution_status), "an OpenCL command ended with execution status %d",
-                               execution_status);
+    return devbuf_backend_fail(env, status, "an OpenCL command ended with execution status %d", execution_status);
 }

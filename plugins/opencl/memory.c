@@ -3,17 +3,13 @@
 #include "destructor_wait.h"
 #include "errors.h"
 #include "support/units.h"
+#include "svm.h"
 
 #include <stdlib.h>
 
 /* How long the release of registered memory waits for the driver. It needs a limit, because a runtime that has
  * retained the cl_mem could make it wait for ever. */
 #define UNREGISTER_TIMEOUT_NS DVB_SECOND
-
-typedef struct svm_block {
-    cl_context context;
-    void *base;
-} svm_block;
 
 /* Says whether a CL_MEM_USE_HOST_PTR buffer on `memory` is that memory itself. Other devices may work on a copy of it,
  * and so may a CPU if it is not aligned. */
@@ -45,42 +41,47 @@ static devbuf_status free_if_failed(opencl_object *object, devbuf_status status)
     return status;
 }
 
-static void CL_CALLBACK free_svm_block(cl_mem mem, void *user)
+/* The bytes between `memory` and the next multiple of the device's alignment. */
+static uint64_t padding_of(const opencl_device *device, const void *memory)
 {
-    (void)mem;
-    svm_block *block = user;
-    clSVMFree(block->context, block->base);
-    clReleaseContext(block->context);
-    free(block);
+    return dvb_round_up((uintptr_t)memory, device->alignment) - (uintptr_t)memory;
+}
+
+/* Makes the object start `padding` bytes into its cl_mem, whose first byte the host reaches at `start`. */
+static void set_aligned_start(opencl_object *object, unsigned char *start, uint64_t padding, uint64_t size)
+{
+    object->host = start + padding;
+    object->offset = object->root_offset = padding;
+    object->size = size;
+    if (object->backing_address)
+        object->backing_address += padding;
 }
 
 /* Allocates SVM and makes a cl_mem on it. The SVM is freed by the cl_mem's destructor callback, because the runtime
  * may retain the cl_mem for longer than the object lives. */
 static devbuf_status create_shared(opencl_object *object, opencl_device *device, uint64_t size)
 {
-    svm_block *block = malloc(sizeof *block);
-    if (!block)
-        return opencl_no_host_memory(device->context.env);
-    /* The block is padded and aligned here, because clSVMAlloc may refuse an alignment above 128 bytes. */
-    void *base = clSVMAlloc(device->context.handle, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER,
-                            size + device->alignment, 0);
-    if (!base) {
-        free(block);
-        return devbuf_backend_fail(device->context.env, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc gave no memory");
-    }
-    clRetainContext(device->context.handle); /* the device may be closed before the block is freed */
-    *block = (svm_block){.context = device->context.handle, .base = base};
-    unsigned char *host = (unsigned char *)dvb_round_up((uintptr_t)base, device->alignment);
+    opencl_svm_block *block = NULL;
+    /* A CPU's driver is not asked to align the block: it gains nothing, and PoCL leaks memory at each refusal. */
+    const uint64_t asked = device->traits.is_cpu ? 0 : device->alignment;
+    devbuf_status status = opencl_svm_alloc(&device->context, size + device->alignment, asked, &block);
+    if (status != DEVBUF_OK)
+        return status;
 
-    devbuf_status status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, host);
+    /* A cl_mem is sure to share SVM's storage only if it starts at the block's base. So where the driver has not
+     * aligned the block, the padding goes into the offset. A CPU needs no such promise, and keeps the offset at 0. */
+    unsigned char *aligned = block->base + padding_of(device, block->base);
+    unsigned char *start = works_in_place(device, aligned) ? aligned : block->base;
+    const uint64_t padding = (uint64_t)(aligned - start);
+    status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, padding + size, start);
     if (status == DEVBUF_OK) {
-        cl_int code = clSetMemObjectDestructorCallback(object->mem, free_svm_block, block);
+        cl_int code = clSetMemObjectDestructorCallback(object->mem, opencl_svm_free, block);
         status = free_if_failed(object, opencl_check(device->context.env, code, "clSetMemObjectDestructorCallback"));
     }
     if (status == DEVBUF_OK)
-        object->host = host;
+        set_aligned_start(object, start, padding, size);
     else
-        free_svm_block(NULL, block);
+        opencl_svm_free(NULL, block);
     return status;
 }
 
@@ -126,23 +127,16 @@ devbuf_status opencl_malloc(void *obj, const devbuf_device *handle, uint64_t siz
     return status;
 }
 
-typedef struct map_request {
-    opencl_object *object;
-    cl_map_flags flags;
-} map_request;
-
 static devbuf_status enqueue_map(opencl_stream *stream, void *argument)
 {
-    const map_request *request = argument;
-    opencl_object *object = request->object;
+    opencl_object *object = argument;
     cl_event *event;
     const devbuf_status status = opencl_stream_reserve(stream, &event);
     if (status != DEVBUF_OK)
         return status;
     cl_int code;
-    object->host =
-        clEnqueueMapBuffer(stream->queue, object->mem, CL_TRUE, request->flags, 0, object->size, 0, NULL, event, &code);
-    object->is_mapped = code == CL_SUCCESS;
+    object->mapping = clEnqueueMapBuffer(stream->queue, object->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                         object->size, 0, NULL, event, &code);
     return opencl_stream_commit(stream, code, "clEnqueueMapBuffer");
 }
 
@@ -153,15 +147,21 @@ static devbuf_status enqueue_unmap(opencl_stream *stream, void *argument)
     const devbuf_status status = opencl_stream_reserve(stream, &event);
     if (status != DEVBUF_OK)
         return status;
-    const cl_int code = clEnqueueUnmapMemObject(stream->queue, object->mem, object->host, 0, NULL, event);
+    const cl_int code = clEnqueueUnmapMemObject(stream->queue, object->mem, object->mapping, 0, NULL, event);
     return opencl_stream_commit(stream, code, "clEnqueueUnmapMemObject");
 }
 
-/* The host may use a cl_mem's memory only while it is mapped, so the object stays mapped until it is freed. */
-static devbuf_status map(opencl_object *object, cl_map_flags flags)
+/* The host may use a cl_mem's memory only while it is mapped, so the object stays mapped until it is freed. OpenCL
+ * promises no alignment for a mapping, so the cl_mem is padded. */
+static devbuf_status create_mapped(opencl_object *object, opencl_device *device, uint64_t size)
 {
-    return opencl_stream_pool_run(&object->device->blocking_streams, enqueue_map,
-                                  &(map_request){.object = object, .flags = flags});
+    devbuf_status status =
+        create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size + device->alignment, NULL);
+    if (status == DEVBUF_OK)
+        status = free_if_failed(object, opencl_stream_pool_run(&device->blocking_streams, enqueue_map, object));
+    if (status == DEVBUF_OK)
+        set_aligned_start(object, object->mapping, padding_of(device, object->mapping), size);
+    return status;
 }
 
 static devbuf_status unmap(opencl_object *object)
@@ -181,14 +181,8 @@ static devbuf_status alloc_host(void *obj, const devbuf_device *handle, uint64_t
     if (!fits_one_buffer(device, size))
         return DEVBUF_ERR_UNSUPPORTED;
 
-    devbuf_status status;
-    if (device->zero_copy) {
-        status = create_shared(object, device, size);
-    } else {
-        status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, NULL);
-        if (status == DEVBUF_OK)
-            status = free_if_failed(object, map(object, CL_MAP_READ | CL_MAP_WRITE));
-    }
+    const devbuf_status status =
+        device->zero_copy ? create_shared(object, device, size) : create_mapped(object, device, size);
     if (status != DEVBUF_OK)
         return status;
     object->is_host_memory = true;
@@ -203,24 +197,22 @@ static devbuf_status register_host(void *obj, const devbuf_device *handle, void 
 {
     opencl_object *object = obj;
     opencl_device *device = devbuf_backend_state(handle);
-    if (!fits_one_buffer(device, size) || (flags & DEVBUF_HOST_IO_MEMORY))
+    /* Where the driver would work on a copy, no transfer would gain from it, and the driver might write that copy back
+     * over pages that are read-only. UNSUPPORTED makes the core treat them as ordinary host memory. */
+    if (!works_in_place(device, memory) || !fits_one_buffer(device, size) || (flags & DEVBUF_HOST_IO_MEMORY))
         return DEVBUF_ERR_UNSUPPORTED;
 
-    bool read_only = flags & DEVBUF_HOST_READ_ONLY, in_place = works_in_place(device, memory);
-    cl_mem_flags access = read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+    const cl_mem_flags access = flags & DEVBUF_HOST_READ_ONLY ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
     devbuf_status status = create_buffer(object, device, access | CL_MEM_USE_HOST_PTR, size, memory);
     if (status == DEVBUF_OK)
         status = opencl_destructor_wait_create(object->env, object->mem, &object->destroyed);
-    if (status == DEVBUF_OK && !in_place)
-        status = map(object, read_only ? CL_MAP_READ : CL_MAP_READ | CL_MAP_WRITE);
     if (status != DEVBUF_OK) {
         opencl_free(object);
-        /* UNSUPPORTED makes the core treat it as ordinary host memory, which needs nothing from the driver. */
         return status == DEVBUF_ERR_DEVICE_LOST ? status : DEVBUF_ERR_UNSUPPORTED;
     }
     object->host = memory;
     object->is_host_memory = true;
-    object->host_flags = flags & (DEVBUF_HOST_READ_ONLY | (in_place ? DEVBUF_HOST_MAPPED : 0));
+    object->host_flags = flags & (DEVBUF_HOST_READ_ONLY | DEVBUF_HOST_MAPPED);
     return DEVBUF_OK;
 }
 
@@ -265,7 +257,7 @@ devbuf_status opencl_free(void *obj)
     opencl_object *object = obj;
     if (!object->mem)
         return DEVBUF_OK;
-    devbuf_status status = object->is_mapped ? unmap(object) : DEVBUF_OK;
+    devbuf_status status = object->mapping ? unmap(object) : DEVBUF_OK;
     cl_int code = clReleaseMemObject(object->mem);
     if (status == DEVBUF_OK)
         status = opencl_check(object->env, code, "clReleaseMemObject");

@@ -23,7 +23,7 @@ typedef struct opencl_object {
     unsigned char *host;    /* its first byte, if the host may use it at any time */
     uint32_t host_flags;
     bool is_host_memory;
-    bool is_mapped;                           /* by clEnqueueMapBuffer, during which no command may use `mem` */
+    void *mapping;                            /* from clEnqueueMapBuffer, or NULL; no command may use `mem` meanwhile */
     struct opencl_destructor_wait *destroyed; /* for registered memory only */
 } opencl_object;
 

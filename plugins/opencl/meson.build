@@ -5,8 +5,8 @@ if not opencl.found()
 endif
 
 plugins += {'opencl': shared_module('devbuf-opencl',
-  'batch.c', 'commands.c', 'context.c', 'destructor_wait.c', 'device.c', 'discovery.c', 'errors.c', 'memory.c',
-  'overlap.c', 'plugin.c', 'queue.c', 'stream.c', 'stream_pool.c',
-  dependencies: [opencl, threads],
+  'batch.c', 'commands.c', 'context.c', 'destructor_wait.c', 'device.c', 'discovery.c', 'errors.c', 'loss.c',
+  'memory.c', 'overlap.c', 'plugin.c', 'queue.c', 'stream.c', 'stream_pool.c', 'svm.c',
+  dependencies: [opencl, threads, dl],
   kwargs: plugin_kwargs)}
 parts += {'opencl': 'yes'}

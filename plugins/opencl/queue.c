@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "device.h"
 #include "errors.h"
+#include "loss.h"
 
 #include <stdlib.h>
 
@@ -88,7 +89,7 @@ static devbuf_status record(void *state, void **event)
     const bool has_last_event = !queue->is_shared && stream->batch && stream->batch->count > 0;
     devbuf_status status = has_last_event ? DEVBUF_OK : enqueue_marker(stream);
     if (status == DEVBUF_OK)
-        status = opencl_check(stream->context->env, clFlush(stream->queue), "clFlush");
+        status = opencl_check_command(stream->context, clFlush(stream->queue), "clFlush");
     if (status != DEVBUF_OK) {
         clFinish(stream->queue); /* after a failed record, the core assumes that the work has ended */
         return status;

@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include "errors.h"
+#include "loss.h"
 
 devbuf_status opencl_stream_init(opencl_stream *stream, opencl_context *context)
 {
@@ -60,5 +61,5 @@ devbuf_status opencl_stream_commit(opencl_stream *stream, cl_int code, const cha
 {
     if (code == CL_SUCCESS)
         stream->batch->count++;
-    return opencl_check(stream->context->env, code, call);
+    return opencl_check_command(stream->context, code, call);
 }

@@ -50,6 +50,9 @@ foreach name, spec : core_devices
     kwargs: core_test_kwargs)
 endforeach
 
+test('host-alignment', executable('test_host_alignment', 'test_host_alignment.c', dependencies: test_support),
+  suite: 'core', env: test_env, kwargs: core_test_kwargs)
+
 # The simulated GPU is left out, so that the cpu plugin has only software drivers beside it.
 test('auto', executable('test_auto', 'test_auto.c', dependencies: test_support),
   suite: 'core', env: test_env + {'LD_LIBRARY_PATH': ''}, kwargs: core_test_kwargs)

@@ -113,22 +113,29 @@ static void queue_follows_another_device(fixture *f)
     relay(f, fixture_queue(f, fixture_device(f)));
 }
 
-/* Passes bytes from one buffer to another through `host`, in rounds that all use the same host bytes. `writer` may be
- * the case's own queue. A backend that takes host bytes when an operation is submitted, or delivers them only when an
- * event is polled, sends stale ones. */
-static void pass_through_host(fixture *f, devbuf_queue *writer, void *host, uint64_t size)
+/* Passes bytes from one buffer to another through `host`, which is a host buffer or, with only a model, ordinary
+ * memory. `writer` may be the case's own queue. A backend that takes host bytes when an operation is submitted, or
+ * delivers them only when an event is polled, sends stale ones. */
+static void pass_through_host(fixture *f, devbuf_queue *writer, mirror host)
 {
     enum { ROUNDS = 8 };
+    const uint64_t size = host.size;
     const mirror source = mirror_alloc(f, ROUNDS * size), destination = mirror_alloc(f, ROUNDS * size);
     finish(f->queue);
 
     /* The wait makes the operations reach the backend together, with none finished before the next is submitted. */
     devbuf_condition *start = stall(f, f->queue);
     for (uint64_t offset = 0; offset < source.size; offset += size) {
-        MUST(devbuf_queue_read(f->queue, host, source.buffer, offset, size, NULL));
+        if (host.buffer)
+            MUST(devbuf_queue_copy(f->queue, host.buffer, 0, source.buffer, offset, size, NULL));
+        else
+            MUST(devbuf_queue_read(f->queue, host.model, source.buffer, offset, size, NULL));
         if (writer != f->queue)
             MUST(devbuf_queue_after(writer, mark(f->queue)));
-        MUST(devbuf_queue_write(writer, destination.buffer, offset, host, size, NULL));
+        if (host.buffer)
+            MUST(devbuf_queue_copy(writer, destination.buffer, offset, host.buffer, 0, size, NULL));
+        else
+            MUST(devbuf_queue_write(writer, destination.buffer, offset, host.model, size, NULL));
         if (writer != f->queue)
             MUST(devbuf_queue_after(f->queue, mark(writer)));
     }
@@ -145,8 +152,8 @@ static void pass_through_each_kind_of_host_memory(fixture *f, devbuf_queue *writ
 {
     const uint64_t sizes[] = {61, fixture_fit(f, 128 * DVB_KIB + 3, 16)};
     for (size_t i = 0; i < CLI_COUNT(sizes); i++) {
-        pass_through_host(f, writer, fixture_bytes(f, sizes[i]), sizes[i]);
-        pass_through_host(f, writer, devbuf_buffer_host_pointer(mirror_alloc_host(f, sizes[i], 0).buffer), sizes[i]);
+        pass_through_host(f, writer, (mirror){.model = fixture_bytes(f, sizes[i]), .size = sizes[i]});
+        pass_through_host(f, writer, mirror_alloc_host(f, sizes[i], 0));
     }
 }
 

@@ -131,16 +131,13 @@ void dvb_mpi_post_barrier(dvb_mpi_operation *op)
         add_request(op, 0);
 }
 
+/* MPI's own requests are left to finish. They are sends, collectives and receives that have already matched, and MPI
+ * need not cancel any of those. */
 void dvb_mpi_cancel_requests(dvb_mpi_operation *op)
 {
-    for (int slot = 0; slot < DVB_MPI_SLOTS; slot++) {
-        if (!(op->pending & 1U << slot))
-            continue;
-        if (op->slots[slot].mailbox)
+    for (int slot = 0; slot < DVB_MPI_SLOTS; slot++)
+        if (op->pending & 1U << slot && op->slots[slot].mailbox)
             dvb_mpi_take_slot(&op->slots[slot].item);
-        else
-            dvb_mpi_requests_cancel(&dvb_mpi_comm_of(op)->requests, &op->slots[slot].request);
-    }
 }
 
 void dvb_mpi_complete_request(dvb_mpi_request *record, int error)

@@ -8,12 +8,21 @@
 #include "payloads.h"
 #include "pieces.h"
 #include "requests.h"
+#include "wire.h"
 
 /* Numbers a rank's unfinished operations. `ids` holds the free numbers, from index `in_use` up to `capacity`. */
 typedef struct dvb_mpi_ids {
     int32_t *ids;
     int in_use, capacity;
 } dvb_mpi_ids;
+
+/* The two collectives of the last release. */
+typedef struct dvb_mpi_shutdown_state {
+    MPI_Request count_request;
+    uint64_t envelopes_expected; /* its result: how many envelopes all ranks have sent to this one */
+    MPI_Request vote_request;
+    dvb_wire_vote vote;
+} dvb_mpi_shutdown_state;
 
 typedef struct dvb_mpi_comm {
     devbuf_comm base;
@@ -35,6 +44,7 @@ typedef struct dvb_mpi_comm {
     dvb_mpi_staging send_staging, receive_staging;
     dvb_mpi_payloads payloads;
     dvb_mpi_envelopes envelopes;
+    dvb_mpi_shutdown_state shutdown;
 } dvb_mpi_comm;
 
 static inline void dvb_mpi_lock(dvb_mpi_comm *comm)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { BATCH = 64 };
+enum { BATCH = 16 };
 
 bool dvb_mpi_requests_reserve(dvb_mpi_requests *table, int capacity)
 {
@@ -34,11 +34,6 @@ void dvb_mpi_requests_add(dvb_mpi_requests *table, dvb_mpi_request *record)
     table->records[record->position] = record;
 }
 
-void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record)
-{
-    MPI_Cancel(&table->handles[record->position]);
-}
-
 /* Removes a request, and moves the last one into its position. */
 static void complete(dvb_mpi_requests *table, dvb_mpi_request *record, int error, dvb_mpi_completion_fn *on_completion)
 {
@@ -49,34 +44,25 @@ static void complete(dvb_mpi_requests *table, dvb_mpi_request *record, int error
     on_completion(record, error);
 }
 
-/* Tests up to BATCH requests, those just below position `end`, and returns how many have completed. */
+/* Tests up to BATCH requests, those just below position `end`, and returns how many have completed.
+ *
+ * MPI_Testsome would take fewer calls. But MPICH raises its errors through the program's own error handler, which by
+ * default ends the job, and when it fails as a whole, nothing tells which requests still use their memory. */
 static int test_batch(dvb_mpi_requests *table, int end, dvb_mpi_completion_fn *on_completion)
 {
-    const int count = end < BATCH ? end : BATCH, first = end - count;
-    int done = 0, error, indices[BATCH];
-    MPI_Status results[BATCH];
-    /* MPI_Test looks again after it has read the network, so it reports a completion one call before MPI_Testsome. */
-    if (count == 1) {
-        indices[0] = 0;
-        error = MPI_Test(&table->handles[first], &done, results);
-        done = done != 0;
-    } else {
-        error = MPI_Testsome(count, &table->handles[first], &done, indices, results);
+    const int first = end < BATCH ? 0 : end - BATCH;
+    int completed = 0;
+    /* Going downwards, a completion moves no request that this batch has yet to test. */
+    for (int position = end - 1; position >= first; position--) {
+        dvb_mpi_request *record = table->records[position];
+        int is_done = 0;
+        const int error = MPI_Test(&table->handles[position], &is_done, &record->result);
+        if (is_done || error != MPI_SUCCESS) {
+            complete(table, record, error, on_completion);
+            completed++;
+        }
     }
-    if (error != MPI_SUCCESS && error != MPI_ERR_IN_STATUS) {
-        for (int position = end - 1; position >= first; position--)
-            complete(table, table->records[position], error, on_completion);
-        return count;
-    }
-    /* Completing a request moves another one, so all the indices are resolved first. */
-    dvb_mpi_request *records[BATCH];
-    for (int i = 0; i < done; i++) {
-        records[i] = table->records[first + indices[i]];
-        records[i]->result = results[i];
-    }
-    for (int i = 0; i < done; i++)
-        complete(table, records[i], error == MPI_SUCCESS ? error : results[i].MPI_ERROR, on_completion);
-    return done;
+    return completed;
 }
 
 void dvb_mpi_requests_test(dvb_mpi_requests *table, dvb_mpi_completion_fn *on_completion)

@@ -1,4 +1,4 @@
-/* A rank's outstanding MPI requests, in the one array that MPI_Testsome needs. The caller does the locking. */
+/* A rank's outstanding MPI requests. The caller does the locking. */
 #ifndef MESSAGE_MPI_REQUESTS_H
 #define MESSAGE_MPI_REQUESTS_H
 
@@ -27,9 +27,6 @@ void dvb_mpi_requests_deinit(dvb_mpi_requests *table);
  * The room must have been reserved. */
 MPI_Request *dvb_mpi_requests_next(dvb_mpi_requests *table);
 void dvb_mpi_requests_add(dvb_mpi_requests *table, dvb_mpi_request *record);
-
-/* Asks MPI to cancel an outstanding request. It still completes in the usual way. */
-void dvb_mpi_requests_cancel(dvb_mpi_requests *table, const dvb_mpi_request *record);
 
 /* Gets a completed request and MPI's error code. It must not change the table. */
 typedef void dvb_mpi_completion_fn(dvb_mpi_request *record, int error);

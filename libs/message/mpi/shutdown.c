@@ -3,13 +3,6 @@
 #include "progress.h"
 #include "receive.h"
 
-typedef struct shutdown_state {
-    MPI_Request count_request;
-    uint64_t envelopes_expected; /* its result: how many envelopes all ranks have sent to this one */
-    MPI_Request vote_request;
-    dvb_wire_vote vote;
-} shutdown_state;
-
 /* Receives a message into no buffer, so that its sender learns that this rank has left. */
 static devbuf_status refuse(dvb_mpi_comm *comm, dvb_envelope envelope)
 {
@@ -33,7 +26,7 @@ static devbuf_status refuse(dvb_mpi_comm *comm, dvb_envelope envelope)
 
 /* Votes as a leaver in one barrier after another, which fails them, until a vote has only leavers in it. If MPI fails,
  * this returns true, since nobody can be waited for. */
-static bool is_everyone_leaving(dvb_mpi_comm *comm, shutdown_state *state)
+static bool is_everyone_leaving(dvb_mpi_comm *comm, dvb_mpi_shutdown_state *state)
 {
     int has_outcome = 0;
     if (MPI_Test(&state->vote_request, &has_outcome, MPI_STATUS_IGNORE) != MPI_SUCCESS)
@@ -46,7 +39,7 @@ static bool is_everyone_leaving(dvb_mpi_comm *comm, shutdown_state *state)
 
 static bool is_drained(dvb_mpi_comm *comm, void *context)
 {
-    shutdown_state *state = context;
+    dvb_mpi_shutdown_state *state = context;
     dvb_envelope envelope;
     devbuf_status status;
     while ((status = dvb_mpi_envelopes_probe(comm, DEVBUF_ANY_SOURCE, DEVBUF_ANY_TAG, &envelope)) == DEVBUF_OK) {
@@ -65,13 +58,19 @@ static bool is_drained(dvb_mpi_comm *comm, void *context)
 /* A message left in a freed MPI communicator could turn up in a later one, so the ranks count theirs and take all. */
 void dvb_mpi_shutdown(dvb_mpi_comm *comm)
 {
-    shutdown_state state = {.count_request = MPI_REQUEST_NULL, .vote_request = MPI_REQUEST_NULL, .vote.in_barrier = 1};
+    dvb_mpi_shutdown_state *state = &comm->shutdown;
+    *state = (dvb_mpi_shutdown_state){
+        .count_request = MPI_REQUEST_NULL, .vote_request = MPI_REQUEST_NULL, .vote.in_barrier = 1};
     dvb_mpi_lock(comm);
     dvb_mpi_envelopes_cancel_all(comm);
-    if (MPI_Ireduce_scatter_block(comm->envelopes.sent, &state.envelopes_expected, 1, MPI_UINT64_T, MPI_SUM,
-                                  comm->payloads.channel, &state.count_request) != MPI_SUCCESS)
-        state.count_request = MPI_REQUEST_NULL;
-    dvb_mpi_progress_until(comm, is_drained, &state, DEVBUF_FOREVER);
+    if (MPI_Ireduce_scatter_block(comm->envelopes.sent, &state->envelopes_expected, 1, MPI_UINT64_T, MPI_SUM,
+                                  comm->payloads.channel, &state->count_request) != MPI_SUCCESS)
+        state->count_request = MPI_REQUEST_NULL;
+    dvb_mpi_progress_until(comm, is_drained, state, DEVBUF_FOREVER);
+    /* After a failure of MPI, a collective may still be using the communicator's memory. It cannot be cancelled, so
+     * that memory is never freed. */
+    if (state->count_request != MPI_REQUEST_NULL || state->vote_request != MPI_REQUEST_NULL)
+        dvb_comm_hold(&comm->base);
     dvb_mpi_envelopes_close(comm);
     dvb_mpi_unlock(comm);
     MPI_Comm_free(&comm->payloads.channel);

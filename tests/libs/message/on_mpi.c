@@ -2,6 +2,7 @@
 #include "ranks.h"
 
 #include <devbuf/mpi.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 /* MPI's profiling interface lets the test intercept the library's calls to MPI. */
@@ -12,6 +13,16 @@ int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int t
     bool fails = next_send_fails;
     next_send_fails = false;
     return fails ? MPI_ERR_INTERN : PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+/* Makes MPI itself fail a transfer, by receiving the next large one into too little room. */
+enum { CUT_SIZE = 100000 };
+static atomic_bool next_piece_is_cut;
+
+int MPI_Imrecv(void *buf, int count, MPI_Datatype datatype, MPI_Message *message, MPI_Request *request)
+{
+    const bool is_cut = count == CUT_SIZE && atomic_exchange(&next_piece_is_cut, false);
+    return PMPI_Imrecv(buf, is_cut ? count / 2 : count, datatype, message, request);
 }
 
 int MPI_Start(MPI_Request *request)
@@ -106,11 +117,23 @@ static void null_and_inter_communicators_are_invalid(test_rank *me)
     MPI_Comm_free(&half);
 }
 
+/* Each MPI has its own words for an error. */
+static const char *internal_error_after(const char *prefix)
+{
+    static char text[2 * MPI_MAX_ERROR_STRING];
+    char words[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    MPI_Error_string(MPI_ERR_INTERN, words, &length);
+    assert_true(length > 0);
+    snprintf(text, sizeof text, "%s%s", prefix, words);
+    return text;
+}
+
 static void mpi_error_is_a_status_with_its_words(test_rank *me)
 {
     next_send_fails = true;
     assert_fails(devbuf_comm_send(me->comm, me->rank, 0, NULL, 0, 0, NULL), DEVBUF_ERR_DRIVER,
-                 "MPI_Isend: MPI_ERR_INTERN");
+                 internal_error_after("MPI_Isend: "));
     devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, SMALL, 1, NULL);
     expect_message(me->comm, me->device, me->rank, 0, SMALL, 1);
     assert_ok(finish(send));
@@ -119,11 +142,31 @@ static void mpi_error_is_a_status_with_its_words(test_rank *me)
 static void mpi_error_on_receiving_loses_no_message(test_rank *me)
 {
     next_receive_fails = true;
-    assert_fails(devbuf_comm_receive(me->comm, NULL, 0, 0, me->rank, 0, NULL), DEVBUF_ERR_DRIVER, "MPI_ERR_INTERN");
+    assert_fails(devbuf_comm_receive(me->comm, NULL, 0, 0, me->rank, 0, NULL), DEVBUF_ERR_DRIVER,
+                 internal_error_after(""));
     assert_ok(devbuf_comm_send(me->comm, me->rank, 0, NULL, 0, 0, NULL));
     next_receive_fails = true;
-    assert_fails(devbuf_comm_probe(me->comm, me->rank, 0, PATIENCE_NS, NULL), DEVBUF_ERR_DRIVER, "MPI_ERR_INTERN");
+    assert_fails(devbuf_comm_probe(me->comm, me->rank, 0, PATIENCE_NS, NULL), DEVBUF_ERR_DRIVER,
+                 internal_error_after(""));
     assert_ok(devbuf_comm_receive(me->comm, NULL, 0, 0, me->rank, 0, NULL));
+}
+
+/* The barrier keeps a second MPI request outstanding, and the program's error handler is the default, fatal one. */
+static void a_transfer_that_fails_beside_another_request_does_not_end_the_job(test_rank *me)
+{
+    if (me->rank == 0) {
+        finish(start_send(me->comm, me->device, 1, 0, CUT_SIZE, 1, NULL)); /* MPI may or may not tell the sender */
+        expect_message(me->comm, me->device, 1, 1, SMALL, 2);
+    }
+    devbuf_message *pending = start_barrier(me->comm);
+    if (me->rank == 1) {
+        devbuf_buffer *dst = make_buffer(me->device, CUT_SIZE, BLANK);
+        next_piece_is_cut = true;
+        assert_fails(devbuf_comm_receive(me->comm, dst, 0, CUT_SIZE, 0, 0, NULL), DEVBUF_ERR_DRIVER, "a transfer");
+        devbuf_buffer_release(dst);
+        assert_ok(finish(start_send(me->comm, me->device, 0, 1, SMALL, 2, NULL)));
+    }
+    assert_ok(finish(pending));
 }
 
 static void reachable_memory_is_never_staged(test_rank *me)
@@ -174,6 +217,7 @@ const scenario transport_scenarios[] = {
     SCENARIO(null_and_inter_communicators_are_invalid),
     SCENARIO(mpi_error_is_a_status_with_its_words),
     SCENARIO(mpi_error_on_receiving_loses_no_message),
+    SCENARIO(a_transfer_that_fails_beside_another_request_does_not_end_the_job),
     SCENARIO(reachable_memory_is_never_staged),
     SCENARIO(staging_stays_bounded_whatever_is_in_flight),
     {0},

@@ -2,7 +2,6 @@ if 'opencl' not in plugins
   subdir_done()
 endif
 
-fs = import('fs')
 opencl_api = declare_dependency(dependencies: opencl,
   compile_args: ['-DCL_TARGET_OPENCL_VERSION=200', '-DCL_USE_DEPRECATED_OPENCL_1_2_APIS'])
 
@@ -16,7 +15,7 @@ opencl_programs = {
     dependencies: [test_support, dl, opencl_api], link_args: '-Wl,--no-as-needed'),
 }
 foreach name : ['condition', 'devices', 'kernels', 'memory', 'no_device', 'overlap', 'platforms', 'stalled']
-  opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: opencl_runtime)}
+  opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: [opencl_runtime, dl])}
 endforeach
 
 # The ICD loader is pointed at the build folder, which lists only the tested drivers. So a machine's GPU changes no test.
@@ -24,22 +23,23 @@ opencl_env = test_env + {
   'OCL_ICD_VENDORS': meson.current_build_dir(),
   'POCL_CACHE_DIR': meson.current_build_dir() / 'kernel-cache',
   'DEVBUF_TEST_DEVICE': 'opencl',
+  'DEVBUF_TEST_ICD': opencl_icd,
 }
 opencl_kwargs = {'suite': 'opencl', 'depends': test_depends, 'timeout': 300, 'workdir': meson.project_source_root()}
 
 test('opencl-no-platform', opencl_programs['no_device'], args: 'no OpenCL platform is installed',
   env: opencl_env + {'OCL_ICD_VENDORS': meson.current_source_dir()}, kwargs: opencl_kwargs)
 
-pocl_icd = '/etc/OpenCL/vendors/pocl.icd'
-has_pocl = fs.is_file(pocl_icd)
-parts += {'opencl tests on PoCL': has_pocl ? 'yes' : 'no: PoCL was not found'}
-if has_pocl
-  configure_file(input: pocl_icd, output: 'pocl.icd', command: ['cat', '@INPUT@'], capture: true)
+test('opencl-imports', find_program('needs_only_1_2.sh'), args: plugins['opencl'], kwargs: opencl_kwargs)
+
+has_driver = fs.is_file(opencl_icd)
+parts += {'opencl tests on a driver': has_driver ? 'yes: ' + fs.name(opencl_icd) : 'no: ' + opencl_icd + ' was not found'}
+if has_driver
+  configure_file(input: opencl_icd, output: fs.name(opencl_icd), command: ['cat', '@INPUT@'], capture: true)
   discrete_env = {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
   basic_env = {'POCL_DEVICES': 'basic', 'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off'}
   # Each is a program, its arguments and its additions to the environment.
-  foreach name, run : {
-    'no-device': ['no_device', 'no installed OpenCL platform has a device', {'POCL_DEVICES': 'none'}],
+  opencl_runs = {
     # Meson's MALLOC_PERTURB_ would touch the gigabytes that this one only reserves.
     'devices': ['devices', [], {'POCL_MEMORY_LIMIT': '1', 'MALLOC_PERTURB_': '0'}],
     'driver-calls': ['driver_calls', [], {'POCL_MAX_PTHREAD_COUNT': '2'}],
@@ -51,22 +51,32 @@ if has_pocl
     'kernels': ['kernels', [], {}],
     'kernels-discrete': ['kernels', [], discrete_env],
     'kernels-unshared': ['kernels', [], {'DEVBUF_TEST_DEVICE': 'opencl?zero_copy=off&share_objects=off'}],
-    'kernels-basic': ['kernels', [], basic_env],
     'stalled': ['stalled', [], {}],
     'stalled-discrete': ['stalled', [], discrete_env],
     'condition-1.2': ['condition', '-cl-std=CL1.2', discrete_env],
     'condition-3.0': ['condition', '-cl-std=CL3.0', {}],
     'example': ['example', 'opencl:0', {}],
-    'example-discrete': ['example', 'opencl:1?zero_copy=off', {}],
+    'example-discrete': ['example', test_devices['opencl-discrete'], {}],
   }
+  if has_pocl
+    opencl_runs += {
+      'no-device': ['no_device', 'no installed OpenCL platform has a device', {'POCL_DEVICES': 'none'}],
+      'kernels-basic': ['kernels', [], basic_env],
+    }
+  endif
+  foreach name, run : opencl_runs
     test('opencl-' + name, opencl_programs[run[0]], args: run[1], env: opencl_env + run[2], kwargs: opencl_kwargs)
   endforeach
-  if is_variable('devbuf_cli')
+  if has_pocl and is_variable('devbuf_cli')
     test('opencl-check-basic', devbuf_cli, args: ['check', 'opencl?zero_copy=off', '--quick'],
       env: opencl_env + basic_env, kwargs: opencl_kwargs)
   endif
 endif
 
+# Oclgrind's tests do not depend on the driver, so a build for another driver leaves them to the usual one.
+if get_option('opencl_test_icd') != ''
+  subdir_done()
+endif
 oclgrind = find_program('oclgrind', required: false)
 parts += {'opencl tests on Oclgrind': oclgrind.found() ? 'yes' : 'no: oclgrind was not found'}
 if not oclgrind.found()

@@ -1,11 +1,15 @@
 #include "spy.h"
 
+#include <CL/cl_ext.h>
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+enum { MAPPING_SKEW = 8, SVM_SKEW = 128 };
 
 opencl_spy spy;
 _Thread_local int spy_writes_here;
@@ -16,7 +20,7 @@ static atomic_int failed_status;
 static bool fails(const char *call)
 {
     const char *only = spy.fail_only;
-    return (!only || strcmp(only, call) == 0) && atomic_fetch_sub(&spy.fail_countdown, 1) == 1;
+    return spy.fails_all || ((!only || strcmp(only, call) == 0) && atomic_fetch_sub(&spy.fail_countdown, 1) == 1);
 }
 
 static void *refuse(cl_int *code)
@@ -56,10 +60,23 @@ COUNTED(clFinish, cl_command_queue, finishes, 1)
     (fails(#name) ? spy.fail_code : count_event(REAL(name)(__VA_ARGS__, wait_count, waits, event), event))
 #define WAITS cl_uint wait_count, const cl_event *waits, cl_event *event
 
+static cl_int answer(const void *bytes, size_t size, void *value, size_t *size_out)
+{
+    if (value)
+        memcpy(value, bytes, size);
+    if (size_out)
+        *size_out = size;
+    return CL_SUCCESS;
+}
+
 cl_int clGetDeviceInfo(cl_device_id id, cl_device_info what, size_t size, void *value, size_t *size_out)
 {
     if (fails(__func__))
         return spy.fail_code;
+    if (spy.uuid && what == CL_DEVICE_EXTENSIONS)
+        return answer("cl_khr_device_uuid", sizeof "cl_khr_device_uuid", value, size_out);
+    if (spy.uuid && what == CL_DEVICE_UUID_KHR)
+        return answer(spy.uuid, CL_UUID_SIZE_KHR, value, size_out);
     cl_int code = REAL(clGetDeviceInfo)(id, what, size, value, size_out);
     if (what == CL_DEVICE_VERSION && spy.version)
         snprintf(value, size, "%s", spy.version);
@@ -99,12 +116,22 @@ cl_int clSetMemObjectDestructorCallback(cl_mem mem, void(CL_CALLBACK *notify)(cl
 
 void *clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uint alignment)
 {
-    return fails(__func__) ? NULL : count_made(REAL(clSVMAlloc)(context, flags, size, alignment), &spy.svm_blocks);
+    if (fails(__func__) || (spy.misaligns && alignment > SVM_SKEW))
+        return NULL;
+    char *base =
+        count_made(REAL(clSVMAlloc)(context, flags, size + alignment + 2 * SVM_SKEW, alignment), &spy.svm_blocks);
+    if (!base)
+        return NULL;
+    /* The word before the block leads clSVMFree back to the driver's pointer. */
+    const bool is_odd = (uintptr_t)base / SVM_SKEW % 2;
+    char *block = base + (spy.misaligns && !is_odd ? SVM_SKEW : alignment > 2 * SVM_SKEW ? alignment : 2 * SVM_SKEW);
+    ((void **)block)[-1] = base;
+    return spy.last_svm_block = block;
 }
 
 void clSVMFree(cl_context context, void *memory)
 {
-    REAL(clSVMFree)(context, memory);
+    REAL(clSVMFree)(context, ((void **)memory)[-1]);
     spy.svm_blocks--;
 }
 
@@ -115,12 +142,13 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem mem, cl_bool blocking, c
         return refuse(code);
     void *host = REAL(clEnqueueMapBuffer)(queue, mem, blocking, flags, offset, size, wait_count, waits, event, code);
     count_event(*code, event);
-    return count_made(host, &spy.mappings);
+    return count_made(host && spy.misaligns ? (char *)host + MAPPING_SKEW : host, &spy.mappings);
 }
 
 cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem mem, void *host, WAITS)
 {
     spy.mappings--;
+    host = spy.misaligns ? (char *)host - MAPPING_SKEW : host;
     return count_event(REAL(clEnqueueUnmapMemObject)(queue, mem, host, wait_count, waits, event), event);
 }
 

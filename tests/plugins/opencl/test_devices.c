@@ -1,6 +1,10 @@
-/* Listing, opening and adopting, and the memory budget, on two PoCL devices of 1 GiB each. */
+/* Listing, opening and adopting, and the memory budget, checked against what the driver itself reports. */
 #include "runtime.h"
 
+#include "support/math.h"
+
+#include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -28,16 +32,54 @@ static bool can(devbuf_device *device, uint64_t ability)
     return (info_of(device).abilities & ability) == ability;
 }
 
-static bool pocl_is_loaded(void)
+/* The ICD loader is linked, and loads a driver when it is first called. The driver's library is named in its ICD file,
+ * which the build passes in the environment. */
+static bool driver_is_loaded(void)
 {
-    char line[1024];
-    bool found = false;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    assert_non_null(maps);
-    while (!found && fgets(line, sizeof line, maps))
-        found = strstr(line, "libpocl") != NULL;
-    fclose(maps);
-    return found;
+    char library[PATH_MAX] = "";
+    const char *icd = getenv("DEVBUF_TEST_ICD");
+    FILE *file = icd ? fopen(icd, "r") : NULL;
+    assert_non_null(file);
+    assert_non_null(fgets(library, sizeof library, file));
+    fclose(file);
+    library[strcspn(library, "\n")] = '\0';
+    return dlopen(library, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+}
+
+static uint32_t device_count(void)
+{
+    uint32_t count = 0;
+    while (device_id(count))
+        count++;
+    return count;
+}
+
+static void require_two_devices(void)
+{
+    if (device_count() < 2)
+        skip();
+}
+
+static cl_ulong size_reported(cl_uint index, cl_device_info what)
+{
+    cl_ulong size = 0;
+    assert_cl(clGetDeviceInfo(device_id(index), what, sizeof size, &size, NULL));
+    return size;
+}
+
+static uint64_t base_alignment(void)
+{
+    cl_uint bits = 0;
+    assert_cl(clGetDeviceInfo(device_id(0), CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL));
+    return bits / 8;
+}
+
+/* Every driver that is tested here runs on the CPU, so its memory is unified. */
+static bool has_fine_grain_svm(void)
+{
+    cl_device_svm_capabilities svm = 0;
+    clGetDeviceInfo(device_id(0), CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL);
+    return svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
 }
 
 static void *count_devices(void *env)
@@ -51,29 +93,30 @@ static void *count_devices(void *env)
 static void the_driver_starts_only_when_asked_and_several_threads_may_ask(void **state)
 {
     enum { THREADS = 4 };
-    assert_false(pocl_is_loaded());
+    assert_false(driver_is_loaded());
     pthread_t threads[THREADS];
     void *counts[THREADS];
     for (int i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, count_devices, *state), 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], &counts[i]);
+    assert_true(driver_is_loaded());
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal((uintptr_t)counts[i], 2);
-    assert_true(pocl_is_loaded());
+        assert_int_equal((uintptr_t)counts[i], device_count());
 }
 
 static void devices_of_one_name_are_told_apart_by_number(void **state)
 {
-    for (uint32_t index = 0; index < 2; index++) {
-        char spec[16], name[128];
+    for (uint32_t index = 0; index < device_count(); index++) {
+        char spec[32], name[128];
         snprintf(spec, sizeof spec, "opencl:%u", index);
         assert_cl(clGetDeviceInfo(device_id(index), CL_DEVICE_NAME, sizeof name, name, NULL));
         devbuf_device_info described = {.struct_size = sizeof described};
         assert_ok(devbuf_device_describe(*state, "opencl", index, &described));
         assert_string_equal(described.spec, spec);
         assert_string_equal(described.name, name);
-        assert_int_equal(described.total_bytes, GIB);
+        assert_int_equal(described.total_bytes, size_reported(index, CL_DEVICE_GLOBAL_MEM_SIZE));
+        assert_int_equal(described.type, DEVBUF_DEVICE_CPU);
 
         devbuf_device *device = open_device(*state, spec);
         void *id = NULL;
@@ -90,12 +133,13 @@ static void a_bad_spec_is_refused_with_its_cause(void **state)
 {
     devbuf_device *device = NULL;
     devbuf_device_info info = {.struct_size = sizeof info};
-    assert_fails(devbuf_device_open(*state, "opencl:2", &device), DEVBUF_ERR_NOT_FOUND, "2");
-    assert_fails(devbuf_device_describe(*state, "opencl", 2, &info), DEVBUF_ERR_NOT_FOUND, "2");
+    const devbuf_size_text total = devbuf_size_format(size_reported(0, CL_DEVICE_GLOBAL_MEM_SIZE));
+    assert_fails(devbuf_device_open(*state, "opencl:9", &device), DEVBUF_ERR_NOT_FOUND, "9");
+    assert_fails(devbuf_device_describe(*state, "opencl", device_count(), &info), DEVBUF_ERR_NOT_FOUND, "no device");
     assert_fails(devbuf_device_open(*state, "opencl?capcity=1M", &device), DEVBUF_ERR_INVALID, "capacity");
     assert_fails(devbuf_device_open(*state, "opencl?capacity=lots", &device), DEVBUF_ERR_INVALID, "lots");
-    assert_fails(devbuf_device_open(*state, "opencl?capacity=0", &device), DEVBUF_ERR_INVALID, "1.0 GiB");
-    assert_fails(devbuf_device_open(*state, "opencl?capacity=2G", &device), DEVBUF_ERR_INVALID, "1.0 GiB");
+    assert_fails(devbuf_device_open(*state, "opencl?capacity=0", &device), DEVBUF_ERR_INVALID, total.text);
+    assert_fails(devbuf_device_open(*state, "opencl?capacity=999T", &device), DEVBUF_ERR_INVALID, total.text);
     assert_fails(devbuf_device_open(*state, "opencl?share_objects=2", &device), DEVBUF_ERR_INVALID, "share_objects");
 }
 
@@ -103,13 +147,15 @@ static void options_turn_abilities_off(void **state)
 {
     const uint64_t always = DEVBUF_CAN_ALLOC_HOST | DEVBUF_CAN_REGISTER_HOST | DEVBUF_CAN_FILL | DEVBUF_CAN_COPY |
                             DEVBUF_CAN_COPY_ROWS | DEVBUF_CAN_STREAM | DEVBUF_CAN_NATIVE | DEVBUF_CAN_WRAP;
+    const uint64_t zero_copy = has_fine_grain_svm() ? DEVBUF_CAN_HOST_POINTER : 0;
+    const uint64_t alignment = dvb_max(base_alignment(), zero_copy ? 256 : 1);
     const struct {
         const char *spec;
         uint64_t abilities, alignment;
     } cases[] = {
-        {.spec = "opencl", .abilities = always | DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_SHARE_OBJECTS, .alignment = 256},
-        {.spec = "opencl?zero_copy=off", .abilities = always | DEVBUF_CAN_SHARE_OBJECTS, .alignment = 128},
-        {.spec = "opencl?share_objects=off", .abilities = always | DEVBUF_CAN_HOST_POINTER, .alignment = 256},
+        {.spec = "opencl", .abilities = always | zero_copy | DEVBUF_CAN_SHARE_OBJECTS, .alignment = alignment},
+        {.spec = "opencl?zero_copy=off", .abilities = always | DEVBUF_CAN_SHARE_OBJECTS, .alignment = base_alignment()},
+        {.spec = "opencl?share_objects=off", .abilities = always | zero_copy, .alignment = alignment},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         devbuf_device *device = open_device(*state, cases[i].spec);
@@ -140,7 +186,7 @@ static void fill_the_device(devbuf_env *env, const char *spec)
     devbuf_device_release(device);
 }
 
-/* The refusal must come from the plugin, because PoCL hands out any number of buffers. */
+/* The refusal must come from the plugin, because drivers hand out any number of buffers. */
 static void the_budget_refuses_what_the_device_cannot_hold(void **state)
 {
     fill_the_device(*state, "opencl");
@@ -155,7 +201,8 @@ static void the_largest_buffer_is_as_large_as_reported(void **state)
     for (size_t i = 0; i < 2; i++) {
         devbuf_device *device = open_device(*state, specs[i]);
         uint64_t largest = info_of(device).max_alloc_bytes;
-        assert_in_range(largest, 255 * MIB, 256 * MIB);
+        const uint64_t limit = size_reported(0, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+        assert_in_range(largest, limit - info_of(device).alignment, limit);
         devbuf_buffer *buffer = NULL;
         assert_fails(devbuf_buffer_alloc(device, largest + 1, NULL, &buffer), DEVBUF_ERR_NO_MEMORY, "largest");
         assert_ok(devbuf_buffer_alloc(device, largest, NULL, &buffer));
@@ -163,7 +210,7 @@ static void the_largest_buffer_is_as_large_as_reported(void **state)
         assert_buffer_equals(buffer, largest - 4, "last", 4);
         devbuf_buffer_release(buffer);
 
-        assert_ok(devbuf_buffer_alloc_host(device, 257 * MIB, DEVBUF_HOST_MAPPED, &buffer));
+        assert_ok(devbuf_buffer_alloc_host(device, limit + 1, DEVBUF_HOST_MAPPED, &buffer));
         assert_int_equal(devbuf_buffer_host_flags(buffer), 0);
         devbuf_buffer_release(buffer);
         devbuf_device_release(device);
@@ -172,13 +219,16 @@ static void the_largest_buffer_is_as_large_as_reported(void **state)
 
 static void a_pool_reaches_past_the_largest_buffer(void **state)
 {
-    enum { BLOCKS = 9 };
+    enum { BLOCKS = 4 };
+    const uint64_t size = size_reported(0, CL_DEVICE_MAX_MEM_ALLOC_SIZE) / 5 * 2;
+    if (BLOCKS * size > size_reported(0, CL_DEVICE_GLOBAL_MEM_SIZE))
+        skip();
     devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
     devbuf_pool *pool = NULL;
     devbuf_buffer *blocks[BLOCKS];
     assert_ok(devbuf_pool_create(device, NULL, &pool));
     for (int i = 0; i < BLOCKS; i++)
-        assert_ok(devbuf_pool_alloc(pool, 100 * MIB, NULL, &blocks[i]));
+        assert_ok(devbuf_pool_alloc(pool, size, NULL, &blocks[i]));
     for (int i = 0; i < BLOCKS; i++)
         devbuf_buffer_release(blocks[i]);
     devbuf_pool_release(pool);
@@ -194,13 +244,16 @@ static cl_uint references_of(cl_context context)
 
 static void adopting_finds_the_device_and_leaves_the_context_as_it_was(void **state)
 {
-    cl_device_id id = device_id(1);
+    const uint32_t last = device_count() - 1;
+    char spec[32];
+    snprintf(spec, sizeof spec, "opencl:%u", last);
+    cl_device_id id = device_id(last);
     cl_context context = make_context(1, &id);
     cl_uint references = references_of(context);
     devbuf_device *device = NULL;
     assert_ok(devbuf_device_adopt(*state, "opencl", context, NULL, &device));
-    assert_string_equal(info_of(device).spec, "opencl:1");
-    assert_int_equal(info_of(device).index, 1);
+    assert_string_equal(info_of(device).spec, spec);
+    assert_int_equal(info_of(device).index, last);
     void *native_context, *native_device;
     assert_ok(devbuf_device_native(device, &native_context, &native_device));
     assert_ptr_equal(native_context, context);
@@ -208,9 +261,11 @@ static void adopting_finds_the_device_and_leaves_the_context_as_it_was(void **st
     devbuf_device_release(device);
     assert_int_equal(references_of(context), references);
 
-    assert_fails(devbuf_device_adopt(*state, "opencl:0", context, id, &device), DEVBUF_ERR_INVALID, "is opencl:1");
-    assert_fails(devbuf_device_adopt(*state, "opencl", context, device_id(0), &device), DEVBUF_ERR_INVALID,
-                 "one of the context's");
+    if (last > 0) {
+        assert_fails(devbuf_device_adopt(*state, "opencl:0", context, id, &device), DEVBUF_ERR_INVALID, spec);
+        assert_fails(devbuf_device_adopt(*state, "opencl", context, device_id(0), &device), DEVBUF_ERR_INVALID,
+                     "one of the context's");
+    }
     assert_fails(devbuf_device_adopt(*state, "opencl", NULL, id, &device), DEVBUF_ERR_INVALID, "context");
     assert_int_equal(references_of(context), references);
     assert_cl(clReleaseContext(context));
@@ -218,6 +273,7 @@ static void adopting_finds_the_device_and_leaves_the_context_as_it_was(void **st
 
 static void a_context_of_two_devices_shares_no_object_that_could_move(void **state)
 {
+    require_two_devices();
     cl_device_id ids[] = {device_id(0), device_id(1)};
     cl_context context = make_context(2, ids);
     devbuf_device *moving = NULL, *shared = NULL;
@@ -239,6 +295,7 @@ static void a_context_of_two_devices_shares_no_object_that_could_move(void **sta
 
 static void only_an_in_order_queue_of_the_same_device_is_adopted(void **state)
 {
+    require_two_devices();
     cl_device_id ids[] = {device_id(0), device_id(1)};
     cl_context context = make_context(2, ids), other = make_context(1, ids);
     devbuf_device *device = NULL;

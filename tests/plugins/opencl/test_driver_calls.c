@@ -44,6 +44,14 @@ static void fail_next(const char *call, cl_int code)
     spy.fail_countdown = 1;
 }
 
+static void require_zero_copy(devbuf_env *env)
+{
+    devbuf_device_info info = {.struct_size = sizeof info};
+    assert_ok(devbuf_device_describe(env, "opencl", 0, &info));
+    if (!(info.abilities & DEVBUF_CAN_HOST_POINTER))
+        skip();
+}
+
 typedef struct job {
     devbuf_device *device;
     devbuf_buffer *buffer, *allocated, *registered;
@@ -140,6 +148,43 @@ static void late_failures_keep_their_meaning(void **state)
     devbuf_device_release(device);
 }
 
+static void a_context_that_runs_nothing_after_a_failure_is_a_lost_device(void **state)
+{
+    for (int is_queued = 0; is_queued < 2; is_queued++) {
+        devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+        devbuf_buffer *buffer = make_buffer(device, SIZE, 1), *another = NULL;
+        devbuf_queue *queue = make_queue(device);
+        if (is_queued) {
+            /* The write is terminated on the device, and the next fill, which is the plugin's probe, is refused. */
+            spy.next_write_status = CL_OUT_OF_RESOURCES;
+            fail_next("clEnqueueFillBuffer", CL_INVALID_COMMAND_QUEUE);
+            assert_ok(devbuf_queue_write(queue, buffer, 0, "x", 1, NULL));
+            assert_fails(devbuf_queue_finish(queue, PATIENCE_NS), DEVBUF_ERR_DEVICE_LOST, "execution status -5");
+        } else {
+            spy.fail_code = CL_OUT_OF_RESOURCES;
+            spy.fails_all = true;
+            assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DEVICE_LOST, "clEnqueueWriteBuffer");
+            spy.fails_all = false;
+        }
+        assert_fails(devbuf_buffer_alloc(device, SIZE, NULL, &another), DEVBUF_ERR_DEVICE_LOST, "");
+        devbuf_queue_release(queue);
+        devbuf_buffer_release(buffer);
+        devbuf_device_release(device);
+    }
+}
+
+static void a_device_that_is_only_full_is_not_lost(void **state)
+{
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    spy.next_write_status = CL_OUT_OF_RESOURCES;
+    fail_next("clCreateBuffer", CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    assert_fails(devbuf_buffer_write(buffer, 0, "x", 1), DEVBUF_ERR_DRIVER, "execution status -5");
+    assert_ok(devbuf_buffer_write(buffer, 0, "x", 1));
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
 static void a_failed_command_is_not_hidden_by_the_success_of_later_ones(void **state)
 {
     devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
@@ -168,6 +213,7 @@ static int driver_writes_for(devbuf_env *env, const char *spec, uint64_t size)
 
 static void small_writes_skip_the_driver_only_where_memory_is_shared(void **state)
 {
+    require_zero_copy(*state);
     assert_int_equal(driver_writes_for(*state, "opencl", 64), 0);
     assert_int_equal(driver_writes_for(*state, "opencl", MIB), 1);
     assert_int_equal(driver_writes_for(*state, "opencl?put_threshold=64", 64), 1);
@@ -291,6 +337,80 @@ static void a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer(void *
     devbuf_device_release(device);
 }
 
+static void the_type_and_uuid_come_from_the_driver(void **state)
+{
+    spy.uuid = "0123456789abcdef";
+    const struct {
+        cl_device_type type;
+        bool has_own_memory;
+        uint32_t expected;
+    } cases[] = {
+        {.type = CL_DEVICE_TYPE_CPU, .expected = DEVBUF_DEVICE_CPU},
+        {.type = CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU, .has_own_memory = true, .expected = DEVBUF_DEVICE_CPU},
+        {.type = CL_DEVICE_TYPE_GPU, .expected = DEVBUF_DEVICE_INTEGRATED},
+        {.type = CL_DEVICE_TYPE_GPU, .has_own_memory = true, .expected = DEVBUF_DEVICE_DISCRETE},
+        {.type = CL_DEVICE_TYPE_ACCELERATOR, .has_own_memory = true, .expected = DEVBUF_DEVICE_DISCRETE},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        devbuf_device_info info = {.struct_size = sizeof info};
+        spy.type = cases[i].type;
+        spy.has_own_memory = cases[i].has_own_memory;
+        assert_ok(devbuf_device_describe(*state, "opencl", 0, &info));
+        assert_int_equal(info.type, cases[i].expected);
+        assert_memory_equal(info.uuid, spy.uuid, sizeof info.uuid);
+    }
+}
+
+static void host_memory_is_aligned_wherever_the_driver_maps_it(void **state)
+{
+    spy.misaligns = true;
+    devbuf_device *device = open_device(*state, "opencl?zero_copy=off");
+    const devbuf_callbacks *table = devbuf_find_callbacks(*state, "opencl");
+    void *obj = table->create(*state);
+    devbuf_memory_info info = {.struct_size = sizeof info};
+    assert_ok(table->memory->alloc_host(obj, device, SIZE, 0));
+    assert_ok(table->memory->describe(obj, &info));
+    assert_int_equal((uintptr_t)info.host % info_of(device).alignment, 0);
+    memset(info.host, 1, SIZE);
+    assert_ok(table->destroy(*state, obj));
+    devbuf_device_release(device);
+}
+
+static void a_gpus_cl_mem_starts_at_the_base_of_its_shared_memory(void **state)
+{
+    require_zero_copy(*state);
+    spy.type = CL_DEVICE_TYPE_GPU;
+    spy.misaligns = true;
+    devbuf_device *device = open_device(*state, "opencl?put_threshold=0&get_threshold=0");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+    unsigned char *host = devbuf_buffer_host_pointer(buffer), *start = NULL, *expected = make_bytes(SIZE, 1);
+    devbuf_native native = {.struct_size = sizeof native};
+    assert_ok(devbuf_buffer_native(buffer, &native));
+    clGetMemObjectInfo((cl_mem)(uintptr_t)native.handle, CL_MEM_HOST_PTR, sizeof start, &start, NULL);
+    assert_ptr_equal(start, spy.last_svm_block);
+    assert_int_not_equal(native.offset, 0);
+    assert_ptr_equal(host, start + native.offset);
+    assert_int_equal((uintptr_t)host % info_of(device).alignment, 0);
+    assert_memory_equal(host, expected, SIZE);
+    free(expected);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void memory_that_the_driver_would_copy_is_not_shown_to_it(void **state)
+{
+    _Alignas(SIZE) static unsigned char memory[SIZE];
+    for (int is_gpu = 0; is_gpu < 2; is_gpu++) {
+        spy.type = is_gpu ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU;
+        devbuf_device *device = open_device(*state, "opencl");
+        devbuf_buffer *host = NULL;
+        assert_ok(devbuf_buffer_register_host(device, memory + (is_gpu ? 0 : 1), SIZE - 1, 0, NULL, NULL, &host));
+        assert_int_equal(spy.mems, 0);
+        devbuf_buffer_release(host);
+        devbuf_device_release(device);
+    }
+}
+
 static void a_device_from_before_1_2_is_listed_but_not_opened(void **state)
 {
     spy.version = "OpenCL 1.1 Mesa";
@@ -308,8 +428,8 @@ static void keep_message(void *user, devbuf_log_level level, const char *message
 
 static void a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang(void **state)
 {
-    (void)state;
-    _Alignas(256) static unsigned char memory[SIZE];
+    require_zero_copy(*state);
+    _Alignas(SIZE) static unsigned char memory[SIZE];
     char warning[256] = "";
     devbuf_env *env = NULL;
     assert_ok(devbuf_env_create(
@@ -331,6 +451,7 @@ static void a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang(void
 
 static void shared_memory_that_outlives_its_device_keeps_the_context_for_its_free(void **state)
 {
+    require_zero_copy(*state);
     devbuf_device *device = open_device(*state, "opencl");
     devbuf_buffer *buffer = NULL;
     devbuf_native native = {.struct_size = sizeof native};
@@ -370,6 +491,8 @@ int main(void)
         SPIED(whichever_call_fails_the_error_is_named_and_nothing_leaks),
         SPIED(a_failed_allocation_gives_its_budget_back),
         SPIED(late_failures_keep_their_meaning),
+        SPIED(a_context_that_runs_nothing_after_a_failure_is_a_lost_device),
+        SPIED(a_device_that_is_only_full_is_not_lost),
         SPIED(a_failed_command_is_not_hidden_by_the_success_of_later_ones),
         SPIED(small_writes_skip_the_driver_only_where_memory_is_shared),
         SPIED(queued_writes_cost_one_command_each),
@@ -377,6 +500,10 @@ int main(void)
         SPIED(a_released_queue_and_its_buffers_leave_nothing_in_the_driver),
         SPIED(a_refused_write_fails_its_own_request),
         SPIED(a_discrete_gpu_pins_host_memory_and_never_blocks_the_enqueuer),
+        SPIED(the_type_and_uuid_come_from_the_driver),
+        SPIED(host_memory_is_aligned_wherever_the_driver_maps_it),
+        SPIED(a_gpus_cl_mem_starts_at_the_base_of_its_shared_memory),
+        SPIED(memory_that_the_driver_would_copy_is_not_shown_to_it),
         SPIED(a_device_from_before_1_2_is_listed_but_not_opened),
         SPIED(a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang),
         SPIED(shared_memory_that_outlives_its_device_keeps_the_context_for_its_free),

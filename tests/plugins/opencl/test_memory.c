@@ -55,6 +55,7 @@ static void a_host_pointer_and_the_cl_mem_are_the_same_bytes(void **state)
             put_text(host + size - 3, "cpu");
             assert_mem_equals(rt, mem_of(buffer), size - 3, "cpu", 3);
             assert_cl(clEnqueueWriteBuffer(rt->queue, mem_of(buffer), CL_TRUE, 0, 3, "dma", 0, NULL, NULL));
+            assert_cl(clFinish(rt->queue)); /* on Intel's runtime, a blocking write returns before its bytes land */
             assert_memory_equal(host, "dma", 3);
         }
         devbuf_buffer_release(buffer);
@@ -243,7 +244,7 @@ static void host_memory_has_a_cl_mem_only_where_kernels_can_share_it(void **stat
 static void read_only_pages_are_registered_at_any_address(void **state)
 {
     const runtime *rt = *state;
-    enum { SIZE = 8192 };
+    enum { SIZE = 65536 }; /* Intel's runtime keeps a copy of unaligned memory of 8 KiB or more */
     unsigned char *pages = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(pages, MAP_FAILED);
     random_fill(pages, SIZE, 1);

@@ -257,11 +257,30 @@ static void a_queue_ordered_pool_reuses_an_activation_whose_kernels_have_not_run
         assert_true(reserved_for_layers_ahead(rt, 0, 4) >= 4 * 16 * MIB);
 }
 
+/* OpenCL leaves it to the driver whether a command fails when one before it has. */
+static bool failure_reaches_later_commands(const runtime *rt)
+{
+    cl_command_queue queue = make_command_queue(rt->context, rt->id, 0);
+    cl_mem mem = make_mem(rt->context, SIZE, 1);
+    cl_event filled;
+    const stall held = stall_queue(rt, queue);
+    assert_cl(clEnqueueFillBuffer(queue, mem, "x", 1, 0, SIZE, 0, NULL, &filled));
+    assert_cl(clFlush(queue));
+    end_stall(held, CL_OUT_OF_RESOURCES);
+    const bool has_failed = clWaitForEvents(1, &filled) != CL_SUCCESS;
+    assert_cl(clReleaseEvent(filled));
+    assert_cl(clReleaseMemObject(mem));
+    assert_cl(clReleaseCommandQueue(queue));
+    return has_failed;
+}
+
 /* The plugin has to read the event's status: clFinish reports success for a failed command, and PoCL never runs the
  * event's callback. */
 static void a_command_that_the_driver_fails_wakes_all_who_wait(void **state)
 {
     const runtime *rt = *state;
+    if (!failure_reaches_later_commands(rt))
+        skip();
     cl_command_queue failing = make_command_queue(rt->context, rt->id, 0);
     devbuf_queue *queue = adopt_queue(rt->device, failing), *follower = make_queue(rt->device);
     devbuf_buffer *buffer = make_buffer(rt->device, SIZE, 1);

@@ -35,7 +35,7 @@ static void every_listed_command_has_help_and_a_manual_entry(void **state)
     }
     assert_true(commands >= 4);
     free(help);
-    assert_contains(devbuf(0, "help", "replay")->out, "usage: devbuf replay TRACE --device SPEC");
+    assert_contains(devbuf(0, "help", "replay")->out, "usage: devbuf replay TRACE [OPTION...]");
 }
 
 static void wrong_usage_exits_with_2_and_names_the_cause(void **state)
