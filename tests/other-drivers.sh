@@ -32,7 +32,9 @@ for name in cmocka jansson OpenCL OpenCL-Headers; do
     folder=$(pkg-config --variable=pcfiledir "$name") || continue
     ln -sf "$folder/$name.pc" "$packages"
 done
-ln -sf "$mpich/lib/pkgconfig/mpich.pc" "$packages"
+# The package's own file also names libraries that it brings only the run-time part of.
+# shellcheck disable=SC2016 # pkg-config expands the variable
+sed 's|^Libs:.*|Libs: -L${libdir} -lmpi -Wl,-rpath,${libdir}|' "$mpich/lib/pkgconfig/mpich.pc" >"$packages/mpich.pc"
 export PKG_CONFIG_LIBDIR=$packages PKG_CONFIG_PATH='' MPICH_CC=${CC:-cc} PATH=$mpich/bin:$PATH
 
 options=(-Dwerror=true -Dauto_features=disabled -Dopencl_test_icd="$intel/etc/OpenCL/vendors/intel-ocl-cpu.icd")

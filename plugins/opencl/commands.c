@@ -26,7 +26,7 @@ static side side_of(const opencl_object *object, uint64_t offset, uint64_t pitch
 {
     if (!object)
         return (side){.pitch = pitch};
-    if (rows > 1)
+    if (rows > 1 && object->is_root_usable)
         return (side){.mem = object->root, .offset = object->root_offset + offset, .pitch = pitch};
     return (side){.mem = object->mem, .offset = object->offset + offset, .pitch = pitch};
 }

@@ -18,20 +18,39 @@ static bool works_in_place(const opencl_device *device, const void *memory)
     return device->zero_copy && device->traits.is_cpu && (uintptr_t)memory % device->traits.alignment == 0;
 }
 
+/* Works out where the bytes of an object really are, from its `mem` and `offset`.
+ *
+ * Intel's CPU runtime makes each buffer on SVM a sub-buffer of an object of its own, and accepts that one's handle in
+ * no call. Such a parent still tells which buffers share bytes. */
+static void locate(opencl_object *object)
+{
+    cl_mem parent = NULL;
+    size_t origin = 0;
+    void *backing = NULL;
+    clGetMemObjectInfo(object->mem, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
+    if (parent)
+        clGetMemObjectInfo(object->mem, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
+    object->root = parent ? parent : object->mem;
+    object->root_offset = origin + object->offset;
+    object->is_root_usable =
+        clGetMemObjectInfo(object->root, CL_MEM_HOST_PTR, sizeof backing, &backing, NULL) == CL_SUCCESS;
+    if (!object->is_root_usable)
+        clGetMemObjectInfo(object->mem, CL_MEM_HOST_PTR, sizeof backing, &backing, NULL);
+    const uint64_t offset = object->is_root_usable ? object->root_offset : object->offset;
+    object->backing_address = backing ? (uintptr_t)backing + offset : 0;
+    object->is_backed_in_place = works_in_place(object->device, backing);
+}
+
 static devbuf_status create_buffer(opencl_object *object, opencl_device *device, cl_mem_flags flags, uint64_t size,
                                    void *host)
 {
     cl_int code;
     cl_mem mem = clCreateBuffer(device->context.handle, flags, size, host, &code);
-    if (code == CL_SUCCESS)
-        *object = (opencl_object){.env = object->env,
-                                  .device = device,
-                                  .mem = mem,
-                                  .size = size,
-                                  .root = mem,
-                                  .backing_address = (uintptr_t)host,
-                                  .is_backed_in_place = works_in_place(device, host)};
-    return opencl_check(object->env, code, "clCreateBuffer");
+    if (code != CL_SUCCESS)
+        return opencl_check(object->env, code, "clCreateBuffer");
+    *object = (opencl_object){.env = object->env, .device = device, .mem = mem, .size = size};
+    locate(object);
+    return DEVBUF_OK;
 }
 
 static devbuf_status free_if_failed(opencl_object *object, devbuf_status status)
@@ -51,7 +70,8 @@ static uint64_t padding_of(const opencl_device *device, const void *memory)
 static void set_aligned_start(opencl_object *object, unsigned char *start, uint64_t padding, uint64_t size)
 {
     object->host = start + padding;
-    object->offset = object->root_offset = padding;
+    object->offset = padding;
+    object->root_offset += padding;
     object->size = size;
     if (object->backing_address)
         object->backing_address += padding;
@@ -220,17 +240,13 @@ static devbuf_status wrap(void *obj, const devbuf_device *handle, const devbuf_n
 {
     opencl_object *object = obj;
     opencl_device *device = devbuf_backend_state(handle);
-    cl_mem mem = (cl_mem)(uintptr_t)native->handle, parent;
+    cl_mem mem = (cl_mem)(uintptr_t)native->handle;
     cl_mem_object_type type;
     cl_context context;
-    size_t total, origin;
-    void *backing;
+    size_t total;
     if (!mem || clGetMemObjectInfo(mem, CL_MEM_TYPE, sizeof type, &type, NULL) || type != CL_MEM_OBJECT_BUFFER ||
         clGetMemObjectInfo(mem, CL_MEM_CONTEXT, sizeof context, &context, NULL) ||
-        clGetMemObjectInfo(mem, CL_MEM_SIZE, sizeof total, &total, NULL) ||
-        clGetMemObjectInfo(mem, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL) ||
-        clGetMemObjectInfo(mem, CL_MEM_OFFSET, sizeof origin, &origin, NULL) ||
-        clGetMemObjectInfo(parent ? parent : mem, CL_MEM_HOST_PTR, sizeof backing, &backing, NULL))
+        clGetMemObjectInfo(mem, CL_MEM_SIZE, sizeof total, &total, NULL))
         return devbuf_backend_fail(handle, DEVBUF_ERR_INVALID, "the handle is not an OpenCL buffer");
     if (context != device->context.handle)
         return devbuf_backend_fail(handle, DEVBUF_ERR_INVALID, "the cl_mem is of another context; adopt that context");
@@ -239,16 +255,8 @@ static devbuf_status wrap(void *obj, const devbuf_device *handle, const devbuf_n
                                    (unsigned long long)size, (unsigned long long)native->offset, total);
 
     clRetainMemObject(mem);
-    const uint64_t root_offset = origin + native->offset;
-    *object = (opencl_object){.env = object->env,
-                              .device = device,
-                              .mem = mem,
-                              .offset = native->offset,
-                              .size = size,
-                              .root = parent ? parent : mem,
-                              .root_offset = root_offset,
-                              .backing_address = backing ? (uintptr_t)backing + root_offset : 0,
-                              .is_backed_in_place = works_in_place(device, backing)};
+    *object = (opencl_object){.env = object->env, .device = device, .mem = mem, .offset = native->offset, .size = size};
+    locate(object);
     return DEVBUF_OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct opencl_object {
 
     /* Where the bytes really are, since several cl_mem can share them. */
     cl_mem root;               /* `mem`, or its parent if it is a sub-buffer */
+    bool is_root_usable;       /* false for a parent that is private to the driver, and fit only for comparing */
     uint64_t root_offset;      /* of the object's first byte in `root` */
     uintptr_t backing_address; /* of that byte, if `root` was made with CL_MEM_USE_HOST_PTR; otherwise 0 */
     bool is_backed_in_place;   /* the device works at that address, and not on a copy of it */

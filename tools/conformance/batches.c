@@ -19,7 +19,7 @@ static mirror mirror_file(fixture *f, uint64_t size, uint32_t flags)
 static void files_are_sources_and_destinations(fixture *f)
 {
     const uint64_t size = fixture_large_size(f, 2);
-    const devbuf_rows column = {.width = 13, .count = SMALL_SIZE / 64, .dst_pitch = 13, .src_pitch = 50};
+    const devbuf_rows column = {.width = 13, .count = dvb_min(size, SMALL_SIZE) / 64, .dst_pitch = 13, .src_pitch = 50};
     const mirror memory = mirror_alloc(f, size);
     const mirror buffered = mirror_file(f, size, 0), direct = mirror_file(f, size, DEVBUF_FILE_DIRECT);
     mirror_copy(f, direct, 1, memory, 0, size - 2);
