@@ -74,6 +74,12 @@ devbuf_status cuda_status(const cuda_driver *cu, CUresult result, const char *ac
                                "the driver cannot %s (%s)", action, cuda_name(cu, result).text);
 }
 
+devbuf_status cuda_cannot_wait(const cuda_driver *cu, CUresult result)
+{
+    return devbuf_backend_fail(cu->env, DEVBUF_ERR_DEVICE_LOST, "the device is lost, and cannot wait for a stream (%s)",
+                               cuda_name(cu, result).text);
+}
+
 static const char *why_no_driver(CUresult result)
 {
     switch (result) {

@@ -107,6 +107,9 @@ bool cuda_is_fatal(CUresult result);
 /* OK for success; otherwise sets the last error to "cannot <action> (<result>)". */
 devbuf_status cuda_status(const cuda_driver *cu, CUresult result, const char *action);
 
+/* For a stream that the driver cannot wait for. No memory can be proved idle any more, so the device counts as lost. */
+devbuf_status cuda_cannot_wait(const cuda_driver *cu, CUresult result);
+
 /* Sets the last error for a failed malloc. */
 static inline devbuf_status cuda_no_host_memory(const cuda_driver *cu)
 {

@@ -210,6 +210,16 @@ devbuf_status cuda_start(cuda_device *device, CUstream stream, const devbuf_op *
     return op->kind == DEVBUF_OP_COPY_PEER ? start_peer_copy(device, stream, op, may_block) : DEVBUF_ERR_UNSUPPORTED;
 }
 
+/* Waits for work whose start gave `started`. It waits even after a failure, and again if the wait itself fails, because
+ * part of the work may still be using the caller's memory. */
+static devbuf_status finish(const cuda_driver *cu, CUstream stream, devbuf_status started)
+{
+    CUresult result = cu->StreamSynchronize(stream);
+    if (result != CUDA_SUCCESS && !cuda_is_fatal(result) && cu->StreamSynchronize(stream) != CUDA_SUCCESS)
+        return cuda_cannot_wait(cu, result);
+    return started == DEVBUF_OK ? cuda_status(cu, result, "finish the transfer") : started;
+}
+
 /* The driver's calls without "Async" can return before the device has the bytes, and use the legacy stream, which
  * waits for the runtime's work. So start the operations on a stream of our own, and wait for that. */
 static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *const *ops, size_t count)
@@ -226,11 +236,8 @@ static devbuf_status run_and_wait(cuda_device *device, const devbuf_op *const *o
             if (status == DEVBUF_ERR_UNSUPPORTED && (cuda_is_plain_copy(ops[i]) || has_rows(ops[i])))
                 status = start_in_pieces(device->cu, stream->handle, ops[i]);
         }
-        /* Wait even after a failure, because part of the work may be using the caller's memory. */
-        result = device->cu->StreamSynchronize(stream->handle);
+        status = finish(device->cu, stream->handle, status);
         cuda_return_stream(device, stream);
-        if (status == DEVBUF_OK)
-            status = cuda_status(device->cu, result, "finish the transfer");
     }
     cuda_leave(&scope);
     return status;

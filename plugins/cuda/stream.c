@@ -236,8 +236,7 @@ static devbuf_status check(void *state)
 /* Waits until none of the stream's work is running, and then returns `failure`, whose text stays the last error. The
  * core frees the memory of work that it has been told has failed.
  *
- * Waiting would invalidate a capture, so during one this answers UNSUPPORTED. If the driver cannot wait at all, no
- * memory can be proved idle any more, and the device counts as lost. Needs the stream's scope. */
+ * Waiting would invalidate a capture, so during one this answers UNSUPPORTED. Needs the stream's scope. */
 static devbuf_status fail_when_idle(const cuda_stream *stream, devbuf_status failure)
 {
     const cuda_driver *cu = stream->device->cu;
@@ -251,10 +250,7 @@ static devbuf_status fail_when_idle(const cuda_stream *stream, devbuf_status fai
         if (means_capture(result))
             return stream_status(stream, result, "wait for the stream");
     }
-    if (result == CUDA_SUCCESS)
-        return failure;
-    return devbuf_backend_fail(cu->env, DEVBUF_ERR_DEVICE_LOST, "the device is lost, and cannot wait for a stream (%s)",
-                               cuda_name(cu, result).text);
+    return result == CUDA_SUCCESS ? failure : cuda_cannot_wait(cu, result);
 }
 
 /* Counts the extra commands of work that has started, or waits for the part of failed work that may have. */

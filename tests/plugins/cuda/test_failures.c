@@ -244,6 +244,25 @@ static void blocks_come_back_on_a_gpu_too_full_for_another_event(void **state)
     stop_runtime(&r);
 }
 
+static void a_blocking_call_whose_wait_fails_leaves_no_copy_running(void **state)
+{
+    (void)state;
+    devbuf_device *device = open_cuda("cuda:0");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1), *pinned = make_pinned(device, SIZE, 2);
+    spy_fail("cuStreamSynchronize", 1, CUDA_ERROR_OPERATING_SYSTEM);
+    assert_fails(devbuf_buffer_copy(pinned, 0, buffer, 0, SIZE), DEVBUF_ERR_DRIVER, "CUDA_ERROR_OPERATING_SYSTEM");
+    assert_buffer_has_seed(pinned, 1);
+
+    spy_set_hook(refuse_to_record_or_wait);
+    assert_fails(devbuf_buffer_copy(pinned, 0, buffer, 0, SIZE), DEVBUF_ERR_DEVICE_LOST, "cannot wait for a stream");
+    enter_runtime(0);
+    assert_cu(cuCtxSynchronize());
+    leave_runtime(0);
+    devbuf_buffer_release(pinned);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +274,7 @@ int main(void)
         cuda_test(a_failure_is_reported_only_once_the_streams_work_has_ended),
         cuda_test(a_stream_that_cannot_even_be_waited_for_loses_the_device),
         cuda_test(blocks_come_back_on_a_gpu_too_full_for_another_event),
+        cuda_test(a_blocking_call_whose_wait_fails_leaves_no_copy_running),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
