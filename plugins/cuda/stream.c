@@ -32,6 +32,9 @@ typedef struct cuda_event {
     _Atomic CUresult failure; /* of an earlier query, which could not be reported during a capture */
 } cuda_event;
 
+/* Stands in for an event that could not be created, once the stream has been waited for instead. It never changes. */
+static cuda_event finished_event;
+
 static CUresult enter(cuda_scope *scope, const cuda_stream *stream)
 {
     return cuda_enter(scope, stream->device->cu, stream->context);
@@ -63,6 +66,8 @@ static cuda_event *take_spare_event(cuda_stream *stream)
 static void release_event(void *state)
 {
     cuda_event *event = state;
+    if (event == &finished_event)
+        return;
     cuda_stream *stream = event->stream;
     stream->extra_commands -= event->extra_commands;
     event->extra_commands = 0;
@@ -233,15 +238,11 @@ static devbuf_status check(void *state)
     return status;
 }
 
-/* Waits until none of the stream's work is running, and then returns `failure`, whose text stays the last error. The
- * core frees the memory of work that it has been told has failed.
- *
- * Waiting would invalidate a capture, so during one this answers UNSUPPORTED. Needs the stream's scope. */
-static devbuf_status fail_when_idle(const cuda_stream *stream, devbuf_status failure)
+/* Waits until none of the stream's work is running. That would invalidate a capture, so during one this answers
+ * UNSUPPORTED. Needs the stream's scope. */
+static devbuf_status wait_until_idle(const cuda_stream *stream)
 {
     const cuda_driver *cu = stream->device->cu;
-    if (failure == DEVBUF_ERR_DEVICE_LOST)
-        return failure;
     CUresult result = CUDA_ERROR_NOT_READY;
     for (int attempt = 0; attempt < 2 && result != CUDA_SUCCESS && !cuda_is_fatal(result); attempt++) {
         result = require_no_capture(stream);
@@ -250,7 +251,15 @@ static devbuf_status fail_when_idle(const cuda_stream *stream, devbuf_status fai
         if (means_capture(result))
             return stream_status(stream, result, "wait for the stream");
     }
-    return result == CUDA_SUCCESS ? failure : cuda_cannot_wait(cu, result);
+    return result == CUDA_SUCCESS ? DEVBUF_OK : cuda_cannot_wait(cu, result);
+}
+
+/* The core frees the memory of work that it has been told has failed. So this first waits for the stream, and then
+ * returns `failure`, whose text stays the last error. */
+static devbuf_status fail_when_idle(const cuda_stream *stream, devbuf_status failure)
+{
+    devbuf_status status = failure == DEVBUF_ERR_DEVICE_LOST ? failure : wait_until_idle(stream);
+    return status == DEVBUF_OK ? failure : status;
 }
 
 /* Counts the extra commands of work that has started, or waits for the part of failed work that may have. */
@@ -306,6 +315,8 @@ static devbuf_status follow(void *state, void *followed)
 {
     const cuda_stream *stream = state;
     const cuda_event *event = followed;
+    if (event == &finished_event)
+        return DEVBUF_OK;
     const cuda_driver *cu = stream->device->cu;
     cuda_scope scope;
     devbuf_status status = enter_for_work(&scope, stream);
@@ -330,6 +341,18 @@ static CUresult record_outside_capture(const cuda_stream *stream, const cuda_eve
     return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
 }
 
+/* A full GPU has no room for another event. Waiting is slow, but keeps the queue working. Needs the stream's scope. */
+static devbuf_status wait_instead_of_recording(cuda_stream *stream, void **out)
+{
+    devbuf_status status = wait_until_idle(stream);
+    if (status != DEVBUF_OK)
+        return status;
+    stream->extra_commands -= stream->extra_commands_since_event;
+    stream->extra_commands_since_event = 0;
+    *out = &finished_event;
+    return DEVBUF_OK;
+}
+
 static devbuf_status record(void *state, void **out)
 {
     cuda_stream *stream = state;
@@ -343,7 +366,9 @@ static devbuf_status record(void *state, void **out)
     if (result == CUDA_SUCCESS)
         result = record_outside_capture(stream, event);
     devbuf_status status = stream_status(stream, result, "record an event");
-    if (result != CUDA_SUCCESS && !means_capture(result))
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && !event)
+        status = wait_instead_of_recording(stream, out);
+    else if (result != CUDA_SUCCESS && !means_capture(result))
         status = fail_when_idle(stream, status);
     cuda_leave(&scope);
 
@@ -362,6 +387,8 @@ static devbuf_status poll_event(void *state, uint64_t patience_ns)
 {
     (void)patience_ns;
     cuda_event *event = state;
+    if (event == &finished_event)
+        return DEVBUF_OK;
     const cuda_driver *cu = event->stream->device->cu;
     cuda_scope scope;
     CUresult result = enter(&scope, event->stream);

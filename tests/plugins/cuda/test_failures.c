@@ -232,7 +232,7 @@ static void blocks_come_back_on_a_gpu_too_full_for_another_event(void **state)
     }
     assert_ok(devbuf_queue_check(r.queue));
 
-    /* A stream that comes too late for any event still gets blocks, and the failure of its queue frees them safely. */
+    /* A stream that comes too late for any event still gets blocks, and they come back safely. */
     devbuf_queue *late = NULL;
     assert_ok(devbuf_queue_adopt(r.device, NULL, &late));
     devbuf_buffer *block = take_block(r.pool, MIB, late);
@@ -263,6 +263,29 @@ static void a_blocking_call_whose_wait_fails_leaves_no_copy_running(void **state
     devbuf_device_release(device);
 }
 
+static void a_queue_keeps_working_on_a_gpu_too_full_for_any_event(void **state)
+{
+    (void)state;
+    runtime r = start_runtime();
+    devbuf_buffer *buffer = make_buffer(r.device, SIZE, 1), *copy = make_pinned(r.device, SIZE, 2);
+    devbuf_queue *late = NULL;
+    spy_set_hook(refuse_new_events);
+    assert_ok(devbuf_queue_adopt(r.device, NULL, &late));
+    for (unsigned char value = 1; value <= 20; value++) {
+        devbuf_request filled;
+        assert_ok(devbuf_queue_fill(late, buffer, 0, SIZE, &value, 1, &filled));
+        assert_ok(devbuf_queue_after(r.queue, filled));
+        assert_ok(devbuf_queue_copy(r.queue, copy, 0, buffer, 0, SIZE, NULL));
+        assert_ok(devbuf_queue_finish(r.queue, PATIENCE_NS));
+        assert_all_bytes(copy, value);
+    }
+    assert_ok(devbuf_queue_finish(late, PATIENCE_NS));
+    devbuf_queue_release(late);
+    devbuf_buffer_release(copy);
+    devbuf_buffer_release(buffer);
+    stop_runtime(&r);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +298,7 @@ int main(void)
         cuda_test(a_stream_that_cannot_even_be_waited_for_loses_the_device),
         cuda_test(blocks_come_back_on_a_gpu_too_full_for_another_event),
         cuda_test(a_blocking_call_whose_wait_fails_leaves_no_copy_running),
+        cuda_test(a_queue_keeps_working_on_a_gpu_too_full_for_any_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
