@@ -545,7 +545,7 @@ devbuf_status dvb_stream_adopt(const dvb_stream_owner *owner, void *native, dvb_
 void dvb_stream_close(dvb_stream *stream)
 {
     dvb_stream_acquire(stream, true);
-    if (can_refuse_work(stream) && ask_backend(stream) != DEVBUF_OK)
+    if (can_refuse_work(stream) && ask_backend(stream) == DEVBUF_ERR_UNSUPPORTED)
         stream->is_shared = false; /* A last event would become part of the runtime's graph. */
     dvb_stream_drain(stream);
     dvb_stream_release(stream);

@@ -286,6 +286,34 @@ static void a_queue_keeps_working_on_a_gpu_too_full_for_any_event(void **state)
     stop_runtime(&r);
 }
 
+static int refusals_left;
+
+static CUresult refuse_to_tell_of_captures(const char *function)
+{
+    if (strcmp(function, "cuStreamIsCapturing") != 0 || refusals_left == 0)
+        return CUDA_SUCCESS;
+    refusals_left--;
+    return CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+static void a_queue_that_cannot_ask_about_captures_still_waits_when_it_is_released(void **state)
+{
+    (void)state;
+    runtime r = start_runtime();
+    devbuf_buffer *block = take_block(r.pool, SIZE, r.queue), *result = make_pinned(r.device, SIZE, 1);
+    assert_ok(devbuf_buffer_fill(block, 0, SIZE, "A", 1));
+    assert_cu(cuMemcpyDtoHAsync(devbuf_buffer_host_pointer(result), address_of(block), SIZE, r.stream));
+    devbuf_buffer_release(block);
+    refusals_left = 2;
+    spy_set_hook(refuse_to_tell_of_captures);
+    devbuf_queue_release(r.queue);
+    r.queue = NULL;
+    assert_int_equal(refusals_left, 0);
+    assert_all_bytes(result, 'A');
+    devbuf_buffer_release(result);
+    stop_runtime(&r);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -299,6 +327,7 @@ int main(void)
         cuda_test(blocks_come_back_on_a_gpu_too_full_for_another_event),
         cuda_test(a_blocking_call_whose_wait_fails_leaves_no_copy_running),
         cuda_test(a_queue_keeps_working_on_a_gpu_too_full_for_any_event),
+        cuda_test(a_queue_that_cannot_ask_about_captures_still_waits_when_it_is_released),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
