@@ -229,6 +229,40 @@ static void *address_of(const devbuf_buffer *block)
     return (void *)(uintptr_t)(native.handle + native.offset);
 }
 
+static devbuf_status trim_pool(known_gpu *gpu, devbuf_pool *pool, uint64_t keep_bytes)
+{
+    devbuf_pool_stats stats = {.struct_size = sizeof stats};
+    devbuf_status status = devbuf_pool_get_stats(pool, &stats);
+    if (status != DEVBUF_OK)
+        return status;
+    /* A queue that is capturing or has failed refuses to wait, and its blocks are left for a later trim. */
+    if (stats.pending_bytes && stats.reserved_bytes > keep_bytes)
+        for (const known_stream *stream = gpu->streams; stream; stream = stream->next)
+            devbuf_queue_finish(stream->queue, DEVBUF_FOREVER);
+    return devbuf_pool_trim(pool, keep_bytes);
+}
+
+/* Trims the default pool and the tagged ones, but for `spared`, which may be NULL. */
+static devbuf_status trim(known_gpu *gpu, const devbuf_pool *spared, uint64_t keep_bytes)
+{
+    devbuf_status status = gpu->pool == spared ? DEVBUF_OK : trim_pool(gpu, gpu->pool, keep_bytes);
+    for (const tagged_pool *tagged = gpu->tagged_pools; tagged && status == DEVBUF_OK; tagged = tagged->next)
+        if (tagged->pool != spared)
+            status = trim_pool(gpu, tagged->pool, keep_bytes);
+    return status;
+}
+
+/* The GPU may be full only because its other pools keep memory that has been freed. */
+static devbuf_status take_block(known_gpu *gpu, devbuf_pool *pool, size_t size, devbuf_queue *queue,
+                                devbuf_buffer **out)
+{
+    devbuf_status status = devbuf_pool_alloc(pool, size, queue, out);
+    if (status != DEVBUF_ERR_NO_MEMORY || (pool == gpu->pool && !gpu->tagged_pools))
+        return status;
+    status = trim(gpu, pool, 0);
+    return status == DEVBUF_OK ? devbuf_pool_alloc(pool, size, queue, out) : status;
+}
+
 /* Allocates a block for use in the stream's order. `*status` is NO_MEMORY only if the pool has run out. */
 static void *allocate(size_t size, int device, void *native_stream, devbuf_status *status)
 {
@@ -244,9 +278,9 @@ static void *allocate(size_t size, int device, void *native_stream, devbuf_statu
     if (!queue)
         *status = DEVBUF_ERR_UNAVAILABLE;
     else if (is_capturing)
-        *status = devbuf_pool_alloc(tag ? pool : gpu->graph_pool, size, NULL, &block);
+        *status = take_block(gpu, tag ? pool : gpu->graph_pool, size, NULL, &block);
     else
-        *status = devbuf_pool_alloc(pool, size, queue, &block);
+        *status = take_block(gpu, pool, size, queue, &block);
     if (is_capturing && tag)
         devbuf_buffer_retain(block); /* It sleeps with its tag, but its free must not let it be reused. */
     return block ? address_of(block) : NULL;
@@ -381,7 +415,7 @@ void *devbuf_torch_segment_malloc(size_t size, int device, void *stream)
     devbuf_pool *pool = gpu ? need_pool(gpu, tag, &status) : NULL;
     devbuf_buffer *block = NULL;
     if (pool && need_stream(gpu, stream) && need_stream(gpu, NULL))
-        status = devbuf_pool_alloc(pool, size, NULL, &block);
+        status = take_block(gpu, pool, size, NULL, &block);
     /* A sleep waits only for the streams that are known to use a block. */
     if (block && tag && !note_use_on_every_stream(gpu, block)) {
         devbuf_buffer_release(block);
@@ -407,31 +441,10 @@ void devbuf_torch_segment_free(void *memory, size_t size, int device, void *stre
     devbuf_buffer_release(block);
 }
 
-static devbuf_status trim_pool(known_gpu *gpu, devbuf_pool *pool, uint64_t keep_bytes)
-{
-    devbuf_pool_stats stats = {.struct_size = sizeof stats};
-    devbuf_status status = devbuf_pool_get_stats(pool, &stats);
-    if (status != DEVBUF_OK)
-        return status;
-    /* A queue that is capturing or has failed refuses to wait, and its blocks are left for a later trim. */
-    if (stats.pending_bytes && stats.reserved_bytes > keep_bytes)
-        for (const known_stream *stream = gpu->streams; stream; stream = stream->next)
-            devbuf_queue_finish(stream->queue, DEVBUF_FOREVER);
-    return devbuf_pool_trim(pool, keep_bytes);
-}
-
-static devbuf_status trim(known_gpu *gpu, uint64_t keep_bytes)
-{
-    devbuf_status status = trim_pool(gpu, gpu->pool, keep_bytes);
-    for (const tagged_pool *tagged = gpu->tagged_pools; tagged && status == DEVBUF_OK; tagged = tagged->next)
-        status = trim_pool(gpu, tagged->pool, keep_bytes);
-    return status;
-}
-
 void devbuf_torch_reset(void)
 {
     for (known_gpu *gpu = gpus; gpu; gpu = gpu->next)
-        if (trim(gpu, 0) != DEVBUF_OK)
+        if (trim(gpu, NULL, 0) != DEVBUF_OK)
             print_last_error();
 }
 
@@ -439,7 +452,7 @@ devbuf_status devbuf_allocator_trim(int device, uint64_t keep_bytes)
 {
     devbuf_status status;
     known_gpu *gpu = need_gpu(device, &status);
-    return gpu ? trim(gpu, keep_bytes) : status;
+    return gpu ? trim(gpu, NULL, keep_bytes) : status;
 }
 
 devbuf_status devbuf_allocator_tagged_pool(int device, const char *tag, devbuf_pool **out)

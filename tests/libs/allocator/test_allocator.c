@@ -404,6 +404,22 @@ static void a_tagged_block_of_a_captured_graph_stays_in_its_pool(void **state)
     assert_int_equal(stats_of(pool_of("graph")).live_bytes, SIZE);
 }
 
+static void memory_that_one_tag_has_freed_goes_to_another_when_the_gpu_is_full(void **state)
+{
+    (void)state;
+    size_t free_bytes = 0, total_bytes = 0;
+    assert_cu(cuMemGetInfo(&free_bytes, &total_bytes));
+    const size_t size = free_bytes / 5 * 3;
+    const char *const tags[] = {NULL, "first", "second", NULL};
+    for (size_t i = 0; i < sizeof tags / sizeof *tags; i++) {
+        assert_ok(devbuf_allocator_set_tag(tags[i]));
+        void *memory = i % 2 ? devbuf_torch_malloc(size, 0, NULL) : devbuf_torch_segment_malloc(size, 0, NULL);
+        assert_ok(devbuf_allocator_set_tag(NULL));
+        assert_non_null(memory);
+        (i % 2 ? devbuf_torch_free : devbuf_torch_segment_free)(memory, size, 0, NULL);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -424,6 +440,7 @@ int main(void)
         cmocka_unit_test_teardown(a_sleep_waits_for_the_kernels_on_a_segment_and_peers_reach_it_afterwards,
                                   empty_the_pool),
         cmocka_unit_test_teardown(a_tagged_block_of_a_captured_graph_stays_in_its_pool, empty_the_pool),
+        cmocka_unit_test_teardown(memory_that_one_tag_has_freed_goes_to_another_when_the_gpu_is_full, empty_the_pool),
         cmocka_unit_test_teardown(threads_on_their_own_streams_keep_their_bytes, empty_the_pool),
     };
     return cmocka_run_group_tests(tests, start, NULL);
