@@ -1,4 +1,4 @@
-/* Handing blocks out and taking them back. Nothing here is called with the pool's lock held. */
+/* Handing blocks out and taking them back. Unless it says so, nothing here is called with the pool's lock held. */
 #include "pool/growth.h"
 #include "pool/pool.h"
 #include "pool/take.h"
@@ -28,34 +28,14 @@ static __attribute__((noinline)) dvb_timepoint close_several_uses(devbuf_pool *p
     return block->buffer.uses.first;
 }
 
-static void dispose(devbuf_buffer *buffer)
+/* Called with the lock held. True if the pool has ended with that. */
+static inline __attribute__((always_inline)) bool take_back(devbuf_pool *pool, dvb_block *block, bool is_in_use,
+                                                            bool may_reuse)
 {
-    dvb_block *block = DVB_CONTAINER(buffer, dvb_block, buffer);
-    devbuf_pool *pool = dvb_block_region(block)->pool;
-    if (pool->trace)
-        dvb_trace_release(pool->trace, block->trace_id);
-    if (buffer->prior_use.timeline) {
-        dvb_timeline_release(buffer->prior_use.timeline);
-        buffer->prior_use = (dvb_timepoint){0};
-    }
-    dvb_timeline *passed = NULL; /* to release outside the lock */
-    bool is_in_use = false, may_reuse = false;
-    if (buffer->uses.first.timeline) {
-        const dvb_timepoint use =
-            buffer->uses.has_had_others ? close_several_uses(pool, block) : dvb_uses_first_as_closed(&buffer->uses);
-        is_in_use = buffer->uses.others.first || !dvb_timepoint_has_passed(use);
-        may_reuse = is_in_use && is_reusable(pool, buffer, use);
-        passed = is_in_use ? NULL : use.timeline;
-        dvb_spin_lock(&pool->lock);
-        buffer->uses.first = is_in_use ? use : (dvb_timepoint){0};
-        block->is_closing_uses = false;
-    } else {
-        dvb_spin_lock(&pool->lock);
-    }
     if (block->is_indexed)
         dvb_index_remove(pool, block);
     pool->stats.live_blocks--;
-    pool->stats.live_bytes -= buffer->size;
+    pool->stats.live_bytes -= block->buffer.size;
     if (!is_in_use && !pool->is_debug) {
         dvb_pool_put_free(pool, block);
     } else {
@@ -65,9 +45,46 @@ static void dispose(devbuf_buffer *buffer)
             dvb_pool_shrink(pool, 0);
         pool->holds--;
     }
-    const bool has_ended = dvb_pool_is_unused(pool);
+    return dvb_pool_is_unused(pool);
+}
+
+/* For a block that has met a queue. */
+static inline void dispose_used(devbuf_pool *pool, dvb_block *block)
+{
+    devbuf_buffer *buffer = &block->buffer;
+    if (buffer->prior_use.timeline) {
+        dvb_timeline_release(buffer->prior_use.timeline);
+        buffer->prior_use = (dvb_timepoint){0};
+    }
+    const dvb_timepoint use =
+        buffer->uses.has_had_others ? close_several_uses(pool, block) : dvb_uses_first_as_closed(&buffer->uses);
+    const bool is_in_use = buffer->uses.others.first || !dvb_timepoint_has_passed(use);
+    const bool may_reuse = is_in_use && is_reusable(pool, buffer, use);
+
+    dvb_spin_lock(&pool->lock);
+    buffer->uses.first = is_in_use ? use : (dvb_timepoint){0};
+    block->is_closing_uses = false;
+    const bool has_ended = take_back(pool, block, is_in_use, may_reuse);
     dvb_spin_unlock(&pool->lock);
-    dvb_timeline_release(passed);
+    if (!is_in_use)
+        dvb_timeline_release(use.timeline);
+    if (has_ended)
+        dvb_pool_end(pool);
+}
+
+static void dispose(devbuf_buffer *buffer)
+{
+    dvb_block *block = DVB_CONTAINER(buffer, dvb_block, buffer);
+    devbuf_pool *pool = dvb_block_region(block)->pool;
+    if (pool->trace)
+        dvb_trace_release(pool->trace, block->trace_id);
+    if (buffer->uses.first.timeline) { /* A block with a prior use has this too. */
+        dispose_used(pool, block);
+        return;
+    }
+    dvb_spin_lock(&pool->lock);
+    const bool has_ended = take_back(pool, block, false, false);
+    dvb_spin_unlock(&pool->lock);
     if (has_ended)
         dvb_pool_end(pool);
 }

@@ -88,7 +88,7 @@ class Allocator:
 
     @contextlib.contextmanager
     def torch_tagged(self, tag: str) -> Iterator[None]:
-        """As `tagged`, for PyTorch with its own allocator. Each tag has a MemPool, which lives as long as the process."""
+        """As `tagged`, for PyTorch with its own allocator. Each tag has a MemPool, which is never freed."""
         import torch
 
         key = (self._path, torch.cuda.current_device(), tag)

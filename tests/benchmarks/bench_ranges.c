@@ -1,11 +1,11 @@
 /* Reserved buffers and sleeping pools on the cpu backend. */
 #include "measure.h"
+#include "support/limits.h"
 
 #include <devbuf/file.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum { COMMITS = 1000000, BLOCKS = 128 };
 static const uint64_t SIZE = GIB, STEP = 2 * MIB;
@@ -40,7 +40,7 @@ static void touch_mapping(void *context)
     growth *g = context;
     g->mapping = mmap(NULL, SIZE + STEP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(g->mapping != MAP_FAILED);
-    g->bytes = g->mapping + -(uintptr_t)g->mapping % STEP;
+    g->bytes = (unsigned char *)(uintptr_t)dvb_round_up((uintptr_t)g->mapping, STEP);
     madvise(g->bytes, SIZE, MADV_HUGEPAGE);
     for (uint64_t offset = 0; offset < SIZE; offset += STEP)
         write_step(g->bytes, offset);
@@ -170,11 +170,9 @@ static void verify_both(void *context)
 
 static double resident_mib(void)
 {
-    char line[128] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-    require(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / (double)MIB;
+    const uint64_t kib = dvb_cgroup_figure("/proc/self", "status", "VmRSS:", 0);
+    require(kib > 0);
+    return (double)kib / 1024;
 }
 
 /* The figures are for the whole process, less the `others` that it had before the pool. */

@@ -5,7 +5,6 @@ import sys
 import tempfile
 import unittest
 
-import common
 import torch
 from common import MIB, WORDS, allocator, empty_bytes, full, needs_kernels
 
