@@ -21,6 +21,7 @@ CORE_LAYERS = [
     "transfer",
     "queue",
     "pool",
+    "share",
     "dlpack",
 ]
 

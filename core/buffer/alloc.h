@@ -14,6 +14,6 @@ void dvb_buffer_hold_memory(devbuf_buffer *buffer);
 void dvb_buffer_drop_memory(devbuf_buffer *buffer);
 
 /* Checks the options, which may be NULL, and gives an alignment of at least 1. */
-devbuf_status dvb_buffer_read_options(const devbuf_buffer_options *options, uint64_t *alignment);
+devbuf_status dvb_buffer_read_options(const devbuf_buffer_options *options, uint64_t *alignment, bool *is_shareable);
 
 #endif

@@ -16,7 +16,10 @@ devbuf_status devbuf_buffer_reserve(devbuf_device *device, uint64_t size, const 
     if (!device || !out)
         return dvb_fail_null(device ? "out" : "device");
     uint64_t alignment = 0;
-    devbuf_status status = dvb_buffer_read_options(options, &alignment);
+    bool is_shareable = false;
+    devbuf_status status = dvb_buffer_read_options(options, &alignment, &is_shareable);
+    if (status == DEVBUF_OK && is_shareable)
+        status = dvb_fail(DEVBUF_ERR_INVALID, "a reserved buffer cannot be shareable: its pages come and go");
     if (status != DEVBUF_OK)
         return status;
     if (!dvb_device_can(device, DEVBUF_CAN_GROW))

@@ -35,6 +35,13 @@ void dvb_condition_deinit(devbuf_condition *condition)
 
 static void destroy(devbuf_condition *condition)
 {
+    if (dvb_condition_is_inherited(condition))
+        return;
+    dvb_shared_condition *shared = condition->shared;
+    if (shared) {
+        dvb_condition_await_signaller(condition);
+        shared->ops->destroy(shared);
+    }
     dvb_condition_deinit(condition);
     free(condition);
 }
@@ -120,11 +127,34 @@ static void note_signaller(devbuf_condition *condition)
     atomic_store_explicit(&condition->last_signaller_core, sched_getcpu(), memory_order_relaxed);
 }
 
+static dvb_shared_condition *export_of(const devbuf_condition *condition)
+{
+    dvb_shared_condition *shared = condition->shared;
+    return shared && !shared->is_imported ? shared : NULL;
+}
+
+bool dvb_condition_start_publishing(devbuf_condition *condition, dvb_shared_condition *shared)
+{
+    pthread_mutex_lock(&condition->lock);
+    const bool is_first = !condition->shared;
+    if (is_first) {
+        shared->ops->publish_value(shared, condition->value);
+        if (condition->failure != DEVBUF_OK)
+            shared->ops->publish_failure(shared, condition->failure, condition->failure_text);
+        condition->shared = shared;
+    }
+    pthread_mutex_unlock(&condition->lock);
+    return is_first;
+}
+
 static void store_value(devbuf_condition *condition, uint64_t value, sleepers *late)
 {
     /* Callbacks go first, so that whoever sees the value can drain the reaper and find the memory freed. */
     run_callbacks(condition, value);
     note_signaller(condition);
+    dvb_shared_condition *exported = export_of(condition);
+    if (exported)
+        exported->ops->publish_value(exported, value);
     atomic_store_explicit(&condition->value, value, memory_order_release);
     unpark_watchers(condition, value, late);
 }
@@ -139,11 +169,28 @@ void dvb_condition_advance(devbuf_condition *condition, uint64_t value)
     wake(&late);
 }
 
-static devbuf_status change(devbuf_condition *condition, uint64_t amount, bool is_delta)
+devbuf_status dvb_condition_check_process(const devbuf_condition *condition)
+{
+    if (dvb_condition_is_inherited(condition))
+        return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the shared condition belongs to the parent of this forked process");
+    return DEVBUF_OK;
+}
+
+devbuf_status dvb_condition_check_may_signal(const devbuf_condition *condition)
 {
     if (condition->timeline)
-        return dvb_fail(DEVBUF_ERR_INVALID, "only its queue advances a queue's condition");
-    devbuf_status status = DEVBUF_OK;
+        return dvb_fail(DEVBUF_ERR_INVALID, "a queue's condition cannot be signalled: only its queue advances it");
+    if (dvb_condition_is_imported(condition) && !dvb_condition_is_inherited(condition))
+        return dvb_fail(DEVBUF_ERR_INVALID, "an imported condition cannot be signalled: only its exporter advances it");
+    return dvb_condition_check_process(condition);
+}
+
+static devbuf_status change(devbuf_condition *condition, uint64_t amount, bool is_delta)
+{
+    devbuf_status status =
+        condition->timeline || condition->shared ? dvb_condition_check_may_signal(condition) : DEVBUF_OK;
+    if (status != DEVBUF_OK)
+        return status;
     sleepers late = {0};
     pthread_mutex_lock(&condition->lock);
     const uint64_t old = condition->value, value = is_delta ? old + amount : amount;
@@ -177,7 +224,11 @@ void dvb_condition_fail(devbuf_condition *condition, devbuf_status why, const ch
     pthread_mutex_lock(&condition->lock);
     if (condition->failure == DEVBUF_OK) {
         condition->failure_text = detail ? strdup(detail) : NULL; /* without it, waiters still get the status */
-        condition->failure = why == DEVBUF_OK || why == DEVBUF_ERR_TIMEOUT ? DEVBUF_ERR_CANCELLED : why;
+        why = why == DEVBUF_OK || why == DEVBUF_ERR_TIMEOUT ? DEVBUF_ERR_CANCELLED : why;
+        dvb_shared_condition *exported = export_of(condition);
+        if (exported)
+            exported->ops->publish_failure(exported, why, detail);
+        condition->failure = why;
         run_callbacks(condition, UINT64_MAX);
         unpark_watchers(condition, UINT64_MAX, &late);
     }
@@ -187,7 +238,8 @@ void dvb_condition_fail(devbuf_condition *condition, devbuf_status why, const ch
 
 void devbuf_condition_fail_with(devbuf_condition *condition, devbuf_status why, const char *detail)
 {
-    if (condition && !condition->timeline)
+    if (condition && !condition->timeline && !dvb_condition_is_imported(condition) &&
+        !dvb_condition_is_inherited(condition))
         dvb_condition_fail(condition, why, detail);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/parker.h"
 #include "base/refs.h"
+#include "condition/shared.h"
 #include "support/heap.h"
 
 #include <devbuf/condition.h>
@@ -22,6 +23,7 @@ struct devbuf_condition {
     _Atomic uint64_t value;
     _Atomic devbuf_status failure; /* once it is set, the value no longer changes */
     dvb_refs refs;
+    dvb_shared_condition *_Atomic shared; /* NULL until it is exported or imported, and then it never changes */
 
     /* From these, a waiter judges whether spinning will pay. "Other" is the thread that signalled before the last. */
     _Atomic uintptr_t last_signaller;
@@ -57,6 +59,35 @@ bool dvb_condition_unwatch(devbuf_condition *condition, dvb_watcher *watcher);
 
 /* Returns once a signal that is under way has finished. After a watcher's callback, that makes the value visible. */
 void dvb_condition_await_signaller(devbuf_condition *condition);
+
+/* Copies the condition's state, and each later change, to `shared`. False if it is exported already. */
+bool dvb_condition_start_publishing(devbuf_condition *condition, dvb_shared_condition *shared);
+
+/* DEVICE_LOST for a shared condition in a forked child. */
+devbuf_status dvb_condition_check_process(const devbuf_condition *condition);
+
+/* INVALID for a condition that only its queue or its exporter may advance. */
+devbuf_status dvb_condition_check_may_signal(const devbuf_condition *condition);
+
+static inline bool dvb_condition_is_inherited(const devbuf_condition *condition)
+{
+    const dvb_shared_condition *shared = condition->shared;
+    return shared && !*shared->is_in_this_process;
+}
+
+static inline bool dvb_condition_is_imported(const devbuf_condition *condition)
+{
+    const dvb_shared_condition *shared = condition->shared;
+    return shared && shared->is_imported;
+}
+
+/* Brings a shared condition up to date. Call it with no lock held. Accepts NULL. */
+static inline void dvb_condition_refresh(devbuf_condition *condition)
+{
+    dvb_shared_condition *shared = condition ? condition->shared : NULL;
+    if (shared && *shared->is_in_this_process)
+        shared->ops->refresh(shared);
+}
 
 static inline bool dvb_request_is_met(devbuf_request request)
 {

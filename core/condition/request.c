@@ -17,9 +17,24 @@ enum { CHECKS_PER_CLOCK = 16, MAX_MISSES = 6 };
 
 void dvb_request_demand(devbuf_request request)
 {
-    dvb_timeline *timeline = dvb_request_is_over(request) ? NULL : request.condition->timeline;
+    if (dvb_request_is_over(request))
+        return;
+    dvb_timeline *timeline = request.condition->timeline;
     if (timeline)
         timeline->ops->demand(timeline, request.value);
+    else if (dvb_condition_is_imported(request.condition))
+        request.condition->shared->ops->demand(request.condition->shared, request.value);
+}
+
+/* For the program's own tests and waits. They read a shared condition's page themselves, and need no thread for it. */
+static void look_at(devbuf_request request)
+{
+    if (dvb_request_is_over(request))
+        return;
+    if (request.condition->shared)
+        dvb_condition_refresh(request.condition);
+    else
+        dvb_request_demand(request);
 }
 
 void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker *parker, uint64_t deadline)
@@ -47,18 +62,25 @@ devbuf_status dvb_request_check_process(devbuf_request request)
     if (!dvb_request_is_over(request) && request.condition->timeline &&
         request.condition->timeline->process != getpid())
         return dvb_fail(DEVBUF_ERR_DEVICE_LOST, "the request's queue belongs to the parent of this forked process");
-    return DEVBUF_OK;
+    return dvb_request_is_over(request) ? DEVBUF_OK : dvb_condition_check_process(request.condition);
+}
+
+static int expected_signaller_core(const devbuf_condition *condition)
+{
+    if (dvb_condition_is_imported(condition))
+        return condition->shared->ops->signaller_core(condition->shared);
+    /* Where threads take turns on one condition, the last signal was this thread's own, and says nothing. */
+    const bool signalled_last =
+        atomic_load_explicit(&condition->last_signaller, memory_order_relaxed) == (uintptr_t)pthread_self();
+    const _Atomic int *core = signalled_last ? &condition->other_signaller_core : &condition->last_signaller_core;
+    return atomic_load_explicit(core, memory_order_relaxed);
 }
 
 /* A signaller on this core cannot run while we spin. Each spin that fails doubles the number of waits that
  * skip spinning. */
 static bool spin_may_pay(devbuf_condition *condition)
 {
-    /* Where threads take turns on one condition, the last signal was this thread's own, and says nothing. */
-    const bool signalled_last =
-        atomic_load_explicit(&condition->last_signaller, memory_order_relaxed) == (uintptr_t)pthread_self();
-    _Atomic int *core = signalled_last ? &condition->other_signaller_core : &condition->last_signaller_core;
-    if (atomic_load_explicit(core, memory_order_relaxed) == sched_getcpu())
+    if (expected_signaller_core(condition) == sched_getcpu())
         return false;
     const unsigned to_skip = atomic_load_explicit(&condition->spins_to_skip, memory_order_relaxed);
     if (to_skip)
@@ -78,14 +100,26 @@ static void spin(devbuf_request request, uint64_t deadline)
             return;
         }
         dvb_cpu_relax();
+        dvb_condition_refresh(condition);
     }
     if (misses)
         condition->spin_misses = 0;
 }
 
+static void sleep_until_over(devbuf_request request, uint64_t deadline)
+{
+    if (!dvb_condition_is_imported(request.condition)) {
+        dvb_requests_await(&request, 1, &(dvb_parker){0}, deadline);
+        return;
+    }
+    dvb_timeline_publish_wait(request);
+    request.condition->shared->ops->await(request.condition->shared, request.value, deadline);
+    dvb_timeline_publish_wait((devbuf_request){0});
+}
+
 devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
 {
-    dvb_request_demand(request);
+    look_at(request);
     if (timeout_ns && !dvb_request_is_over(request)) {
         const uint64_t deadline = dvb_deadline(timeout_ns);
         if (spin_may_pay(request.condition))
@@ -93,10 +127,12 @@ devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
         if (dvb_request_check_process(request) != DEVBUF_OK)
             return DEVBUF_ERR_DEVICE_LOST;
         if (!dvb_request_is_over(request))
-            dvb_requests_await(&request, 1, &(dvb_parker){0}, deadline);
+            sleep_until_over(request, deadline);
     }
     if (dvb_request_is_over(request))
         return dvb_request_outcome(request);
+    if (dvb_condition_is_inherited(request.condition))
+        return dvb_condition_check_process(request.condition);
     return dvb_fail(DEVBUF_ERR_TIMEOUT, "timed out waiting for %" PRIu64 "; the condition is at %" PRIu64,
                     request.value, (uint64_t)request.condition->value);
 }
@@ -105,10 +141,10 @@ devbuf_status devbuf_request_test(devbuf_request request, bool *done)
 {
     if (!done)
         return dvb_fail_null("the output");
-    dvb_request_demand(request);
+    look_at(request);
     const bool is_over = dvb_request_is_over(request);
     *done = is_over && dvb_request_is_met(request);
-    return is_over ? dvb_request_outcome(request) : DEVBUF_OK;
+    return is_over ? dvb_request_outcome(request) : dvb_condition_check_process(request.condition);
 }
 
 devbuf_status devbuf_condition_wait(devbuf_condition *condition, uint64_t value, uint64_t timeout_ns)
@@ -127,5 +163,6 @@ devbuf_status devbuf_condition_test(devbuf_condition *condition, uint64_t value,
 
 uint64_t devbuf_condition_value(devbuf_condition *condition)
 {
+    dvb_condition_refresh(condition);
     return condition ? condition->value : 0;
 }

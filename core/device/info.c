@@ -17,6 +17,7 @@ static uint64_t abilities_of_slots(const dvb_backend *backend)
            (backend->memory.wrap ? DEVBUF_CAN_WRAP : 0) | (table->memory ? DEVBUF_CAN_NATIVE : 0) |
            (table->run ? DEVBUF_CAN_FILL | DEVBUF_CAN_COPY | DEVBUF_CAN_COPY_ROWS | DEVBUF_CAN_COPY_PEER : 0) |
            (table->streams ? DEVBUF_CAN_STREAM : 0) | (table->ranges ? DEVBUF_CAN_GROW : 0) |
+           (table->sharing ? DEVBUF_CAN_EXPORT : 0) |
            (table->flags & DEVBUF_BACKEND_SHARED_OBJECTS ? DEVBUF_CAN_SHARE_OBJECTS : 0);
 }
 

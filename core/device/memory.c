@@ -36,6 +36,8 @@ static devbuf_status fill_object(const dvb_memory *memory)
 {
     const devbuf_device *device = memory->device;
     const dvb_backend *backend = device->backend;
+    if (memory->shared && !dvb_memory_is_host(memory))
+        return dvb_shared_memory_fill(memory->shared, &backend->sharing, memory->obj, device);
     switch (memory->kind) {
     case DVB_MEMORY_DEVICE:
         return backend->callbacks.malloc(memory->obj, device, memory->size);
@@ -240,8 +242,9 @@ static devbuf_status fail_to_open(const dvb_memory *memory, devbuf_status status
         [DVB_MEMORY_REGISTERED] = {"register", " of host memory"},
         [DVB_MEMORY_STAGING] = {"allocate", " of staging memory"},
     };
-    return dvb_device_fail(memory->device, status, "cannot %s %s%s", words[memory->kind][0],
-                           devbuf_size_format(memory->size).text, words[memory->kind][1]);
+    const char *verb = memory->shared && memory->shared->is_imported ? "import" : words[memory->kind][0];
+    return dvb_device_fail(memory->device, status, "cannot %s %s%s", verb, devbuf_size_format(memory->size).text,
+                           words[memory->kind][1]);
 }
 
 devbuf_status dvb_memory_open(dvb_memory *memory)
@@ -260,7 +263,7 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
     if (status != DEVBUF_OK)
         return fail_to_open(memory, status);
 
-    if (!dvb_memory_is_host(memory) && !memory->usable_pages)
+    if (!dvb_memory_is_host(memory) && !memory->usable_pages && !(memory->host_flags & DEVBUF_HOST_READ_ONLY))
         atomic_init(&memory->plain_host, memory->host);
     if (memory->kind == DVB_MEMORY_DEVICE) {
         memory->committed = memory->size;
@@ -366,12 +369,13 @@ void dvb_memory_set_asleep(dvb_memory *range, bool is_asleep)
 devbuf_status dvb_memory_check_flags(dvb_memory_kind kind, uint32_t flags)
 {
     const bool is_registered = kind == DVB_MEMORY_REGISTERED;
-    const uint32_t own = is_registered ? DEVBUF_HOST_READ_ONLY | DEVBUF_HOST_IO_MEMORY : DEVBUF_HOST_WRITE_COMBINED;
+    const uint32_t own = is_registered ? DEVBUF_HOST_READ_ONLY | DEVBUF_HOST_IO_MEMORY
+                                       : DEVBUF_HOST_WRITE_COMBINED | DEVBUF_HOST_SHAREABLE;
     const uint32_t unknown = flags & ~(own | DEVBUF_HOST_PORTABLE | DEVBUF_HOST_MAPPED);
     if (unknown)
         return dvb_fail(DEVBUF_ERR_INVALID, "unknown flags 0x%x: host memory is %s", unknown,
                         is_registered ? "registered with PORTABLE, MAPPED, READ_ONLY or IO_MEMORY"
-                                      : "allocated with PORTABLE, MAPPED or WRITE_COMBINED");
+                                      : "allocated with PORTABLE, MAPPED, WRITE_COMBINED or SHAREABLE");
     return DEVBUF_OK;
 }
 

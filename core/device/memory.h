@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/page_set.h"
 #include "condition/timeline.h"
+#include "device/shared_memory.h"
 
 #include <devbuf/buffer.h>
 #include <stdatomic.h>
@@ -45,7 +46,8 @@ typedef struct dvb_memory {
     void *obj;             /* NULL for an empty piece, and for host memory that the backend does not know */
     uint64_t host_padding; /* the bytes of `obj` before `host`, where the backend misaligns host memory */
     _Atomic uint64_t committed;
-    bool is_listed; /* among the device's host ranges */
+    dvb_shared_memory *shared; /* only for shareable and imported memory; not owned */
+    bool is_listed;            /* among the device's host ranges */
 
     /* Where only one queue at a time may work on an object: the last step that has taken its turn. Holds its timeline.
      */

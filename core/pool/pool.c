@@ -17,6 +17,8 @@ static devbuf_status read_options(devbuf_pool_options *known, const devbuf_pool_
     const devbuf_status status = dvb_struct_import(known, sizeof *known, options, "devbuf_pool_options");
     if (status != DEVBUF_OK)
         return status;
+    if (known->host_flags & DEVBUF_HOST_SHAREABLE)
+        return dvb_fail(DEVBUF_ERR_INVALID, "a pool cannot be shareable: allocate one shareable buffer, and use views");
     const uint32_t unknown = known->flags & ~(uint32_t)(SLAB_FLAGS | DEVBUF_POOL_QUEUE_ORDERED | DEVBUF_POOL_KEEP);
     if (unknown)
         return dvb_fail(DEVBUF_ERR_INVALID,

@@ -168,6 +168,9 @@ static devbuf_status push_with_condition(devbuf_queue *queue, dvb_step_kind kind
 
 devbuf_status devbuf_queue_after(devbuf_queue *queue, devbuf_request request)
 {
+    dvb_condition_refresh(request.condition);
+    if (!dvb_request_is_over(request) && dvb_condition_is_inherited(request.condition))
+        return dvb_condition_check_process(request.condition);
     return push_with_condition(queue, DVB_STEP_AFTER, request);
 }
 
@@ -175,8 +178,9 @@ devbuf_status devbuf_queue_signal(devbuf_queue *queue, devbuf_condition *conditi
 {
     if (!condition)
         return dvb_fail_null("condition");
-    if (condition->timeline)
-        return dvb_fail(DEVBUF_ERR_INVALID, "a queue's condition cannot be signalled: only its queue advances it");
+    const devbuf_status status = dvb_condition_check_may_signal(condition);
+    if (status != DEVBUF_OK)
+        return status;
     return push_with_condition(queue, DVB_STEP_SIGNAL, (devbuf_request){.condition = condition, .value = delta});
 }
 

@@ -34,6 +34,7 @@ static devbuf_status copy_table(dvb_backend *backend, const devbuf_callbacks *ca
     IMPORT_GROUP(memory, devbuf_memory_ops)
     IMPORT_GROUP(streams, devbuf_stream_ops)
     IMPORT_GROUP(ranges, devbuf_range_ops)
+    IMPORT_GROUP(sharing, devbuf_share_ops)
     return status;
 }
 
@@ -66,6 +67,8 @@ static devbuf_status check_slots(const devbuf_callbacks *table)
         {GROUP(ranges, reserve)},
         {GROUP(ranges, commit)},
         {GROUP(ranges, decommit)},
+        {"sharing.alloc", !table->sharing || table->sharing->use_host || table->sharing->alloc},
+        {"sharing.import", !table->sharing || table->sharing->use_host || table->sharing->import},
     };
     dvb_names missing = {""};
     for (size_t i = 0; i < sizeof required / sizeof *required; i++)

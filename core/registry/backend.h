@@ -17,6 +17,7 @@ typedef struct dvb_backend {
     devbuf_memory_ops memory;
     devbuf_stream_ops streams;
     devbuf_range_ops ranges;
+    devbuf_share_ops sharing;
     dvb_fair_lock *lock; /* serializes the calls of a backend that is not thread-safe; otherwise NULL */
 } dvb_backend;
 

@@ -8,6 +8,8 @@ bool dvb_transfer_overlaps(const dvb_transfer *transfer)
     const dvb_endpoint *dst = &transfer->dst, *src = &transfer->src;
     const devbuf_rows rows = {
         .width = transfer->width, .count = transfer->rows, .dst_pitch = dst->pitch, .src_pitch = src->pitch};
+    if (dst->memory && src->memory && dvb_shared_memory_is_same(dst->memory->shared, src->memory->shared))
+        return dvb_rows_overlap(&rows, dst->offset, src->offset);
     if (dst->host && src->host)
         return dvb_rows_overlap(&rows, (uintptr_t)dst->host, (uintptr_t)src->host);
     if (dst->file && src->file)

@@ -155,6 +155,41 @@ typedef struct devbuf_range_ops {
     devbuf_status (*decommit)(void *obj, uint64_t offset, uint64_t size); /* any committed pages, none in use */
 } devbuf_range_ops;
 
+enum { DEVBUF_EXTERNAL_DATA_SIZE = 48 };
+
+/* One allocation of device memory, as other processes get it. */
+typedef struct devbuf_external_memory {
+    size_t struct_size;
+    int fd; /* the driver's own descriptor; the core owns and closes it */
+    bool is_read_only;
+    uint64_t size;      /* as the program asked for it; not 0 */
+    uint64_t alignment; /* of the address, where there is one; a power of two */
+
+    /* Whatever else an import needs, such as the GPU's UUID, and for Vulkan the driver's UUID and the memory type.
+     * Other releases of the backend will read it, so start it with a version. */
+    uint8_t data[DEVBUF_EXTERNAL_DATA_SIZE];
+} devbuf_external_memory;
+
+/* Device memory that other processes can import. Fill in either `alloc` and `import`, or `use_host`. Each fills an
+ * empty object, which `free` gives up; the memory itself lasts while any process has it. Shared host memory needs none
+ * of this: the core makes it, and passes it to register_host. */
+typedef struct devbuf_share_ops {
+    size_t struct_size;
+
+    /* Allocates memory of this size and alignment, and sets `fd`, which is close-on-exec, and `data`, which arrives
+     * zeroed. After a failure `fd` must still be -1. */
+    devbuf_status (*alloc)(void *obj, const devbuf_device *device, devbuf_external_memory *memory);
+
+    /* Opens what `alloc` made, in any process; duplicate `fd` if the driver would take it over. Answers UNSUPPORTED for
+     * another physical device, VERSION for `data` of another version, and FORMAT if the descriptor does not fit. The
+     * core refuses writes to read-only memory; keep kernels from them too, where the driver can. */
+    devbuf_status (*import)(void *obj, const devbuf_device *device, const devbuf_external_memory *memory);
+
+    /* For a device whose memory is the host's: takes bytes that the core has mapped, and will unmap, as device memory.
+     * They are new, or else imported and perhaps read-only. */
+    devbuf_status (*use_host)(void *obj, const devbuf_device *device, void *memory, uint64_t size, bool is_new);
+} devbuf_share_ops;
+
 struct devbuf_callbacks {
     size_t struct_size;
 
@@ -183,6 +218,8 @@ struct devbuf_callbacks {
     /* Runs independent writes, reads or copies, which may have rows, in any order. It waits once for all of them, and
      * none is still running when it returns. UNSUPPORTED, having done nothing, makes the core run them one by one. */
     devbuf_status (*run_batch)(const devbuf_device *device, const devbuf_op *const *ops, size_t count);
+
+    const devbuf_share_ops *sharing; /* optional, with no fallback */
 };
 
 static inline devbuf_status devbuf_callbacks_clear(devbuf_callbacks *callbacks)

@@ -13,11 +13,13 @@ enum {
     DEVBUF_HOST_MAPPED = 1 << 2,         /* kernels can reach it, through devbuf_buffer_native */
     DEVBUF_HOST_WRITE_COMBINED = 1 << 3, /* fast to upload, slow for the CPU to read; allocation only */
     DEVBUF_HOST_READ_ONLY = 1 << 4,      /* devbuf refuses to write it; registration only */
-    DEVBUF_HOST_IO_MEMORY = 1 << 5       /* another device's memory-mapped range; registration only */
+    DEVBUF_HOST_IO_MEMORY = 1 << 5,      /* another device's memory-mapped range; registration only */
+    DEVBUF_HOST_SHAREABLE = 1 << 6       /* can be exported (share.h); allocation only; granted, or the call fails */
 };
 
-/* What devbuf_buffer_flags reports. */
+/* What devbuf_buffer_flags reports. Only SHAREABLE may be asked for. */
 enum {
+    DEVBUF_BUFFER_SHAREABLE = 1 << 0, /* it can be exported (share.h); UNSUPPORTED without DEVBUF_CAN_EXPORT */
     DEVBUF_BUFFER_READ_ONLY = 1 << 1, /* every write is refused with DENIED, and DLPack exports it as read-only */
     DEVBUF_BUFFER_RESERVED = 1 << 2,  /* from devbuf_buffer_reserve */
     DEVBUF_BUFFER_FILE = 1 << 3       /* from devbuf_buffer_from_file */
@@ -26,6 +28,7 @@ enum {
 typedef struct devbuf_buffer_options {
     size_t struct_size;
     uint64_t alignment; /* a power of two, up to 1 GiB; the device's own alignment is the least */
+    uint64_t flags;     /* 0 or DEVBUF_BUFFER_SHAREABLE */
 } devbuf_buffer_options;
 
 typedef struct devbuf_native {

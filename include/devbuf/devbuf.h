@@ -11,6 +11,7 @@
 #include <devbuf/load.h>
 #include <devbuf/pool.h>
 #include <devbuf/queue.h>
+#include <devbuf/share.h>
 #include <devbuf/size.h>
 #include <devbuf/status.h>
 

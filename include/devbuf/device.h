@@ -21,7 +21,8 @@ enum {
     DEVBUF_CAN_WRAP = 1 << 9,           /* the runtime's own memory can be wrapped */
     DEVBUF_CAN_HOST_POINTER = 1 << 10,  /* the CPU can reach the device's memory */
     DEVBUF_CAN_SHARE_OBJECTS = 1 << 11, /* several queues may work on one allocation at once */
-    DEVBUF_CAN_ADDRESS = 1 << 12        /* native handles are addresses, of whatever kind */
+    DEVBUF_CAN_ADDRESS = 1 << 12,       /* native handles are addresses, of whatever kind */
+    DEVBUF_CAN_EXPORT = 1 << 13         /* device memory can be shared with other processes */
 };
 
 /* Kinds of native handle. */

@@ -54,6 +54,8 @@ devbuf_status cpu_free(void *obj)
     if (object->kind == CPU_DEVICE) {
         free_bytes(object, &object->device->device_slabs);
         cpu_return_capacity(object->device, object->size);
+    } else if (object->kind == CPU_SHAREABLE) {
+        cpu_return_capacity(object->device, object->size);
     } else if (object->kind == CPU_HOST) {
         free_bytes(object, &object->device->host_slabs);
     } else if (object->kind == CPU_RANGE) {

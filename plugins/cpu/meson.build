@@ -1,4 +1,5 @@
 plugins += {'cpu': shared_module('devbuf-cpu',
-  'device.c', 'faults.c', 'memory.c', 'object.c', 'options.c', 'pages.c', 'plugin.c', 'range.c', 'slab.c',
+  'device.c', 'faults.c', 'memory.c', 'object.c', 'options.c', 'pages.c', 'plugin.c', 'range.c', 'sharing.c',
+  'slab.c',
   dependencies: threads,
   kwargs: plugin_kwargs)}

@@ -4,7 +4,15 @@
 
 #include "device.h"
 
-typedef enum cpu_kind { CPU_EMPTY, CPU_DEVICE, CPU_RANGE, CPU_WRAPPED, CPU_HOST, CPU_REGISTERED } cpu_kind;
+typedef enum cpu_kind {
+    CPU_EMPTY,
+    CPU_DEVICE,
+    CPU_RANGE,
+    CPU_SHAREABLE,
+    CPU_WRAPPED,
+    CPU_HOST,
+    CPU_REGISTERED
+} cpu_kind;
 
 typedef struct cpu_object {
     devbuf_env *env;

@@ -2,6 +2,7 @@
 #include "faults.h"
 #include "memory.h"
 #include "range.h"
+#include "sharing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -101,6 +102,7 @@ static const devbuf_callbacks callbacks = {
     .memory = &cpu_memory_ops,
     .ranges = &cpu_range_ops,
     .run = run,
+    .sharing = &cpu_share_ops,
 };
 
 DEVBUF_PLUGIN(env)

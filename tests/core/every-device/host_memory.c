@@ -49,7 +49,7 @@ TEST(host_memory_is_taken_at_the_size_asked_for)
 
 TEST(flags_that_are_unknown_or_of_the_other_call_are_refused)
 {
-    const uint32_t not_for_allocation[] = {DEVBUF_HOST_READ_ONLY, DEVBUF_HOST_IO_MEMORY, 1 << 6, 1U << 31};
+    const uint32_t not_for_allocation[] = {DEVBUF_HOST_READ_ONLY, DEVBUF_HOST_IO_MEMORY, 1 << 7, 1U << 31};
     const uint32_t not_for_registration[] = {DEVBUF_HOST_WRITE_COMBINED, 1 << 6, 1U << 31};
     devbuf_buffer *buffer = NULL;
     for (size_t i = 0; i < COUNT_OF(not_for_allocation); i++)

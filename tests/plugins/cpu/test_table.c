@@ -19,7 +19,7 @@ TEST(any_number_is_a_device)
 TEST(a_plain_device_does_all_but_streams_natively)
 {
     devbuf_device_info info = info_of(a_device("cpu"));
-    assert_int_equal(info.abilities, (DEVBUF_CAN_ADDRESS << 1) - 1 - DEVBUF_CAN_STREAM);
+    assert_int_equal(info.abilities, (DEVBUF_CAN_EXPORT << 1) - 1 - DEVBUF_CAN_STREAM);
     assert_int_equal(info.native_kind, DEVBUF_NATIVE_POINTER);
 }
 
