@@ -47,6 +47,9 @@ static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gp
     gpu->is_integrated = attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED);
     if (attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
         gpu->page_size = cuda_page_size(cu, gpu);
+    gpu->can_export =
+        gpu->page_size && attribute(cu, gpu->handle, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+    memcpy(gpu->uuid, uuid.bytes, sizeof gpu->uuid);
 
     info->index = index;
     info->type = gpu->is_integrated ? DEVBUF_DEVICE_INTEGRATED : DEVBUF_DEVICE_DISCRETE;
@@ -61,6 +64,8 @@ static devbuf_status inspect(const cuda_driver *cu, uint32_t index, cuda_gpu *gp
         info->abilities &= ~(uint64_t)DEVBUF_CAN_REGISTER_HOST;
     if (!gpu->page_size)
         info->abilities &= ~(uint64_t)DEVBUF_CAN_GROW;
+    if (!gpu->can_export)
+        info->abilities &= ~(uint64_t)DEVBUF_CAN_EXPORT;
     return DEVBUF_OK;
 }
 

@@ -17,11 +17,13 @@ enum { CUDA_STREAM_DEPTH = 256 };
 typedef struct cuda_gpu {
     CUdevice handle;
     int ordinal;
+    uint8_t uuid[16];
     size_t total_bytes;
     size_t page_size; /* 0 without virtual memory */
     int max_pitch;
     bool can_register, can_register_read_only;
     bool can_rdma;      /* a network card can be given its virtual memory */
+    bool can_export;    /* its virtual memory can have a descriptor */
     bool is_integrated; /* its memory is the host's */
 } cuda_gpu;
 

@@ -48,6 +48,8 @@
     X(MemMap, 10020)                                                                                                   \
     X(MemUnmap, 10020)                                                                                                 \
     X(MemSetAccess, 10020)                                                                                             \
+    X(MemExportToShareableHandle, 10020)                                                                               \
+    X(MemImportFromShareableHandle, 10020)                                                                             \
     X(MemcpyHtoDAsync, 3020)                                                                                           \
     X(MemcpyDtoHAsync, 3020)                                                                                           \
     X(MemcpyDtoDAsync, 3020)                                                                                           \

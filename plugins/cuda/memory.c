@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include "range.h"
+#include "sharing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -109,6 +110,8 @@ static CUresult free_in_driver(const cuda_memory *memory)
         return cu->MemFree(memory->address);
     case CUDA_RANGE:
         return cuda_range_free(memory);
+    case CUDA_SHARED:
+        return cuda_shared_free(memory);
     case CUDA_HOST_ALLOCATED:
         return cu->MemFreeHost(memory->host);
     case CUDA_HOST_REGISTERED:

@@ -11,6 +11,7 @@ typedef enum cuda_memory_kind {
     CUDA_ALLOCATED,
     CUDA_WRAPPED,
     CUDA_RANGE,
+    CUDA_SHARED,
     CUDA_HOST_ALLOCATED,
     CUDA_HOST_REGISTERED
 } cuda_memory_kind;

@@ -38,6 +38,14 @@ CUresult cuda_physical_create(const cuda_device *device, uint64_t size, cuda_phy
     return device->cu->MemCreate(&out->handle, size, &properties, 0);
 }
 
+CUresult cuda_physical_create_exportable(const cuda_device *device, uint64_t size, cuda_physical *out)
+{
+    CUmemAllocationProp properties = properties_for(&device->gpu);
+    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    out->size = size;
+    return device->cu->MemCreate(&out->handle, size, &properties, 0);
+}
+
 CUresult cuda_physical_release(const cuda_device *device, const cuda_physical *memory)
 {
     return device->cu->MemRelease(memory->handle);

@@ -22,6 +22,9 @@ bool cuda_physical_may_fit(const cuda_device *device, uint64_t size);
 
 CUresult cuda_physical_create(const cuda_device *device, uint64_t size, cuda_physical *out);
 
+/* The same, for memory that can be exported as a descriptor. That cannot be asked for later. */
+CUresult cuda_physical_create_exportable(const cuda_device *device, uint64_t size, cuda_physical *out);
+
 /* The memory goes back to the driver once it is also unmapped. */
 CUresult cuda_physical_release(const cuda_device *device, const cuda_physical *memory);
 

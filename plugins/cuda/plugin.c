@@ -1,6 +1,7 @@
 /* The CUDA backend. Loading it touches no driver: that waits until a device is counted or opened. */
 #include "operation.h"
 #include "range.h"
+#include "sharing.h"
 #include "stream.h"
 
 DEVBUF_PLUGIN(env)
@@ -26,6 +27,7 @@ DEVBUF_PLUGIN(env)
         .ranges = &cuda_range_ops,
         .run = cuda_run,
         .run_batch = cuda_run_batch,
+        .sharing = &cuda_share_ops,
     };
     devbuf_status status = DEVBUF_INSTALL(env, "cuda", &callbacks);
     if (status != DEVBUF_OK)

@@ -122,10 +122,12 @@ static CUmemGenericAllocationHandle add_physical(physical description)
 
 static bool place_in_own_file(physical *memory)
 {
-    memory->file = memfd_create("simulated-gpu-export", MFD_CLOEXEC);
+    memory->file = memfd_create("simulated-gpu-export", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (memory->file < 0)
         return false;
-    if (pwrite(memory->file, &memory->properties, sizeof memory->properties, (off_t)memory->size) > 0)
+    if (pwrite(memory->file, &memory->properties, sizeof memory->properties, (off_t)memory->size) > 0 &&
+        fcntl(memory->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) ==
+            0) /* a driver's descriptor has no size to change */
         return true;
     close(memory->file);
     return false;

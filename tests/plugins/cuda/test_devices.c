@@ -125,7 +125,7 @@ static void everything_but_a_host_pointer_is_native(void **state)
     assert_int_equal(info.abilities, DEVBUF_CAN_ALLOC_HOST | DEVBUF_CAN_REGISTER_HOST | DEVBUF_CAN_FILL |
                                          DEVBUF_CAN_COPY | DEVBUF_CAN_COPY_ROWS | DEVBUF_CAN_COPY_PEER |
                                          DEVBUF_CAN_STREAM | DEVBUF_CAN_GROW | DEVBUF_CAN_NATIVE | DEVBUF_CAN_WRAP |
-                                         DEVBUF_CAN_SHARE_OBJECTS | DEVBUF_CAN_ADDRESS);
+                                         DEVBUF_CAN_SHARE_OBJECTS | DEVBUF_CAN_ADDRESS | DEVBUF_CAN_EXPORT);
     assert_int_equal(info.native_kind, DEVBUF_NATIVE_CUDA);
     assert_int_equal(info.page_size, 2 * MIB);
     devbuf_device_release(device);
