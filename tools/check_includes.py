@@ -27,7 +27,8 @@ CORE_LAYERS = [
 
 # The private headers that a part outside core/ may include, besides its own and those of core/support.
 SHARED_HEADERS = {
-    "libs/server": ["plugins/remote"],  # the two ends of one protocol
+    "libs/server": ["libs/weights", "plugins/remote"],  # the other ends of its two protocols
+    "libs/weights": ["plugins/remote"],  # a holder's socket has the rules of a server's
     "tools/cli": ["libs/server", "libs/weights", "plugins/remote", "tools/conformance"],  # its subcommands
     "tools/conformance": ["tools/cli"],
 }

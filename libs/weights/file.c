@@ -196,7 +196,7 @@ devbuf_status dvb_model_file_identify(dvb_model_file *file)
         return devbuf_fail(DEVBUF_ERR_FORMAT, "this is %s%s", dvb_file_kind_text(kind), advice_for(kind));
 
     const bool has_brace = dvb_head_has_safetensors_brace(&head);
-    if (dvb_starts_with(head.bytes, "FUGG") || (has_brace && dvb_little_endian(head.bytes, 4) == 0))
+    if (dvb_starts_with(head.bytes, "FUGG") || (has_brace && dvb_load_le(head.bytes, 4) == 0))
         return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "this file is big-endian; only little-endian files can be loaded");
     if (head.size <= 8)
         return dvb_model_file_truncated(file, "any header", 9);

@@ -2,6 +2,7 @@
 #ifndef WEIGHTS_FILE_H
 #define WEIGHTS_FILE_H
 
+#include "support/endian.h"
 #include "support/list.h"
 
 #include <devbuf/status.h>
@@ -55,15 +56,6 @@ static inline devbuf_status dvb_fail_host_memory(void)
 {
     devbuf_fail(DEVBUF_ERR_NO_MEMORY, "out of host memory");
     return DEVBUF_ERR_NO_MEMORY;
-}
-
-/* The number in `size` little-endian bytes, at any alignment. */
-static inline uint64_t dvb_little_endian(const void *bytes, size_t size)
-{
-    uint64_t value = 0;
-    while (size-- > 0)
-        value = value << 8 | ((const unsigned char *)bytes)[size];
-    return value;
 }
 
 #endif

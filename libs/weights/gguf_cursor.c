@@ -47,7 +47,7 @@ static const unsigned char *take(dvb_gguf_cursor *from, size_t size)
 uint64_t dvb_gguf_number(dvb_gguf_cursor *from, size_t size)
 {
     const unsigned char *bytes = take(from, size);
-    return bytes ? dvb_little_endian(bytes, size) : 0;
+    return bytes ? dvb_load_le(bytes, size) : 0;
 }
 
 void dvb_gguf_name(dvb_gguf_cursor *from)

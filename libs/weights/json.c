@@ -117,7 +117,7 @@ devbuf_status dvb_json_read_header(const dvb_model_file *file, dvb_json_visitor 
     const devbuf_status status = dvb_model_file_read(length, file, 0, sizeof length);
     if (status != DEVBUF_OK)
         return status;
-    const uint64_t size = dvb_little_endian(length, sizeof length);
+    const uint64_t size = dvb_load_le(length, sizeof length);
     *end = sizeof length + size;
     return dvb_json_read(file, sizeof length, size, visit, user);
 }

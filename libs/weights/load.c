@@ -49,7 +49,7 @@ static devbuf_status check_job(job *load, const devbuf_weights_options *options)
         if (!tensor)
             return DEVBUF_ERR_NOT_FOUND;
         load->total_bytes += tensor->bytes;
-        if (i == 0 || tensor->file != tensor_at(load, i - 1)->file)
+        if (!load->model->held && (i == 0 || tensor->file != tensor_at(load, i - 1)->file))
             status = check_file(tensor->file);
     }
     return status;
@@ -124,6 +124,25 @@ static devbuf_status read_batch(job *load, devbuf_buffer *const *buffers, devbuf
     return status;
 }
 
+static devbuf_status copy_from_holder(job *load, devbuf_buffer *const *buffers)
+{
+    devbuf_status status = DEVBUF_OK;
+    for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
+        const dvb_tensor *tensor = tensor_at(load, i);
+        devbuf_buffer *source = NULL;
+        status = dvb_held_view(load->model->held, devbuf_buffer_device(buffers[i]), index_at(load, i), tensor->bytes,
+                               &source);
+        if (status == DEVBUF_OK)
+            status = devbuf_buffer_copy(buffers[i], 0, source, 0, tensor->bytes);
+        devbuf_buffer_release(source);
+        status = dvb_in_tensor(status, tensor->name);
+        if (status == DEVBUF_OK && load->options.on_progress && !forward_progress(load, tensor->bytes, tensor->bytes))
+            status = devbuf_fail(DEVBUF_ERR_CANCELLED, "the load was cancelled by its progress callback");
+        load->done_bytes += tensor->bytes;
+    }
+    return status;
+}
+
 static devbuf_status read_tensors(job *load, devbuf_buffer *const *buffers)
 {
     devbuf_status status = DEVBUF_OK;
@@ -131,6 +150,8 @@ static devbuf_status read_tensors(job *load, devbuf_buffer *const *buffers)
         status = dvb_in_tensor(dvb_check_buffer(tensor_at(load, i), buffers[i]), tensor_at(load, i)->name);
     if (status != DEVBUF_OK)
         return status;
+    if (load->model->held)
+        return copy_from_holder(load, buffers);
     devbuf_file_range *ranges = calloc(load->count + 1, sizeof *ranges);
     if (!ranges)
         return dvb_fail_host_memory();

@@ -15,10 +15,12 @@ without_cpp_runtime = meson.get_compiler('cpp').get_supported_arguments(
   '-fno-exceptions', '-fno-rtti', '-fno-sanitize=function')
 
 libdevbuf_weights = both_libraries('devbuf-weights',
-  'atomic_file.c', 'candidates.c', 'dtype.c', 'file.c', 'file_buffers.c', 'folder.c', 'gguf.c', 'gguf_cursor.c',
-  'gguf_layout.c', 'index.c', 'json.c', 'json_parser.cpp', 'load.c', 'metadata.c', 'model.c', 'model_files.c', 'open.c',
-  'options.c', 'paths.c', 'safetensors.c', 'save.c', 'shard.c', 'slice.c', 'value.c',
-  include_directories: core_include,
+  'atomic_file.c', 'attach.c', 'candidates.c', 'catalog.c', 'connect.c', 'dtype.c', 'file.c', 'file_buffers.c',
+  'folder.c', 'gguf.c', 'gguf_cursor.c', 'gguf_layout.c', 'held.c', 'index.c', 'json.c', 'json_parser.cpp', 'load.c',
+  'metadata.c', 'model.c', 'model_files.c', 'open.c', 'options.c', 'paths.c', 'safetensors.c', 'save.c', 'shard.c',
+  'slice.c', 'value.c',
+  include_directories: [core_include, plugins_include],
+  objects: remote_sockets.extract_all_objects(recursive: false),
   cpp_args: without_cpp_runtime,
   link_language: 'c',
   dependencies: [devbuf_dep, rapidjson, threads],

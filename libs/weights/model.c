@@ -165,6 +165,7 @@ void devbuf_weights_release(devbuf_weights *weights)
 {
     if (!weights || atomic_fetch_sub_explicit(&weights->references, 1, memory_order_acq_rel) != 1)
         return;
+    dvb_held_destroy(weights->held);
     dvb_file_buffers_destroy(weights->file_buffers);
     dvb_metadata_destroy(weights->metadata);
     dvb_model_clear(weights);

@@ -5,6 +5,7 @@
 #include "dtype.h"
 #include "file.h"
 #include "file_buffers.h"
+#include "held.h"
 #include "metadata.h"
 
 #include <devbuf/weights.h>
@@ -35,6 +36,7 @@ struct devbuf_weights {
     bool exceeds_page_cache; /* it is over half of the memory that was available when it was opened */
     dvb_metadata *metadata;
     dvb_file_buffers *file_buffers;
+    dvb_held *held; /* if the model came from a holder; its tensors' files are then only names */
 };
 
 /* A tensor as its file describes it. */

@@ -14,6 +14,8 @@ devbuf_status devbuf_weights_file_buffer(const devbuf_weights *weights, devbuf_d
     const dvb_tensor *tensor = dvb_model_tensor(weights, index);
     if (!tensor)
         return DEVBUF_ERR_NOT_FOUND;
+    if (weights->held)
+        return devbuf_fail(DEVBUF_ERR_UNSUPPORTED, "a holder's model has no files: use devbuf_weights_attach");
     devbuf_buffer *whole = NULL;
     devbuf_status status = dvb_check_file_flags(file_flags);
     if (status == DEVBUF_OK)

@@ -100,7 +100,7 @@ dvb_value dvb_value_read(dvb_gguf_cursor *from, dvb_arena *arena, uint32_t type)
 
 static devbuf_value decode_number(uint32_t type, const void *bytes)
 {
-    const uint64_t bits = dvb_little_endian(bytes, dvb_gguf_value_bytes(type));
+    const uint64_t bits = dvb_load_le(bytes, dvb_gguf_value_bytes(type));
     const union {
         uint32_t bits;
         float real;

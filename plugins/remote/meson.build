@@ -1,3 +1,9 @@
+# Addresses and sockets, which a holder of weights and its workers use too. They need no OpenSSL.
+remote_sockets = static_library('remote-sockets', 'address.c', 'error.c', 'input.c', 'socket.c',
+  include_directories: [public_include, core_include],
+  gnu_symbol_visibility: 'hidden',
+  pic: true)
+
 openssl = dependency('openssl', version: '>=3.0', method: 'pkg-config', required: get_option('remote'))
 if not openssl.found()
   parts += {'remote': 'no: ' + (get_option('remote').disabled() ? 'turned off' : 'OpenSSL 3 was not found')}
@@ -7,8 +13,8 @@ parts += {'remote': 'yes'}
 
 # What both ends of a connection use.
 remote_shared = static_library('remote-shared',
-  'address.c', 'dial.c', 'error.c', 'fork_lock.c', 'framer.c', 'input.c', 'key.c',
-  'socket.c', 'tls.c', 'tls_context.c', 'wire.c',
+  'dial.c', 'fork_lock.c', 'framer.c', 'key.c', 'tls.c', 'tls_context.c', 'wire.c',
+  link_with: remote_sockets,
   include_directories: [public_include, core_include],
   gnu_symbol_visibility: 'hidden',
   pic: true,

@@ -14,6 +14,7 @@ int cli_check(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_replay(int argc, char **argv);
 int cli_load(int argc, char **argv);
+int cli_hold(int argc, char **argv);
 int cli_keygen(int argc, char **argv);
 int cli_serve(int argc, char **argv);
 

@@ -2,17 +2,22 @@
 #include "cli.h"
 #include "crc32.h"
 #include "metadata.h"
+#include "progress_bar.h"
 #include "support/math.h"
+#include "support/units.h"
 
 #include <devbuf/weights.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
 
-enum { READ_BACK_BYTES = 4 << 20, BAR_WIDTH = 24, MAX_NAME_WIDTH = 64 };
+enum { READ_BACK_BYTES = 4 << 20, MAX_NAME_WIDTH = 64 };
 
 typedef struct job {
     const char *file, *spec;
-    bool checksum, list, direct, metadata;
+    bool checksum, list, direct, metadata, attach;
     cli_values names;
 
     devbuf_weights *weights;
@@ -22,7 +27,8 @@ typedef struct job {
     uint32_t *checksums;
     uint64_t bytes;
     devbuf_device_info device;
-    double started, last_shown, seconds;
+    cli_progress_bar bar;
+    double seconds;
 } job;
 
 static devbuf_tensor_info tensor_at(const job *load, size_t i)
@@ -32,14 +38,19 @@ static devbuf_tensor_info tensor_at(const job *load, size_t i)
     return tensor;
 }
 
-static uint64_t per_second(uint64_t bytes, double seconds)
+static devbuf_status open_model(job *load)
 {
-    return seconds > 0 ? (uint64_t)((double)bytes / seconds) : 0;
+    const uint64_t holder_timeout = 10 * DVB_SECOND;
+    struct stat about;
+    const bool is_socket = stat(load->file, &about) == 0 ? S_ISSOCK(about.st_mode)
+                                                         : strncasecmp(load->file, "unix:", strlen("unix:")) == 0;
+    return is_socket ? devbuf_weights_connect(load->file, holder_timeout, &load->weights)
+                     : devbuf_weights_open(load->file, &load->weights);
 }
 
 static int select_tensors(job *load)
 {
-    if (devbuf_weights_open(load->file, &load->weights) != DEVBUF_OK)
+    if (open_model(load) != DEVBUF_OK)
         return cli_fail_last_error();
     /* This reads all the metadata, so that a fault in it shows before anything is loaded or printed. */
     const devbuf_status status =
@@ -64,23 +75,6 @@ static int select_tensors(job *load)
     return CLI_OK;
 }
 
-static bool show_progress(void *user, uint64_t done, uint64_t total)
-{
-    job *load = user;
-    double now = cli_seconds();
-    if (now - load->last_shown < 0.1 && done < total)
-        return true;
-    load->last_shown = now;
-
-    double share = total ? (double)done / (double)total : 1;
-    char bar[BAR_WIDTH + 1] = "";
-    for (int i = 0; i < BAR_WIDTH; i++)
-        bar[i] = i < (int)(share * BAR_WIDTH) ? '#' : '.';
-    cli_progress("[%s] %3d%%  %s of %s  %s/s", bar, (int)(share * 100), devbuf_size_format(done).text,
-                 devbuf_size_format(total).text, devbuf_size_format(per_second(done, now - load->started)).text);
-    return true;
-}
-
 static int load_tensors(job *load, const cli_common *common)
 {
     devbuf_device *device = cli_open(common, load->spec);
@@ -88,14 +82,16 @@ static int load_tensors(job *load, const cli_common *common)
         return CLI_FAILED;
     load->device.struct_size = sizeof load->device;
     devbuf_weights_options options = {.struct_size = sizeof options,
-                                      .on_progress = show_progress,
-                                      .user = load,
+                                      .on_progress = cli_progress_bar_show,
+                                      .user = &load->bar,
                                       .file_flags = load->direct ? DEVBUF_FILE_DIRECT : 0};
     devbuf_status status = devbuf_device_get_info(device, &load->device);
-    load->started = cli_seconds();
-    if (status == DEVBUF_OK)
+    load->bar = cli_progress_bar_start();
+    if (status == DEVBUF_OK && load->attach)
+        status = devbuf_weights_attach(load->weights, device, load->indices, load->count, load->buffers);
+    else if (status == DEVBUF_OK)
         status = devbuf_weights_load(load->weights, device, load->indices, load->count, &options, load->buffers);
-    load->seconds = cli_seconds() - load->started;
+    load->seconds = cli_seconds() - load->bar.started;
     cli_progress(NULL);
     int result = status == DEVBUF_OK ? CLI_OK : cli_fail_last_error();
     devbuf_device_release(device);
@@ -109,14 +105,14 @@ static int checksum_tensors(job *load)
         return cli_fail("out of host memory");
     devbuf_status status = DEVBUF_OK;
     uint64_t done = 0;
-    load->started = cli_seconds();
+    load->bar = cli_progress_bar_start();
     for (size_t i = 0; i < load->count && status == DEVBUF_OK; i++) {
         uint64_t size = devbuf_buffer_size(load->buffers[i]);
         for (uint64_t offset = 0; offset < size && status == DEVBUF_OK; offset += READ_BACK_BYTES) {
             size_t amount = (size_t)dvb_min(size - offset, READ_BACK_BYTES);
             status = devbuf_buffer_read(chunk, load->buffers[i], offset, amount);
             load->checksums[i] = cli_crc32(load->checksums[i], chunk, amount);
-            show_progress(load, done += amount, load->bytes);
+            cli_progress_bar_show(&load->bar, done += amount, load->bytes);
         }
     }
     free(chunk);
@@ -147,9 +143,9 @@ static void print_table(const job *load)
     }
     printf("%zu tensor%s, %s", load->count, load->count == 1 ? "" : "s", devbuf_size_format(load->bytes).text);
     if (!load->list) {
-        printf(", loaded onto ");
+        fputs(load->attach ? ", attached to " : ", loaded onto ", stdout);
         cli_print_text(stdout, load->device.spec, 0);
-        printf(" in %.3f s (%s/s)", load->seconds, devbuf_size_format(per_second(load->bytes, load->seconds)).text);
+        printf(" in %.3f s (%s/s)", load->seconds, devbuf_size_format(cli_per_second(load->bytes, load->seconds)).text);
     }
     putchar('\n');
 }
@@ -183,7 +179,7 @@ static int print_json(const job *load)
         printf(", ");
         printed &=
             print_members(json_pack("{so sf so}", "device", cli_json_text(load->device.spec), "seconds", load->seconds,
-                                    "bytes_per_second", cli_json_u64(per_second(load->bytes, load->seconds))));
+                                    "bytes_per_second", cli_json_u64(cli_per_second(load->bytes, load->seconds))));
     }
     if (load->metadata) {
         printf(", \"metadata\": ");
@@ -212,12 +208,14 @@ int cli_load(int argc, char **argv)
         {.name = "metadata",
          .help = "also show the model's metadata; alone, it implies --list",
          .flag = &load.metadata},
+        {.name = "attach", .help = "copy nothing: use a holder's memory, or map the files", .flag = &load.attach},
         {.name = "direct", .help = "read past the page cache whatever it does not hold already", .flag = &load.direct},
         {0},
     };
     const cli_syntax syntax = {
         .about = "Loads a model onto a device, and shows its tensors and the throughput. FILE is a safetensors file,\n"
-                 "the index of a sharded one, a GGUF file, any part of a split one, or a model's folder.",
+                 "the index of a sharded one, a GGUF file, any part of a split one, a model's folder, or the\n"
+                 "socket of a `devbuf hold`.",
         .operand_name = "FILE",
         .operand = &load.file,
         .options = options,
@@ -228,6 +226,9 @@ int cli_load(int argc, char **argv)
     if (load.list && asks_to_load)
         return cli_usage_error(argv[0],
                                "--list loads nothing, so it takes neither --device nor --checksum nor --direct");
+
+    if (load.attach && (load.list || load.direct))
+        return cli_usage_error(argv[0], "--attach cannot go with --list or --direct");
 
     int result = select_tensors(&load);
     if (result == CLI_OK && !load.list)

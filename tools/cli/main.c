@@ -14,8 +14,10 @@ static const struct {
     {.name = "replay", .summary = "run an allocation trace on a pool", .run = cli_replay},
 #ifdef DEVBUF_HAVE_WEIGHTS
     {.name = "load", .summary = "load a safetensors or GGUF file onto a device", .run = cli_load},
+    {.name = "hold", .summary = "keep a model in memory, and share it with workers", .run = cli_hold},
 #else
     {.name = "load", .left_out_by = "weights"},
+    {.name = "hold", .left_out_by = "weights"},
 #endif
 #ifdef DEVBUF_HAVE_REMOTE
     {.name = "keygen", .summary = "make a key file for remote devices", .run = cli_keygen},

@@ -27,9 +27,12 @@ cli_sources = files(
 )
 
 cli_extras = []
+if is_variable('holder_server') or is_variable('remote_server')
+  cli_extras += declare_dependency(sources: files('daemon.c'), dependencies: server_base)
+endif
 if is_variable('devbuf_weights_dep')
-  cli_extras += declare_dependency(sources: files('crc32.c', 'load.c', 'metadata.c'), compile_args: '-DDEVBUF_HAVE_WEIGHTS',
-    dependencies: devbuf_weights_dep)
+  cli_extras += declare_dependency(sources: files('crc32.c', 'hold.c', 'load.c', 'metadata.c', 'progress_bar.c'),
+    compile_args: '-DDEVBUF_HAVE_WEIGHTS', dependencies: holder_server)
 endif
 if is_variable('remote_server')
   cli_extras += declare_dependency(sources: files('keygen.c', 'serve.c'), compile_args: '-DDEVBUF_HAVE_REMOTE',

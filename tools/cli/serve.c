@@ -1,22 +1,14 @@
 /* `devbuf serve`: lends devices to other processes and machines. */
 #include "cli.h"
+#include "daemon.h"
 #include "remote/input.h"
-#include "server/log.h"
 #include "server/server.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#define UNIX_PREFIX "unix:"
 #define MAX_FRAME_SIZE (UINT64_C(1) << 30)
-
-/* How long a stalled reader of the output may delay the start and the exit. */
-#define MAX_DRAIN_NS DVB_SECOND
 
 typedef struct settings {
     cli_common common;
@@ -73,24 +65,13 @@ static void parse_options(int argc, char **argv, settings *out)
         out->devices.items[out->devices.count++] = CLI_DEFAULT_DEVICE;
 }
 
-static devbuf_status parse_address(const char *text, remote_address *out, remote_error *error)
-{
-    if (strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
-        return remote_address_of_path(text + strlen(UNIX_PREFIX), out, error);
-    /* Without this check, a URL would be taken for a socket's path. */
-    if (strstr(text, "://"))
-        return remote_error_set(error, DEVBUF_ERR_INVALID, "\"%s\" is a URL; write HOST:PORT or unix:PATH", text);
-    return strchr(text, '/') ? remote_address_of_path(text, out, error)
-                             : remote_address_parse(text, strlen(text), out, error);
-}
-
 static int read_settings(int argc, char **argv, settings *out)
 {
     remote_error error;
     *out = (settings){.listen = "", .limits = SERVICE_DEFAULT_LIMITS, .handshake_ns = SERVER_DEFAULT_HANDSHAKE_NS};
     parse_options(argc, argv, out);
     const server_limits *limits = &out->limits;
-    if (parse_address(out->listen, &out->address, &error))
+    if (cli_parse_listen_address(out->listen, &out->address, &error))
         return cli_usage_error(argv[0], "--listen: %s", error.text);
     if (out->handshake && remote_timeout_parse(out->handshake, &out->handshake_ns, &error))
         return cli_usage_error(argv[0], "--handshake-timeout: %s", error.text);
@@ -101,28 +82,6 @@ static int read_settings(int argc, char **argv, settings *out)
     if (limits->frame_size < WIRE_MIN_FRAME_LIMIT || limits->frame_size > MAX_FRAME_SIZE)
         return cli_usage_error(argv[0], "--max-frame must be from 4KiB to 1GiB");
     return CLI_OK;
-}
-
-/* Call it before a driver can start threads, so that they inherit the mask. */
-static int catch_stop_signals(void)
-{
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
-    /* Whoever read the first line may close the pipe. */
-    signal(SIGPIPE, SIG_IGN);
-    return signalfd(-1, &stops, SFD_CLOEXEC);
-}
-
-static void allow_many_sockets(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
 }
 
 static void warn_if_others_can_read(const char *key_file)
@@ -159,25 +118,12 @@ static int print_announcement(const server_setup *setup, bool as_json)
     return fflush(stdout) == 0 ? CLI_OK : CLI_FAILED;
 }
 
-/* Makes `*stream`, which is stdout or stderr, one that never blocks. That covers all who print to it: this command, the
- * core's warnings, and drivers. */
-static server_log *make_nonblocking(FILE **stream)
-{
-    server_log *log = server_log_start(fileno(*stream));
-    if (log)
-        *stream = server_log_stream(log);
-    else
-        cli_fail("cannot start a thread for the output: %s", strerror(errno));
-    return log;
-}
-
 static int announce(const server_setup *setup, bool as_json)
 {
-    server_log *output = make_nonblocking(&stdout);
+    server_log *output = cli_make_nonblocking(&stdout);
     if (!output || print_announcement(setup, as_json) != CLI_OK)
         return CLI_FAILED;
-    int error = server_log_drain(output, MAX_DRAIN_NS);
-    return error ? cli_fail("cannot write to standard output: %s", strerror(error)) : CLI_OK;
+    return cli_drain_output(output);
 }
 
 static int listen_and_serve(const settings *wanted, server_setup setup)
@@ -224,9 +170,9 @@ static int serve(const settings *wanted)
             return cli_fail("%s", error.text);
         warn_if_others_can_read(wanted->key_file);
     }
-    allow_many_sockets();
+    cli_allow_many_descriptors();
     server_setup setup = {.tls = tls, .handshake_ns = wanted->handshake_ns, .on_rejected = report_rejection};
-    setup.stop_fd = catch_stop_signals();
+    setup.stop_fd = cli_catch_signals(0);
     if (setup.stop_fd < 0) {
         result = cli_fail("cannot watch for signals: %s", strerror(errno));
     } else {
@@ -243,10 +189,10 @@ int cli_serve(int argc, char **argv)
     int result = read_settings(argc, argv, &wanted);
     if (result != CLI_OK)
         return result;
-    server_log *log = make_nonblocking(&stderr);
+    server_log *log = cli_make_nonblocking(&stderr);
     if (!log)
         return CLI_FAILED;
     result = serve(&wanted);
-    server_log_drain(log, MAX_DRAIN_NS);
+    server_log_drain(log, CLI_MAX_DRAIN_NS);
     return result;
 }
