@@ -7,7 +7,8 @@
 # network and ends within 10 minutes. The steps, in the order that they run:
 #
 #   devices      lists the GPUs
-#   safety       the tests that guard against corruption: failures, captures, batches and the allocator hooks
+#   safety       the tests that guard against corruption: failures, captures, batches, sharing between processes
+#                and the allocator hooks
 #   torch        real PyTorch, with a MemPool and with its allocator replaced; needs PyTorch in python3 or $PYTHON
 #   sleep        replays a captured graph after a pool's sleep and wake, with the driver's calls and with PyTorch
 #   plugin       the plugin's other tests

@@ -48,6 +48,15 @@ typedef struct devbuf_weights_options {
  * TRUNCATED for a file that ends early, VERSION for another GGUF version, UNSUPPORTED for an unknown type or a
  * big-endian file, INVALID for a folder of several models, and FORMAT for anything else that is not as it should be. */
 DEVBUF_API devbuf_status devbuf_weights_open(const char *path, devbuf_weights **out);
+
+/* Opens the model that a `devbuf hold` keeps at this Unix socket, given as PATH or unix:PATH. Once this returns, the
+ * holder is no longer needed, and its reloads change nothing here. The model keeps the holder's memory, and a few
+ * descriptors, until it is released. Loading from it copies out of that memory; it has no file buffers (UNSUPPORTED).
+ *
+ * Fails with UNAVAILABLE if no holder is there, TIMEOUT if it is stopped or still loading, DENIED if it is another
+ * user's, VERSION if it speaks another version, FORMAT for a damaged answer, and IO if the descriptor table is full. */
+DEVBUF_API devbuf_status devbuf_weights_connect(const char *socket, uint64_t timeout_ns, devbuf_weights **out);
+
 DEVBUF_API devbuf_weights *devbuf_weights_retain(devbuf_weights *weights);
 DEVBUF_API void devbuf_weights_release(devbuf_weights *weights);
 
@@ -64,8 +73,17 @@ DEVBUF_API devbuf_status devbuf_weights_load(const devbuf_weights *weights, devb
                                              const size_t *indices, size_t count, const devbuf_weights_options *options,
                                              devbuf_buffer **out);
 
-/* The same, into the start of the caller's buffers, on any devices. RANGE, with nothing read, if one is too small.
- * The options' alignment has no effect. After a later failure or a cancellation, the tensors' bytes are undefined. */
+/* As devbuf_weights_load, but read-only and with no copy. For a connected model the buffers are the holder's memory;
+ * the model then holds `device` until it is released. Otherwise they are the mapped files, as host buffers, which are
+ * only as aligned as the file is, and raise SIGBUS if it shrinks.
+ *
+ * Fails with UNSUPPORTED, and never copies silently, where the device's kernels could not reach that memory. */
+DEVBUF_API devbuf_status devbuf_weights_attach(const devbuf_weights *weights, devbuf_device *device,
+                                               const size_t *indices, size_t count, devbuf_buffer **out);
+
+/* As devbuf_weights_load, but into the start of the caller's buffers, on any devices. RANGE, with nothing read, if one
+ * is too small. The options' alignment has no effect. After a later failure or a cancellation, the tensors' bytes are
+ * undefined. */
 DEVBUF_API devbuf_status devbuf_weights_load_into(const devbuf_weights *weights, devbuf_buffer *const *buffers,
                                                   const size_t *indices, size_t count,
                                                   const devbuf_weights_options *options);

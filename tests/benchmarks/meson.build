@@ -19,6 +19,12 @@ foreach name : ['model', 'blocks', 'columns'] + ('opencl' in plugins ? ['ranges'
     timeout: 300)
 endforeach
 
+bench_share = executable('bench_share', 'bench_share.c', dependencies: bench_support)
+foreach name : ['blocks', 'round-trip']
+  benchmark('share-' + name, bench_share, args: name, env: bench_env, depends: plugin_modules, suite: 'share',
+    timeout: 300)
+endforeach
+
 # Where tools/bench.sh installs it.
 umf_dir = run_command('sh', '-c', 'printf %s "${XDG_CACHE_HOME:-$HOME/.cache}/devbuf/umf"', check: true).stdout()
 umf = []
@@ -78,6 +84,10 @@ if is_variable('weight_files')
   weights_bench_kwargs = {'suite': 'weights', 'env': bench_env, 'depends': test_depends, 'timeout': 600}
   benchmark('load-scaling', executable('bench_load_scaling', 'bench_load_scaling.c', dependencies: bench_model),
     kwargs: weights_bench_kwargs)
+  if is_variable('devbuf_cli')
+    benchmark('share-hold', executable('bench_hold', 'bench_hold.c', dependencies: [bench_model, holder_process]),
+      args: devbuf_cli, env: bench_env, depends: plugin_modules, suite: 'share', timeout: 300)
+  endif
   bench_load_cpu = executable('bench_load_cpu', 'bench_load_cpu.c', dependencies: bench_model)
   load_worker = executable('bench_load_worker', 'bench_load_worker.c', dependencies: [bench_model, dl])
   load_python = files('../interop/python.sh', 'load_cpu_baseline.py')

@@ -7,6 +7,7 @@ fixture = declare_dependency(
   dependencies: [test_support, dl])
 
 subdir('modules')
+subdir('share')
 
 core_test_kwargs = {'depends': test_depends + test_modules, 'timeout': 300}
 
@@ -98,7 +99,7 @@ foreach name : ['malloc', 'calloc', 'aligned_alloc', 'posix_memalign', 'realloc'
 endforeach
 scarcity = executable('test_scarcity', 'test_scarcity.c', 'harness/scarcity.c',
   objects: plugins['cpu'].extract_all_objects(recursive: false), link_whole: libdevbuf.get_static_lib(),
-  c_args: test_module_args, link_args: wrapped, dependencies: fixture)
+  c_args: test_module_args, link_args: wrapped, dependencies: [fixture, share_peer])
 test('scarcity', scarcity, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': 'six'}, kwargs: core_test_kwargs)
 
 example_plugin = shared_module('memfile', meson.project_source_root() / 'docs' / 'examples' / 'plugin.c',

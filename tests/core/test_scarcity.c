@@ -3,9 +3,11 @@
  * so that the allocations of both are covered. */
 #include "harness/jobs.h"
 #include "harness/scarcity.h"
+#include "share/peer.h"
 #include "support/six.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 devbuf_status devbuf_plugin_v1(devbuf_env *env);
 
@@ -86,6 +88,41 @@ static devbuf_status a_large_staged_copy(run *r)
     TRY(devbuf_buffer_write(r->buffers[0], 0, r->bytes, LARGE));
     TRY(devbuf_buffer_copy(r->buffers[1], 0, r->buffers[0], 0, LARGE));
     return expect_bytes(r, r->buffers[1], LARGE);
+}
+
+/* Imports into r->buffers[index], and closes the descriptor. */
+static devbuf_status pass_buffer(run *r, devbuf_buffer *buffer, devbuf_device *device, size_t index)
+{
+    devbuf_shared shared = {.struct_size = sizeof shared};
+    TRY(devbuf_buffer_export(buffer, DEVBUF_EXPORT_READ_ONLY, &shared));
+    const devbuf_status status = devbuf_buffer_import(device, &shared, &r->buffers[index]);
+    close(shared.fd);
+    return status;
+}
+
+static devbuf_status shared_memory_and_conditions(run *r)
+{
+    devbuf_buffer **b = r->buffers;
+    const devbuf_buffer_options options = {.struct_size = sizeof options, .flags = DEVBUF_BUFFER_SHAREABLE};
+    TRY(devbuf_buffer_alloc_host(r->device, SMALL, DEVBUF_HOST_SHAREABLE, &b[0]));
+    TRY(devbuf_buffer_write(b[0], 0, r->bytes, SMALL));
+    TRY(pass_buffer(r, b[0], r->device, 1));
+    TRY(expect_bytes(r, b[1], SMALL));
+    if (can(r->device, DEVBUF_CAN_EXPORT)) {
+        TRY(devbuf_buffer_alloc(r->device, SMALL, &options, &b[2]));
+        TRY(devbuf_buffer_copy(b[2], 0, b[1], 0, SMALL));
+        TRY(pass_buffer(r, b[2], r->peer, 3));
+        TRY(expect_bytes(r, b[3], SMALL));
+    }
+
+    devbuf_shared shared = {.struct_size = sizeof shared};
+    TRY(devbuf_condition_create(r->env, 0, &r->go));
+    TRY(devbuf_condition_export(r->go, &shared));
+    const devbuf_status status = devbuf_condition_import(r->env, &shared, &r->done);
+    close(shared.fd);
+    TRY(status);
+    TRY(devbuf_condition_signal(r->go, 1));
+    return devbuf_condition_wait(r->done, 1, PATIENCE_NS);
 }
 
 static devbuf_status count_call(void *user, void *native_stream, devbuf_status so_far)
@@ -386,6 +423,14 @@ TEST(reserved_buffers_and_sleep_survive_scarcity)
 {
     refuse_each_request(a_reserved_buffer, "cpu mock");
     refuse_each_request(a_sleeping_pool, "cpu mock");
+}
+
+TEST(sharing_survives_scarcity_and_a_failing_driver)
+{
+    refuse_each_request(shared_memory_and_conditions, "cpu mock");
+    fail_each_backend_call(shared_memory_and_conditions, DEVBUF_ERR_DRIVER);
+    fail_each_backend_call(shared_memory_and_conditions, DEVBUF_ERR_DEVICE_LOST);
+    assert_int_equal(count_shared_memory(getpid()), 0);
 }
 
 TEST(every_scenario_survives_a_failing_driver)

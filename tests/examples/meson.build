@@ -33,6 +33,8 @@ gpt2 = executable('gpt2', gpt2_sources,
   dependencies: [devbuf_weights_dep, jansson, opencl])
 
 if has_pocl
+  has_command = is_variable('devbuf_cli')
   test('gpt2', find_program('python3'), args: ['-B', files('test_gpt2.py')],
-    env: opencl_env + {'GPT2': gpt2.full_path()}, depends: test_depends + [gpt2], suite: 'examples', timeout: 300)
+    env: opencl_env + {'GPT2': gpt2.full_path()} + (has_command ? {'DEVBUF': devbuf_cli.full_path()} : {}),
+    depends: test_depends + [gpt2] + (has_command ? [devbuf_cli] : []), suite: 'examples', timeout: 300)
 endif

@@ -69,6 +69,22 @@ class Tokens(ModelFolder):
                 self.assertIn("free of", self.run_example("--device", device, 5).stderr)
                 self.assert_prints(expected, "--device", device, "--stream", "--tokens=12", 5)
 
+    def test_attached_files_equal_the_reference(self) -> None:
+        self.assert_prints(EXPECTED, "--attach", *PROMPT)
+
+    @unittest.skipUnless("DEVBUF" in os.environ, "the devbuf command was not built")
+    def test_a_holders_weights_equal_the_reference(self) -> None:
+        socket = self.folder / "socket"
+        command = [os.environ["DEVBUF"], "hold", str(self.folder), "--device=cpu", f"--listen=unix:{socket}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as holder:
+            try:
+                assert holder.stdout is not None
+                self.assertIn(b"holding", holder.stdout.readline())
+                (self.folder / "model.safetensors").unlink()
+                self.assert_prints(EXPECTED, "--holder", socket, *PROMPT)
+            finally:
+                holder.terminate()
+
     def test_streamed_layers_equal_the_reference(self) -> None:
         self.assert_prints(EXPECTED, "--stream", *PROMPT)
 

@@ -6,11 +6,20 @@ if is_variable('devbuf_weights_dep')
     'weights_input.c', dependencies: weight_files, link_with: six_backend))
   fuzzers += {'gguf': weights_input, 'safetensors': weights_input}
 endif
+# The empty header only makes the cpu plugin be built first.
+cpu_plugin = declare_dependency(compile_args: '-DCPU_PLUGIN="@0@"'.format(plugins['cpu'].full_path()),
+  sources: custom_target(output: 'cpu-is-built.h', command: ['touch', '@OUTPUT@'], depends: plugins['cpu']))
+fuzzers += {'import': cpu_plugin}
+if is_variable('holder_server')
+  # The worker's decoder is private, so that fuzzer links the static library.
+  fuzzers += {
+    'holder': holder_server,
+    'worker': declare_dependency(link_with: libdevbuf_weights.get_static_lib(),
+      dependencies: [holder_server, weight_files, cpu_plugin]),
+  }
+endif
 if 'remote' in plugins
-  # The empty header only makes the cpu plugin be built first.
-  fuzzers += {'remote': declare_dependency(dependencies: remote_server,
-    compile_args: '-DCPU_PLUGIN="@0@"'.format(plugins['cpu'].full_path()),
-    sources: custom_target(output: 'cpu-is-built.h', command: ['touch', '@OUTPUT@'], depends: plugins['cpu']))}
+  fuzzers += {'remote': declare_dependency(dependencies: [remote_server, cpu_plugin])}
 endif
 
 fs = import('fs')

@@ -50,8 +50,8 @@ static void add_case(check_plan *plan, const check_case *test)
 
 static void add_steps(check_plan *plan)
 {
-    const check_case *groups[] = {transfer_cases, callback_cases, memory_cases, device_cases, queue_cases,
-                                  batch_cases,    pool_cases,     range_cases,  leak_cases,   large_cases};
+    const check_case *groups[] = {transfer_cases, callback_cases, memory_cases,  device_cases, queue_cases, batch_cases,
+                                  pool_cases,     range_cases,    sharing_cases, leak_cases,   large_cases};
     add_step(plan, "plugins_load", "");
     add_step(plan, "device_opens", "");
     for (size_t i = 0; i < CLI_COUNT(groups); i++)

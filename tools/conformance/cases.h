@@ -9,6 +9,6 @@
 
 /* Each is ended by {0}. */
 extern const check_case callback_cases[], transfer_cases[], memory_cases[], device_cases[], queue_cases[],
-    batch_cases[], pool_cases[], range_cases[], leak_cases[], large_cases[];
+    batch_cases[], pool_cases[], range_cases[], sharing_cases[], leak_cases[], large_cases[];
 
 #endif

@@ -11,6 +11,7 @@ conformance_sources = files(
   'pools.c',
   'queues.c',
   'ranges.c',
+  'sharing.c',
   'supervisor.c',
   'transfers.c',
   'usage.c',

@@ -12,7 +12,7 @@ devbuf=$build_dir/tools/cli/devbuf
 bench_cuda=$build_dir/tests/benchmarks/bench_cuda
 hooks=$build_dir/libs/allocator/libdevbuf-allocator.so.0
 plugin_tests=$build_dir/tests/plugins/cuda
-safety_tests='cuda-(failures|capture|batches)|allocator-hooks'
+safety_tests='cuda-(failures|capture|batches|sharing)|weights-hold-cuda|allocator-hooks'
 
 # The tests hold kernels while they make other calls. Loading code late, or sharing one of the GPU's hardware queues
 # between two streams, would make those calls wait for reasons that are not devbuf's.

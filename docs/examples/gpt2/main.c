@@ -60,7 +60,7 @@ static void generate(gpt2_decoder *decoder, devbuf_device *device, uint32_t coun
 int main(int argc, char **argv)
 {
     const gpt2_options options = options_parse(argc, argv);
-    const gpt2_config config = config_read(options.folder);
+    const gpt2_config config = config_read(options.source.folder);
     options_check(&options, &config);
 
     devbuf_env *env;
@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     must(devbuf_device_open(env, options.device, &device));
 
     gpt2_kernels *kernels = kernels_build(device, &config);
-    gpt2_model model = model_load(options.folder, &config, device, options.is_streamed);
+    gpt2_model model = model_load(&options.source, &config, device);
     gpt2_decoder decoder = decoder_create(&model, kernels, options.prompt, options.prompt_length,
                                           options.prompt_length + options.new_tokens);
     generate(&decoder, device, options.new_tokens);

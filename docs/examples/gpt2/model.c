@@ -12,7 +12,7 @@ enum { MAX_NAME = 96 };
 typedef struct loader {
     devbuf_weights *weights;
     devbuf_device *device;
-    bool stays_in_file;
+    bool stays_in_file, is_attached;
 } loader;
 
 /* A checkpoint of GPT2LMHeadModel has "transformer." in front of the names, and one of GPT2Model does not. */
@@ -43,8 +43,12 @@ static devbuf_buffer *load_tensor(const loader *from, const char *name, uint32_t
     devbuf_buffer *buffer;
     if (from->stays_in_file)
         must(devbuf_weights_file_buffer(from->weights, from->device, index, 0, &buffer));
+    else if (from->is_attached)
+        must(devbuf_weights_attach(from->weights, from->device, &index, 1, &buffer));
     else
         must(devbuf_weights_load(from->weights, from->device, &index, 1, NULL, &buffer));
+    if ((uintptr_t)devbuf_buffer_host_pointer(buffer) % sizeof(float))
+        die("the tensor \"%s\" is not aligned in its file, so it cannot be attached; use --holder", info.name);
     return buffer;
 }
 
@@ -76,16 +80,22 @@ static gpt2_layer load_layer(const loader *from, const gpt2_config *config, uint
     };
 }
 
-gpt2_model model_load(const char *folder, const gpt2_config *config, devbuf_device *device, bool is_streamed)
+gpt2_model model_load(const gpt2_source *source, const gpt2_config *config, devbuf_device *device)
 {
-    loader from = {.device = device};
-    must(devbuf_weights_open(folder, &from.weights));
+    const uint64_t holder_timeout_ns = UINT64_C(60000000000);
+    loader from = {.device = device, .is_attached = source->is_attached};
+    if (source->holder)
+        must(devbuf_weights_connect(source->holder, holder_timeout_ns, &from.weights));
+    else
+        must(devbuf_weights_open(source->folder, &from.weights));
 
-    gpt2_model model = {
-        .config = *config, .is_streamed = is_streamed, .layers = allocate(config->layers, sizeof *model.layers)};
+    gpt2_model model = {.config = *config,
+                        .is_streamed = source->is_streamed,
+                        .layers = allocate(config->layers, sizeof *model.layers)};
     model.token_embeddings = load_tensor(&from, "wte.weight", config->vocab_size, config->width);
     model.position_embeddings = load_tensor(&from, "wpe.weight", config->max_positions, config->width);
-    const loader layers_from = {.weights = from.weights, .device = device, .stays_in_file = is_streamed};
+    loader layers_from = from;
+    layers_from.stays_in_file = source->is_streamed;
     for (uint32_t i = 0; i < config->layers; i++)
         model.layers[i] = load_layer(&layers_from, config, i);
     model.final_norm = load_parameters(&from, "", "ln_f", 0, config->width);

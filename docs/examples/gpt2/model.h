@@ -31,8 +31,16 @@ typedef struct gpt2_model {
     devbuf_buffer *head; /* a row for each token of the vocabulary */
 } gpt2_model;
 
-/* Loads the folder's tensors. Dies if one is missing, is not F32, or has another shape than `config` implies. */
-gpt2_model model_load(const char *folder, const gpt2_config *config, devbuf_device *device, bool is_streamed);
+/* Where the tensors come from. */
+typedef struct gpt2_source {
+    const char *folder;
+    const char *holder; /* the socket of a `devbuf hold`, or NULL to use the folder's files */
+    bool is_streamed;   /* the layers stay in their files */
+    bool is_attached;   /* kernels read the tensors where they are, so that many decoders share one copy */
+} gpt2_source;
+
+/* Loads the source's tensors. Dies if one is missing, is not F32, or has another shape than `config` implies. */
+gpt2_model model_load(const gpt2_source *source, const gpt2_config *config, devbuf_device *device);
 void model_release(gpt2_model *model);
 void layer_release(const gpt2_layer *layer);
 

@@ -7,12 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "Usage: gpt2 [--device SPEC] [--tokens COUNT] [--stream] FOLDER TOKEN_ID...\n"
-                            "Continues a prompt with the GPT-2 model in FOLDER, and prints the new token ids.\n"
-                            "\n"
-                            "  --device SPEC   an OpenCL device (default: opencl:0)\n"
-                            "  --tokens COUNT  the most tokens to generate (default: 24)\n"
-                            "  --stream        read the layers from the files as they are needed\n";
+static const char usage[] =
+    "Usage: gpt2 [--device SPEC] [--tokens COUNT] [--stream | --attach | --holder SOCKET] FOLDER TOKEN_ID...\n"
+    "Continues a prompt with the GPT-2 model in FOLDER, and prints the new token ids.\n"
+    "\n"
+    "  --device SPEC   an OpenCL device (default: opencl:0)\n"
+    "  --tokens COUNT  the most tokens to generate (default: 24)\n"
+    "  --stream        read the layers from the files as they are needed\n"
+    "  --attach        compute on the mapped files, with no copy\n"
+    "  --holder SOCKET compute on the memory of a `devbuf hold`; FOLDER gives only config.json\n";
 
 static _Noreturn void exit_with_usage(void)
 {
@@ -48,6 +51,8 @@ gpt2_options options_parse(int argc, char **argv)
     static const struct option known[] = {{.name = "device", .has_arg = required_argument, .val = 'd'},
                                           {.name = "tokens", .has_arg = required_argument, .val = 't'},
                                           {.name = "stream", .val = 's'},
+                                          {.name = "attach", .val = 'a'},
+                                          {.name = "holder", .has_arg = required_argument, .val = 'H'},
                                           {.name = "help", .val = 'h'},
                                           {0}};
     gpt2_options options = {.device = "opencl:0", .new_tokens = 24};
@@ -60,7 +65,14 @@ gpt2_options options_parse(int argc, char **argv)
             options.new_tokens = parse_number(optarg, "a count of tokens");
             break;
         case 's':
-            options.is_streamed = true;
+            options.source.is_streamed = true;
+            break;
+        case 'a':
+            options.source.is_attached = true;
+            break;
+        case 'H':
+            options.source.holder = optarg;
+            options.source.is_attached = true;
             break;
         case 'h':
             fputs(usage, stdout);
@@ -69,9 +81,9 @@ gpt2_options options_parse(int argc, char **argv)
             exit_with_usage();
         }
     }
-    if (argc - optind < 2)
+    if (argc - optind < 2 || (options.source.is_streamed && options.source.is_attached))
         exit_with_usage();
-    options.folder = argv[optind];
+    options.source.folder = argv[optind];
     parse_prompt(&options, argv + optind + 1);
     return options;
 }

@@ -3,13 +3,14 @@
 #define GPT2_OPTIONS_H
 
 #include "config.h"
+#include "model.h"
 
 typedef struct gpt2_options {
-    const char *folder, *device;
+    const char *device;
     uint32_t new_tokens; /* the most to generate */
     uint32_t *prompt;    /* to be freed */
     uint32_t prompt_length;
-    bool is_streamed;
+    gpt2_source source;
 } gpt2_options;
 
 /* Ends the program after --help, or if the arguments are wrong. */

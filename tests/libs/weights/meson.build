@@ -31,3 +31,14 @@ if is_variable('devbuf_cli')
       dependencies: [weight_checks, jansson, cc.find_library('util', required: false)]),
     args: devbuf_cli, env: test_env, kwargs: weights_test_kwargs)
 endif
+
+if is_variable('devbuf_cli')
+  holder_process = declare_dependency(sources: files('holder_process.c'))
+  test_hold = executable('test-hold', 'test_hold.c', dependencies: [weight_checks, share_peer, holder_process])
+  foreach device : ['cpu', 'cpu-strict', 'cuda']
+    if device in test_devices
+      test('weights-hold-' + device, test_hold, args: devbuf_cli,
+        env: test_env + {'DEVBUF_TEST_DEVICE': test_devices[device]}, kwargs: weights_test_kwargs)
+    endif
+  endforeach
+endif
