@@ -75,9 +75,11 @@ static bool is_large_and_pageable(const dvb_transfer *transfer, devbuf_device *d
     if ((op != DEVBUF_OP_WRITE && op != DEVBUF_OP_READ) || transfer->width < STAGE_PAGEABLE_FROM ||
         !backend->memory.is_pageable)
         return false;
-    const void *host = op == DEVBUF_OP_WRITE ? transfer->src.host : transfer->dst.host;
+    const dvb_endpoint *host = op == DEVBUF_OP_WRITE ? &transfer->src : &transfer->dst;
+    if (host->memory && host->memory->device == device && host->memory->host_flags & DEVBUF_HOST_PINNED)
+        return false;
     bool is_pageable = false;
-    DVB_DO(backend, is_pageable = backend->memory.is_pageable(device, host, transfer->width));
+    DVB_DO(backend, is_pageable = backend->memory.is_pageable(device, host->host, transfer->width));
     return is_pageable;
 }
 

@@ -114,3 +114,21 @@ TEST(neighbours_merge_unless_the_result_would_overlap_itself)
     assert_int_equal(batch[0].width, 32);
     assert_int_equal(batch[1].src.offset, 176);
 }
+
+static bool everything_is_pageable(const devbuf_device *device, const void *memory, uint64_t size)
+{
+    (void)device, (void)memory, (void)size;
+    return true;
+}
+
+TEST(the_backend_is_not_asked_about_memory_that_it_has_pinned_itself)
+{
+    mock *m = a_mock();
+    m->memory.is_pageable = everything_is_pageable;
+    devbuf_device *device = a_device_of(m, "");
+    const devbuf_copy copy = {
+        .dst = a_blank_buffer(device, 8 * MIB), .src = a_host_buffer(device, 8 * MIB, 1), .size = 8 * MIB};
+    dvb_transfer transfer;
+    assert_ok(dvb_check_copy(&copy, &transfer));
+    assert_string_equal(routes_of(transfer, BLOCKING), "copies");
+}
