@@ -77,30 +77,47 @@ static void set_aligned_start(opencl_object *object, unsigned char *start, uint6
         object->backing_address += padding;
 }
 
+static devbuf_status create_at(opencl_object *object, opencl_device *device, unsigned char *start, uint64_t size)
+{
+    const uint64_t padding = padding_of(device, start);
+    const devbuf_status status =
+        create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, padding + size, start);
+    if (status == DEVBUF_OK)
+        set_aligned_start(object, start, padding, size);
+    return status;
+}
+
+/* A cl_mem is sure to share an SVM block's storage only if it starts at the base, so any padding goes into the offset.
+ *
+ * Programs prefer an offset of 0, though, and a CPU works in place on any aligned memory. There the cl_mem starts after
+ * the padding, unless the driver makes it a sub-buffer of its own: Intel's runtime then misplaces its sub-buffers. */
+static devbuf_status create_on_block(opencl_object *object, opencl_device *device, unsigned char *base, uint64_t size)
+{
+    unsigned char *aligned = base + padding_of(device, base);
+    if (aligned != base && works_in_place(device, aligned)) {
+        const devbuf_status status = create_at(object, device, aligned, size);
+        if (status != DEVBUF_OK || object->root == object->mem)
+            return status;
+        opencl_free(object);
+    }
+    return create_at(object, device, base, size);
+}
+
 /* Allocates SVM and makes a cl_mem on it. The SVM is freed by the cl_mem's destructor callback, because the runtime
  * may retain the cl_mem for longer than the object lives. */
 static devbuf_status create_shared(opencl_object *object, opencl_device *device, uint64_t size)
 {
     opencl_svm_block *block = NULL;
-    /* A CPU's driver is not asked to align the block: it gains nothing, and PoCL leaks memory at each refusal. */
-    const uint64_t asked = device->traits.is_cpu ? 0 : device->alignment;
-    devbuf_status status = opencl_svm_alloc(&device->context, size + device->alignment, asked, &block);
+    devbuf_status status = opencl_svm_alloc(&device->context, size + device->alignment, device->alignment, &block);
     if (status != DEVBUF_OK)
         return status;
 
-    /* A cl_mem is sure to share SVM's storage only if it starts at the block's base. So where the driver has not
-     * aligned the block, the padding goes into the offset. A CPU needs no such promise, and keeps the offset at 0. */
-    unsigned char *aligned = block->base + padding_of(device, block->base);
-    unsigned char *start = works_in_place(device, aligned) ? aligned : block->base;
-    const uint64_t padding = (uint64_t)(aligned - start);
-    status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, padding + size, start);
+    status = create_on_block(object, device, block->base, size);
     if (status == DEVBUF_OK) {
         cl_int code = clSetMemObjectDestructorCallback(object->mem, opencl_svm_free, block);
         status = free_if_failed(object, opencl_check(device->context.env, code, "clSetMemObjectDestructorCallback"));
     }
-    if (status == DEVBUF_OK)
-        set_aligned_start(object, start, padding, size);
-    else
+    if (status != DEVBUF_OK)
         opencl_svm_free(NULL, block);
     return status;
 }

@@ -3,10 +3,13 @@
 #include "errors.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
-/* The size of OpenCL's largest type. Every driver aligns SVM to this by default, and may refuse to do more. */
-enum { DEFAULT_ALIGNMENT = 128 };
+static const cl_svm_mem_flags FLAGS = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
+
+/* The last platform that refused to align a block. It is not asked again, because PoCL leaks memory at each refusal. */
+static _Atomic(cl_platform_id) refusing_platform;
 
 static __typeof__(clSVMAlloc) *svm_alloc;
 static __typeof__(clSVMFree) *svm_free;
@@ -25,17 +28,53 @@ bool opencl_svm_is_available(void)
     return svm_alloc && svm_free;
 }
 
+/* For a driver that takes no alignment. Small blocks come from a heap, where one in two is aligned by chance, so this
+ * holds on to those that are not while it asks again. Large blocks all start alike, and get only one try. */
+static void *allocate_by_trial(cl_context context, uint64_t size, cl_uint alignment)
+{
+    enum { MAX_TRIES = 32, MAX_HEAP_BLOCK = 64 << 10, DEFAULT_ALIGNMENT = 128 };
+    void *blocks[MAX_TRIES], *chosen = NULL;
+    size_t count = 0;
+    while (count < (size <= MAX_HEAP_BLOCK ? MAX_TRIES : 1) && (!chosen || (uintptr_t)chosen % alignment != 0)) {
+        /* With equal sizes, every block could miss the alignment in the same way. */
+        blocks[count] = svm_alloc(context, FLAGS, size + count % 2 * DEFAULT_ALIGNMENT, 0);
+        if (!blocks[count])
+            break;
+        chosen = blocks[count++];
+    }
+    for (size_t i = 0; i + 1 < count; i++)
+        svm_free(context, blocks[i]);
+    return chosen;
+}
+
+static void *allocate(const opencl_context *context, uint64_t size, cl_uint alignment)
+{
+    cl_platform_id platform = NULL;
+    clGetDeviceInfo(context->device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+    if (platform && platform == refusing_platform)
+        return allocate_by_trial(context->handle, size, alignment);
+    void *base = svm_alloc(context->handle, FLAGS, size, alignment);
+    if (base)
+        return base;
+
+    /* clSVMAlloc gives no reason for a failure. If a tiny block is granted, the reason was the size. */
+    void *tiny = svm_alloc(context->handle, FLAGS, alignment, alignment);
+    if (tiny) {
+        svm_free(context->handle, tiny);
+        return NULL;
+    }
+    base = allocate_by_trial(context->handle, size, alignment);
+    if (base)
+        refusing_platform = platform;
+    return base;
+}
+
 devbuf_status opencl_svm_alloc(const opencl_context *context, uint64_t size, uint64_t alignment, opencl_svm_block **out)
 {
-    const cl_svm_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
     opencl_svm_block *block = malloc(sizeof *block);
     if (!block)
         return opencl_no_host_memory(context->env);
-    void *base = NULL;
-    for (; !base && alignment > DEFAULT_ALIGNMENT; alignment /= 2)
-        base = svm_alloc(context->handle, flags, size, (cl_uint)alignment);
-    if (!base)
-        base = svm_alloc(context->handle, flags, size, 0);
+    void *base = allocate(context, size, (cl_uint)alignment);
     if (!base) {
         free(block);
         devbuf_backend_fail(context->env, DEVBUF_ERR_NO_MEMORY, "clSVMAlloc gave no memory");

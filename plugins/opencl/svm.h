@@ -14,7 +14,7 @@ typedef struct opencl_svm_block {
 
 bool opencl_svm_is_available(void);
 
-/* Allocates at least `size` bytes, aligned to `alignment` or as near to that as the driver agrees to. */
+/* Allocates `size` bytes. They are aligned to `alignment` if possible; a driver need not grant more than 128. */
 devbuf_status opencl_svm_alloc(const opencl_context *context, uint64_t size, uint64_t alignment,
                                opencl_svm_block **out);
 

@@ -117,7 +117,7 @@ static void whichever_call_fails_the_error_is_named_and_nothing_leaks(void **sta
         int call = 1;
         while (check_job_with_failing_call(*state, specs[i], call))
             call++;
-        assert_in_range(call, 25, 100);
+        assert_in_range(call, 25, 200);
     }
 }
 

@@ -62,6 +62,24 @@ static void a_host_pointer_and_the_cl_mem_are_the_same_bytes(void **state)
     }
 }
 
+/* Intel's runtime misplaces a sub-buffer if its parent starts inside a block of shared memory, and not at its base. */
+static void a_sub_buffer_of_any_allocation_is_at_its_origin(void **state)
+{
+    enum { COUNT = 32, ORIGIN = 512 };
+    const runtime *rt = *state;
+    devbuf_buffer *buffers[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        buffers[i] = make_buffer(rt->device, 2 * ORIGIN + 100 * i, i);
+        cl_mem sub = make_sub_buffer(mem_of(buffers[i]), native_of(buffers[i]).offset + ORIGIN, 8);
+        assert_cl(clEnqueueWriteBuffer(rt->queue, sub, CL_TRUE, 0, 3, "sub", 0, NULL, NULL));
+        assert_cl(clFinish(rt->queue));
+        assert_cl(clReleaseMemObject(sub));
+        assert_buffer_equals(buffers[i], ORIGIN, "sub", 3);
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        devbuf_buffer_release(buffers[i]);
+}
+
 static void a_retained_cl_mem_keeps_its_bytes(void **state)
 {
     const runtime *rt = *state;
@@ -296,6 +314,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_view_is_its_parents_cl_mem_and_an_offset),
         cmocka_unit_test(a_host_pointer_and_the_cl_mem_are_the_same_bytes),
+        cmocka_unit_test(a_sub_buffer_of_any_allocation_is_at_its_origin),
         cmocka_unit_test(a_retained_cl_mem_keeps_its_bytes),
         cmocka_unit_test(wrapped_memory_is_used_at_its_offset_and_never_freed),
         cmocka_unit_test(wrapping_refuses_what_a_driver_might_let_through),

@@ -175,7 +175,7 @@ static void cases_are_left_out_by_name(void **state)
 {
     (void)state;
     const outcome *run = devbuf(0, "check", "groups", "--json", "--case=leak", "--skip=devices_do", "--skip", "objects",
-                                "--plugin", faulty_plugin("device_leaks"));
+                                "--plugin", faulty_plugin("none"));
     assert_case(run, "devices_do_not_leak", "skipped", "left out by --skip");
     assert_case(run, "objects_do_not_leak", "skipped", "left out by --skip");
     assert_case(run, "queues_do_not_leak", "passed", "");
