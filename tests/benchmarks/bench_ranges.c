@@ -21,6 +21,7 @@ typedef struct growth {
 /* Both sides write with the same memset, on one thread. */
 static void write_step(unsigned char *bytes, uint64_t offset)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it cannot see that a failed require ends the program
     memset(bytes + offset, (int)(offset / STEP % 255 + 1), STEP);
 }
 
@@ -40,7 +41,7 @@ static void touch_mapping(void *context)
     growth *g = context;
     g->mapping = mmap(NULL, SIZE + STEP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(g->mapping != MAP_FAILED);
-    g->bytes = (unsigned char *)(uintptr_t)dvb_round_up((uintptr_t)g->mapping, STEP);
+    g->bytes = g->mapping + -(uintptr_t)g->mapping % STEP;
     madvise(g->bytes, SIZE, MADV_HUGEPAGE);
     for (uint64_t offset = 0; offset < SIZE; offset += STEP)
         write_step(g->bytes, offset);
