@@ -26,19 +26,19 @@ intel=$(conda_prefix intel-opencl-rt 2026.2.0)
 mpich=$(conda_prefix mpich 5.0.2)
 
 # The build sees what a machine with MPICH alone would show it, so this also tests that MPICH is found.
-packages=$build_dir/pkgconfig
-mkdir -p "$packages"
+pc_dir=$build_dir/pkgconfig
+mkdir -p "$pc_dir"
 for name in cmocka jansson OpenCL OpenCL-Headers; do
     folder=$(pkg-config --variable=pcfiledir "$name") || continue
-    ln -sf "$folder/$name.pc" "$packages"
+    ln -sf "$folder/$name.pc" "$pc_dir"
 done
 # The package's own file also names libraries that it brings only the run-time part of.
 # shellcheck disable=SC2016 # pkg-config expands the variable
-sed 's|^Libs:.*|Libs: -L${libdir} -lmpi -Wl,-rpath,${libdir}|' "$mpich/lib/pkgconfig/mpich.pc" >"$packages/mpich.pc"
-export PKG_CONFIG_LIBDIR=$packages PKG_CONFIG_PATH='' MPICH_CC=${CC:-cc} PATH=$mpich/bin:$PATH
+sed 's|^Libs:.*|Libs: -L${libdir} -lmpi -Wl,-rpath,${libdir}|' "$mpich/lib/pkgconfig/mpich.pc" >"$pc_dir/mpich.pc"
+export PKG_CONFIG_LIBDIR=$pc_dir PKG_CONFIG_PATH='' MPICH_CC=${CC:-cc} PATH=$mpich/bin:$PATH
 
 options=(-Dwerror=true -Dauto_features=disabled -Dopencl_test_icd="$intel/etc/OpenCL/vendors/intel-ocl-cpu.icd")
-options+=(-D{opencl,message,mpi,cli,tests}=enabled)
+options+=(-D{opencl,message,mpi,cli,tests}"=enabled")
 [[ ! -e $build_dir/meson-private/coredata.dat ]] || options+=(--reconfigure)
 say "Building in $build_dir"
 log=$(meson setup "$build_dir" "${options[@]}" 2>&1) || die "$log"

@@ -126,7 +126,8 @@ void *clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uin
     const bool is_odd = (uintptr_t)base / SVM_SKEW % 2;
     char *block = base + (spy.misaligns && !is_odd ? SVM_SKEW : alignment > 2 * SVM_SKEW ? alignment : 2 * SVM_SKEW);
     ((void **)block)[-1] = base;
-    return spy.last_svm_block = block;
+    spy.last_svm_block = block;
+    return block;
 }
 
 void clSVMFree(cl_context context, void *memory)
