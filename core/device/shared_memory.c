@@ -26,8 +26,9 @@ devbuf_status dvb_shared_memory_create(dvb_shared_memory *shared)
         return DEVBUF_OK;
     /* The kernel lets a memfd have any size, and would kill the process when its pages are touched. */
     const uint64_t size = shared->external.size;
-    if (size >= CHECK_LIMIT_FROM && size > dvb_memory_limit())
-        return dvb_fail(DEVBUF_ERR_NO_MEMORY, "the host has only %s", devbuf_size_format(dvb_memory_limit()).text);
+    const uint64_t available = size < CHECK_LIMIT_FROM ? size : dvb_min(dvb_memory_available(""), DVB_MAX_SIZE);
+    if (size > available)
+        return dvb_fail(DEVBUF_ERR_NO_MEMORY, "the host has only %s available", devbuf_size_format(available).text);
     const devbuf_status status = dvb_memfd_create("devbuf", size, &shared->external.fd, &shared->inode);
     return status == DEVBUF_OK ? map(shared) : status;
 }

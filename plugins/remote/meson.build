@@ -1,5 +1,6 @@
 # Addresses and sockets, which a holder of weights and its workers use too. They need no OpenSSL.
-remote_sockets = static_library('remote-sockets', 'address.c', 'error.c', 'input.c', 'socket.c',
+remote_socket_sources = files('address.c', 'error.c', 'input.c', 'socket.c')
+remote_sockets = static_library('remote-sockets', remote_socket_sources,
   include_directories: [public_include, core_include],
   gnu_symbol_visibility: 'hidden',
   pic: true)

@@ -90,6 +90,7 @@ def save_weights(folder: Path, weights: Weights, prefix: str = "", dtype: str = 
         header[full_name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": offsets}
         data += packed
     text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)  # as the safetensors package does, so that the tensors are aligned
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 

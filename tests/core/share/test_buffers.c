@@ -67,6 +67,8 @@ static void exchange_with(peer other)
     assert_ok(devbuf_queue_write(queue, buffer, 0, bytes, SIZE, NULL));
     assert_ok(devbuf_queue_signal(queue, written, 1));
     assert_ok(devbuf_condition_wait(rewritten, 1, PATIENCE_NS));
+    /* This is met already. ThreadSanitizer cannot see the order that goes through the other process. */
+    assert_ok(devbuf_condition_wait(written, 1, 0));
     assert_buffer_has_seed(buffer, 3);
     finish_peer(other);
     assert_fails(devbuf_condition_wait(rewritten, 2, PATIENCE_NS), DEVBUF_ERR_UNAVAILABLE, "exited or died");

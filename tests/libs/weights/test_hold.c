@@ -184,7 +184,7 @@ static int say_to_holder(const char *bytes, size_t size)
     const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET};
     assert_int_equal(connect(fd, (const struct sockaddr *)&address, sizeof address), 0);
-    assert_int_equal(send(fd, bytes, size, MSG_NOSIGNAL), size);
+    assert_true(size == 0 || send(fd, bytes, size, MSG_NOSIGNAL) == (ssize_t)size);
     return fd;
 }
 
@@ -230,6 +230,30 @@ static void trouble_with_one_worker_leaves_the_others_alone(void **state)
     assert_fails(devbuf_weights_connect(SOCKET, 50000000, &weights), DEVBUF_ERR_TIMEOUT, "stopped");
     kill(holder.pid, SIGCONT);
     assert_attaches_version(connect_to_holder(), 1000);
+    assert_int_equal(stop_holder(&holder, SIGTERM), 0);
+}
+
+static void each_end_refuses_another_user(void **state)
+{
+    (void)state;
+    const uid_t nobody = 65534;
+    write_version(1000);
+    if (geteuid() != 0 || chown(MODEL, nobody, (gid_t)-1) != 0) {
+        print_message("skipped: this process cannot act as another user\n");
+        skip();
+    }
+    holder_process holder = hold();
+    assert_true(chmod(".", 0755) == 0 && chmod(SOCKET, 0666) == 0 && seteuid(nobody) == 0);
+    devbuf_weights *weights = NULL;
+    const devbuf_status status = devbuf_weights_connect(SOCKET, PATIENCE_NS, &weights);
+    const int fd = say_to_holder("", 0);
+    assert_int_equal(seteuid(0), 0);
+    assert_fails(status, DEVBUF_ERR_DENIED, "its owner only");
+    char reply[REPLY_BYTES];
+    assert_int_equal(recv(fd, reply, sizeof reply, MSG_WAITALL), sizeof reply);
+    assert_int_equal(reply[12], DEVBUF_ERR_DENIED);
+    close(fd);
+    assert_has(next_line(&holder), "turned away a worker");
     assert_int_equal(stop_holder(&holder, SIGTERM), 0);
 }
 
@@ -337,6 +361,7 @@ int main(int argc, char **argv)
         scratch_test(workers_see_only_whole_versions_during_reloads),
         scratch_test(a_held_model_is_described_and_loaded_as_its_files_are),
         scratch_test(trouble_with_one_worker_leaves_the_others_alone),
+        scratch_test(each_end_refuses_another_user),
         scratch_test(a_wrong_answer_is_named),
         scratch_test(a_holder_that_cannot_start_says_why),
         scratch_test(files_attach_only_where_kernels_reach_them),
