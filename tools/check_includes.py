@@ -14,6 +14,7 @@ from pathlib import Path
 CORE_LAYERS = [
     "support",
     "base",
+    "profile",
     "condition",
     "registry",
     "device",

@@ -1,5 +1,6 @@
 #include "buffer/alloc.h"
 
+#include "buffer/profiling.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -25,6 +26,8 @@ static void free_buffer(dvb_task *task)
     dvb_memory_close(&whole->memory);
     if (may_defer)
         dvb_backend_leave(device->backend, DEVBUF_OK);
+    if (dvb_buffer_profile(&whole->buffer))
+        dvb_buffer_profile_count(&whole->buffer, 0, -1);
     if (whole->on_release)
         whole->on_release(whole->user);
     free(whole);
@@ -56,6 +59,10 @@ static void free_when_unused(dvb_task *task)
 
 static void dispose(devbuf_buffer *buffer)
 {
+    if (dvb_buffer_profile(buffer)) {
+        dvb_buffer_profile_release(buffer);
+        dvb_buffer_profile_count(buffer, -1, 1);
+    }
     if (dvb_uses_close(&buffer->uses))
         dvb_timepoint_flush(buffer->uses.first);
     free_when_unused(&DVB_CONTAINER(buffer, whole_buffer, buffer)->task);
@@ -78,8 +85,8 @@ static devbuf_status open_memory(dvb_memory *memory, const dvb_memory *wanted)
     return dvb_memory_open(memory);
 }
 
-devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
-                                devbuf_buffer **out)
+devbuf_status dvb_buffer_create_aligned(const dvb_memory *wanted, uint64_t size, uint64_t alignment,
+                                        devbuf_release_fn *on_release, void *user, devbuf_buffer **out)
 {
     whole_buffer *whole = malloc(sizeof *whole);
     if (!whole)
@@ -89,12 +96,20 @@ devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_
         free(whole);
         return status;
     }
-    whole->buffer = (devbuf_buffer){
-        .refs = 1, .memory = &whole->memory, .size = wanted->size, .owner = &whole->buffer, .dispose = dispose};
+    whole->buffer = (devbuf_buffer){.refs = 1,
+                                    .memory = &whole->memory,
+                                    .offset = dvb_memory_padding(&whole->memory, alignment),
+                                    .size = size,
+                                    .owner = &whole->buffer,
+                                    .dispose = dispose};
     whole->on_release = on_release;
     whole->user = user;
     atomic_init(&whole->memory_holds, 1);
     devbuf_device_retain(wanted->device);
+    if (dvb_buffer_profile(&whole->buffer)) {
+        dvb_buffer_profile_alloc(&whole->buffer);
+        dvb_buffer_profile_count(&whole->buffer, 1, 0);
+    }
     *out = &whole->buffer;
     return DEVBUF_OK;
 }

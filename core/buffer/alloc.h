@@ -4,9 +4,17 @@
 
 #include "buffer/buffer.h"
 
-/* Opens a copy of `wanted`, and makes a buffer of all of it. `on_release`, if any, runs after the memory is closed. */
-devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
-                                devbuf_buffer **out);
+/* Opens a copy of `wanted`, and makes a buffer of `size` bytes from its first aligned one on. `on_release`, if any,
+ * runs after the memory is closed. */
+devbuf_status dvb_buffer_create_aligned(const dvb_memory *wanted, uint64_t size, uint64_t alignment,
+                                        devbuf_release_fn *on_release, void *user, devbuf_buffer **out);
+
+/* The same, for a buffer of all of it. */
+static inline devbuf_status dvb_buffer_create(const dvb_memory *wanted, devbuf_release_fn *on_release, void *user,
+                                              devbuf_buffer **out)
+{
+    return dvb_buffer_create_aligned(wanted, wanted->size, 1, on_release, user, out);
+}
 
 /* Keeps such a buffer's memory open, and its struct readable, even after its last release. Unlike a reference, a hold
  * does not put off the end of the buffer's declared uses. */

@@ -20,13 +20,8 @@ devbuf_status devbuf_buffer_alloc(devbuf_device *device, uint64_t size, const de
         return dvb_buffer_alloc_shareable(device, size, alignment, out);
 
     const uint64_t slack = size && size <= DVB_MAX_SIZE ? dvb_memory_slack(device, DVB_MEMORY_DEVICE, alignment) : 0;
-    status = dvb_buffer_create(&(dvb_memory){.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack}, NULL,
-                               NULL, out);
-    if (status == DEVBUF_OK) {
-        (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
-        (*out)->size = size;
-    }
-    return status;
+    const dvb_memory wanted = {.device = device, .kind = DVB_MEMORY_DEVICE, .size = size + slack};
+    return dvb_buffer_create_aligned(&wanted, size, alignment, NULL, NULL, out);
 }
 
 devbuf_status devbuf_buffer_alloc_host(devbuf_device *device, uint64_t size, uint32_t flags, devbuf_buffer **out)

@@ -38,14 +38,10 @@ devbuf_status devbuf_buffer_reserve(devbuf_device *device, uint64_t size, const 
                                  devbuf_size_format(size).text);
     const dvb_memory wanted = {
         .device = device, .kind = DVB_MEMORY_RANGE, .size = range_size, .usable_pages = &reservation->committed};
-    status = dvb_buffer_create(&wanted, free_reservation, reservation, out);
-    if (status != DEVBUF_OK) {
+    status = dvb_buffer_create_aligned(&wanted, size, alignment, free_reservation, reservation, out);
+    if (status != DEVBUF_OK)
         dvb_reservation_free(reservation);
-        return status;
-    }
-    (*out)->offset = dvb_memory_padding((*out)->memory, alignment);
-    (*out)->size = size;
-    return DEVBUF_OK;
+    return status;
 }
 
 static devbuf_status check_arguments(const devbuf_buffer *buffer, uint64_t offset, uint64_t size, const char *action)

@@ -30,6 +30,8 @@ struct devbuf_condition {
     _Atomic int last_signaller_core, other_signaller_core;
     _Atomic unsigned spin_misses, spins_to_skip;
 
+    _Atomic uint64_t profile_id; /* 0 until a profile needs one */
+
     pthread_mutex_t lock;        /* guards changes to the value and the failure, and the fields below */
     dvb_heap threads, callbacks; /* the two kinds of watcher */
     char *failure_text;
@@ -87,6 +89,16 @@ static inline void dvb_condition_refresh(devbuf_condition *condition)
     dvb_shared_condition *shared = condition ? condition->shared : NULL;
     if (shared && *shared->is_in_this_process)
         shared->ops->refresh(shared);
+}
+
+/* What a profile's arrows know the condition by. Its address alone would also stand for those that were there before.
+ */
+static inline uint64_t dvb_condition_profile_id(devbuf_condition *condition)
+{
+    uint64_t none = 0;
+    if (!condition->profile_id)
+        atomic_compare_exchange_strong(&condition->profile_id, &none, (uint64_t)(uintptr_t)condition << 20 ^ dvb_now());
+    return condition->profile_id;
 }
 
 static inline bool dvb_request_is_met(devbuf_request request)

@@ -117,17 +117,32 @@ static void sleep_until_over(devbuf_request request, uint64_t deadline)
     dvb_timeline_publish_wait((devbuf_request){0});
 }
 
+/* Shows on the calling thread's track that it has waited for a queue since `start`. */
+static void profile_wait(dvb_profile *profile, devbuf_request request, uint64_t start)
+{
+    const dvb_moment now = dvb_profile_now(profile);
+    dvb_event event;
+    dvb_profile_slice(profile, &event, "wait", "wait", (dvb_moment){.track = now.track, .time = start}, now.time);
+    dvb_event_add_number(&event, "step", request.value);
+    dvb_profile_add(profile, &event);
+    dvb_profile_arrow(profile, dvb_request_find_source(profile, request),
+                      (dvb_moment){.track = now.track, .time = now.time - 1});
+}
+
 devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
 {
     look_at(request);
     if (timeout_ns && !dvb_request_is_over(request)) {
-        const uint64_t deadline = dvb_deadline(timeout_ns);
+        dvb_profile *profile = request.condition->timeline ? request.condition->timeline->profile : NULL;
+        const uint64_t start = profile ? dvb_now() : 0, deadline = dvb_deadline(timeout_ns);
         if (spin_may_pay(request.condition))
             spin(request, deadline);
         if (dvb_request_check_process(request) != DEVBUF_OK)
             return DEVBUF_ERR_DEVICE_LOST;
         if (!dvb_request_is_over(request))
             sleep_until_over(request, deadline);
+        if (profile)
+            profile_wait(profile, request, start);
     }
     if (dvb_request_is_over(request))
         return dvb_request_outcome(request);

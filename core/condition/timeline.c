@@ -17,6 +17,8 @@ void dvb_timeline_init(dvb_timeline *timeline, const dvb_timeline_ops *ops, void
 
 void dvb_timeline_deinit(dvb_timeline *timeline)
 {
+    if (timeline->profile)
+        dvb_profile_release(timeline->profile);
     dvb_condition_deinit(&timeline->progress);
     dvb_condition_deinit(&timeline->retired);
     pthread_mutex_destroy(&timeline->lock);

@@ -4,6 +4,7 @@
 #define CORE_CONDITION_TIMELINE_H
 
 #include "condition/condition.h"
+#include "profile/profile.h"
 #include "support/hash.h"
 #include "support/list.h"
 
@@ -60,6 +61,7 @@ struct dvb_timeline {
     struct dvb_stream *stream; /* for other queues to follow natively; may be NULL */
     const devbuf_env *env;
     pid_t process;
+    dvb_profile *profile; /* held; NULL while profiling is off */
 
     /* The queue writes these, and anyone may read them. */
     _Atomic uint64_t last;         /* the newest step's sequence number */
@@ -146,6 +148,16 @@ static inline bool dvb_timepoint_has_passed(dvb_timepoint point)
 static inline devbuf_request dvb_timepoint_request(dvb_timepoint point)
 {
     return (devbuf_request){.condition = point.timeline ? &point.timeline->retired : NULL, .value = point.sequence};
+}
+
+/* The place in the profile where a queue met this request, or zeroes if that is not known. */
+static inline dvb_moment dvb_request_find_source(dvb_profile *profile, devbuf_request request)
+{
+    if (!request.condition)
+        return (dvb_moment){0};
+    dvb_timeline *timeline = request.condition->timeline;
+    const uint64_t id = dvb_condition_profile_id(timeline ? &timeline->progress : request.condition);
+    return dvb_profile_find_source(profile, id, request.value);
 }
 
 static inline devbuf_status dvb_timepoint_flush(dvb_timepoint point)

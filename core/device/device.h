@@ -30,6 +30,11 @@ struct devbuf_device {
         _Atomic uint64_t started;
     } decommits;
 
+    struct { /* these belong to buffer/profiling.c; index 1 is for host memory */
+        dvb_spinlock lock;
+        uint64_t live[2], pending[2];
+    } profiled;
+
     struct dvb_staging *staging;
     dvb_spec spec;
 };

@@ -5,6 +5,7 @@
 #include "registry/plugins.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **out)
 {
@@ -15,13 +16,22 @@ devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **
     const devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_env_options");
     if (status != DEVBUF_OK)
         return status;
-    devbuf_env *env = malloc(sizeof *env);
+    const char *profile_file = known.profile_file ? known.profile_file : secure_getenv("DEVBUF_PROFILE");
+    profile_file = profile_file ? profile_file : "";
+    const size_t profile_file_size = strlen(profile_file) + 1;
+    devbuf_env *env = malloc(sizeof *env + profile_file_size);
     dvb_env_process *process = env ? dvb_fork_local_alloc(sizeof *process) : NULL;
     if (!process) {
         free(env);
         return dvb_fail_memory("an environment");
     }
-    *env = (devbuf_env){.services = &dvb_services, .refs = 1, .options = known, .process = process};
+    *env = (devbuf_env){.services = &dvb_services,
+                        .refs = 1,
+                        .options = known,
+                        .process = process,
+                        .creator = getpid(),
+                        .profile_is_from_variable = !known.profile_file};
+    env->options.profile_file = memcpy(env->profile_file, profile_file, profile_file_size);
     *out = env;
     return DEVBUF_OK;
 }

@@ -263,7 +263,8 @@ devbuf_status dvb_memory_open(dvb_memory *memory)
     if (status != DEVBUF_OK)
         return fail_to_open(memory, status);
 
-    if (!dvb_memory_is_host(memory) && !memory->usable_pages && !(memory->host_flags & DEVBUF_HOST_READ_ONLY))
+    if (!dvb_memory_is_host(memory) && !memory->usable_pages && !(memory->host_flags & DEVBUF_HOST_READ_ONLY) &&
+        !device->workers->profile)
         atomic_init(&memory->plain_host, memory->host);
     if (memory->kind == DVB_MEMORY_DEVICE) {
         memory->committed = memory->size;
@@ -363,7 +364,7 @@ devbuf_status dvb_memory_decommit(dvb_memory *range, dvb_run pages)
 void dvb_memory_set_asleep(dvb_memory *range, bool is_asleep)
 {
     range->is_asleep = is_asleep;
-    range->plain_host = is_asleep ? NULL : range->host;
+    range->plain_host = is_asleep || range->device->workers->profile ? NULL : range->host;
 }
 
 devbuf_status dvb_memory_check_flags(dvb_memory_kind kind, uint32_t flags)

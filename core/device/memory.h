@@ -34,7 +34,7 @@ typedef struct dvb_memory {
     uint64_t root_handle, root_offset;
 
     /* The same as `host` for device memory of which every byte may be used now, and otherwise NULL. The smallest writes
-     * and reads then need only this one test. */
+     * and reads then need only this one test. It is NULL too while there is a profile, which must see them. */
     uint8_t *_Atomic plain_host;
 
     /* These are for a range. */

@@ -1,6 +1,8 @@
 /* Handing blocks out and taking them back. Unless it says so, nothing here is called with the pool's lock held. */
+#include "buffer/profiling.h"
 #include "pool/growth.h"
 #include "pool/pool.h"
+#include "pool/profiling.h"
 #include "pool/take.h"
 #include "pool/trace.h"
 #include "queue/queue.h"
@@ -76,8 +78,6 @@ static void dispose(devbuf_buffer *buffer)
 {
     dvb_block *block = DVB_CONTAINER(buffer, dvb_block, buffer);
     devbuf_pool *pool = dvb_block_region(block)->pool;
-    if (pool->trace)
-        dvb_trace_release(pool->trace, block->trace_id);
     if (buffer->uses.first.timeline) { /* A block with a prior use has this too. */
         dispose_used(pool, block);
         return;
@@ -87,6 +87,36 @@ static void dispose(devbuf_buffer *buffer)
     dvb_spin_unlock(&pool->lock);
     if (has_ended)
         dvb_pool_end(pool);
+}
+
+/* Takes the place of `dispose` in a pool that has a trace or a profile. */
+static void record_and_dispose(devbuf_buffer *buffer)
+{
+    dvb_block *block = DVB_CONTAINER(buffer, dvb_block, buffer);
+    devbuf_pool *pool = dvb_block_region(block)->pool;
+    if (pool->trace)
+        dvb_trace_release(pool->trace, block->trace_id);
+    if (!pool->counter_name) {
+        dispose(buffer);
+        return;
+    }
+    dvb_buffer_profile_release(buffer);
+    dvb_spin_lock(&pool->lock);
+    pool->holds++;
+    dvb_spin_unlock(&pool->lock);
+    dispose(buffer);
+    dvb_pool_profile_counters(pool);
+    dvb_pool_drop_hold(pool);
+}
+
+static __attribute__((noinline)) void record_alloc(devbuf_pool *pool, dvb_block *block)
+{
+    block->buffer.dispose = record_and_dispose;
+    if (pool->trace)
+        block->trace_id = dvb_trace_alloc(pool->trace, block->buffer.size);
+    if (pool->counter_name)
+        dvb_buffer_profile_alloc(&block->buffer);
+    dvb_pool_profile_counters(pool);
 }
 
 /* An empty buffer needs no pool, and the plain allocator has the right errors for a huge size or an unusable device. */
@@ -138,8 +168,8 @@ devbuf_status devbuf_pool_alloc(devbuf_pool *pool, uint64_t size, devbuf_queue *
 
     atomic_store_explicit(&buffer->refs, 1, memory_order_relaxed);
     buffer->dispose = dispose;
-    if (pool->trace)
-        block->trace_id = dvb_trace_alloc(pool->trace, size);
+    if (pool->is_recorded)
+        record_alloc(pool, block);
     *out = buffer;
     return DEVBUF_OK;
 }

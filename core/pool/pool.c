@@ -3,6 +3,7 @@
 #include "pool/blocks.h"
 #include "pool/growth.h"
 #include "pool/pending.h"
+#include "pool/profiling.h"
 #include "pool/sleep.h"
 #include "pool/trace.h"
 
@@ -46,12 +47,16 @@ devbuf_status devbuf_pool_create(devbuf_device *device, const devbuf_pool_option
     devbuf_status status = read_options(&pool->options, options);
     if (status == DEVBUF_OK)
         status = dvb_device_check(device);
+    if (status == DEVBUF_OK)
+        status = dvb_pool_name_counters(pool, device);
     if (status == DEVBUF_OK && pool->options.trace_file)
         status = dvb_trace_open(pool->options.trace_file, &pool->trace);
     if (status != DEVBUF_OK) {
+        free(pool->counter_name);
         free(pool);
         return status;
     }
+    pool->is_recorded = pool->trace || pool->counter_name;
     pool->refs = 1;
     pool->holds = 1;
     pool->device = devbuf_device_retain(device);
@@ -88,6 +93,7 @@ static void free_pool(dvb_task *task)
     if (dvb_trace_check(pool->trace) != DEVBUF_OK)
         devbuf_backend_log(device->env, DEVBUF_LOG_WARNING, "%s", devbuf_last_error());
     dvb_trace_close(pool->trace);
+    dvb_pool_end_counters(pool);
     dvb_hash_deinit(&pool->index);
     free(pool);
     devbuf_device_release(device);
@@ -129,6 +135,16 @@ void dvb_pool_end(devbuf_pool *pool)
     free_when_unused(&pool->task);
 }
 
+void dvb_pool_drop_hold(devbuf_pool *pool)
+{
+    dvb_spin_lock(&pool->lock);
+    pool->holds--;
+    const bool has_ended = dvb_pool_is_unused(pool);
+    dvb_spin_unlock(&pool->lock);
+    if (has_ended)
+        dvb_pool_end(pool);
+}
+
 void devbuf_pool_release(devbuf_pool *pool)
 {
     if (!pool || dvb_device_is_inherited(pool->device) || !dvb_refs_drop(&pool->refs))
@@ -139,12 +155,7 @@ void devbuf_pool_release(devbuf_pool *pool)
     dvb_spin_unlock(&pool->lock);
     if (has_live_blocks)
         shrink_released_pool(pool);
-    dvb_spin_lock(&pool->lock);
-    pool->holds--;
-    const bool has_ended = dvb_pool_is_unused(pool);
-    dvb_spin_unlock(&pool->lock);
-    if (has_ended)
-        dvb_pool_end(pool);
+    dvb_pool_drop_hold(pool);
 }
 
 /* In a forked child, a thread of the parent's may hold the pool's lock for ever. */
@@ -170,6 +181,7 @@ devbuf_status devbuf_pool_trim(devbuf_pool *pool, uint64_t keep_bytes)
     update_pending(pool);
     status = dvb_pool_shrink(pool, keep_bytes);
     dvb_spin_unlock(&pool->lock);
+    dvb_pool_profile_counters(pool);
     return status == DEVBUF_OK ? dvb_trace_check(pool->trace) : status;
 }
 
@@ -184,5 +196,6 @@ devbuf_status devbuf_pool_get_stats(devbuf_pool *pool, devbuf_pool_stats *out)
     stats.largest_free_block = dvb_pool_largest_free(pool);
     dvb_pool_adjust_stats_for_sleep(pool, &stats);
     dvb_spin_unlock(&pool->lock);
+    dvb_pool_profile_counters(pool);
     return dvb_struct_export(out, &stats, sizeof stats, "devbuf_pool_stats");
 }

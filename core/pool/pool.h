@@ -12,4 +12,7 @@ static inline bool dvb_pool_is_unused(const devbuf_pool *pool)
 /* Call it with no lock held, after making dvb_pool_is_unused true. The pool is freed once no queue uses its memory. */
 void dvb_pool_end(devbuf_pool *pool);
 
+/* Drops one of `holds`, and ends the pool if that leaves it unused. Takes the lock. */
+void dvb_pool_drop_hold(devbuf_pool *pool);
+
 #endif

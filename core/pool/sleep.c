@@ -4,6 +4,7 @@
 #include "pool/blocks.h"
 #include "pool/growth.h"
 #include "pool/pending.h"
+#include "pool/profiling.h"
 #include "transfer/check.h"
 #include "transfer/run.h"
 
@@ -266,6 +267,7 @@ devbuf_status devbuf_pool_sleep(devbuf_pool *pool, devbuf_buffer *backup, uint64
             set_state(pool, status == DEVBUF_OK ? DVB_POOL_ASLEEP : DVB_POOL_AWAKE);
         }
         dvb_spin_unlock(&pool->lock);
+        dvb_pool_profile_counters(pool);
         if (!was_awake)
             status = dvb_fail(DEVBUF_ERR_INVALID, "it is asleep already");
     }
@@ -342,6 +344,7 @@ devbuf_status devbuf_pool_wake(devbuf_pool *pool)
         set_state(pool, status == DEVBUF_OK ? DVB_POOL_AWAKE : DVB_POOL_ASLEEP);
     }
     dvb_spin_unlock(&pool->lock);
+    dvb_pool_profile_counters(pool);
     if (found == DVB_POOL_DRAINING || found == DVB_POOL_FROZEN)
         status = dvb_fail(DEVBUF_ERR_UNAVAILABLE, "another thread is putting it to sleep or waking it");
     if (status != DEVBUF_OK)

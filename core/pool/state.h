@@ -50,6 +50,7 @@ struct devbuf_pool {
     dvb_spinlock lock;
     bool is_indexed, is_debug;
     uint8_t sleep_state; /* dvb_pool_sleep_state; beside is_debug, so that the fast path tests both at once */
+    bool is_recorded;    /* it has a trace or a profile */
     uint64_t granule;    /* the alignment, and the step of every block's extent */
     devbuf_device *device;
     struct dvb_trace *trace;
@@ -75,6 +76,7 @@ struct devbuf_pool {
 
     dvb_refs refs;
     devbuf_pool_options options;
+    char *counter_name; /* in the profile; NULL if there is none */
     dvb_task task;
 };
 

@@ -4,6 +4,7 @@
 #include "buffer/buffer.h"
 #include "condition/request.h"
 #include "queue/start.h"
+#include "queue/track.h"
 #include "transfer/check.h"
 
 #include <stdlib.h>
@@ -13,6 +14,7 @@ struct devbuf_queue {
     dvb_starter starter;
     dvb_refs refs;
     dvb_thread worker;
+    dvb_track *track; /* NULL while profiling is off */
 
     pthread_mutex_t lock;      /* guards the fields below, and changes to the timeline's sequence numbers */
     dvb_list held;             /* steps that have not started, in order */
@@ -49,6 +51,8 @@ static void retire(devbuf_queue *queue, const dvb_step *step)
     const uint64_t sequence = step->entry.sequence;
     DVB_ASSERT(sequence > timeline->retired.value && sequence <= timeline->last);
     devbuf_condition *signalled = step->kind == DVB_STEP_SIGNAL ? step->request.condition : NULL;
+    if (queue->track)
+        dvb_track_retire(queue->track, step);
     dvb_timeline_retire(timeline, sequence);
 
     queue->progress_has_stopped |= step->entry.has_failed;
@@ -114,7 +118,8 @@ static bool start_first(devbuf_queue *queue, bool may_block)
 
     bool has_started = false, is_in_flight = false;
     if (!stream || dvb_stream_acquire(stream, may_block)) {
-        has_started = dvb_step_start(&queue->starter, step, may_block);
+        has_started = step->record ? dvb_track_start(queue->track, &queue->starter, step, may_block)
+                                   : dvb_step_start(&queue->starter, step, may_block);
         if (has_started)
             remove_held(queue, step);
         if (stream) {
@@ -227,6 +232,8 @@ static devbuf_status hold(devbuf_queue *queue, dvb_step *step, const devbuf_copy
 
     step->entry.sequence = sequence;
     dvb_list_append(&queue->held, &step->link);
+    if (queue->track)
+        dvb_track_hold(queue->track, step, copies, count);
     if (step->is_external_wait) {
         dvb_list_append(&queue->external_waits, &step->external_link);
         timeline->external_waits++;
@@ -443,6 +450,7 @@ static void free_queue(devbuf_condition *progress)
 {
     devbuf_queue *queue = owner_of(progress->timeline);
     dvb_timeline_deinit(&queue->timeline);
+    dvb_track_free(queue->track);
     dvb_stream_free(queue->starter.stream);
     dvb_condition_deinit(&queue->starter.failure);
     pthread_cond_destroy(&queue->flusher_left);
@@ -450,8 +458,9 @@ static void free_queue(devbuf_condition *progress)
     free(queue);
 }
 
-/* Makes a queue on a new stream of this priority or, if `native` is not NULL, on the stream that it points to. */
-static devbuf_status make_queue(devbuf_device *device, int32_t priority, void *const *native, devbuf_queue **out)
+/* Makes a queue on a new stream or, if `native` is not NULL, on the stream that it points to. */
+static devbuf_status make_queue(devbuf_device *device, const devbuf_queue_options *options, void *const *native,
+                                devbuf_queue **out)
 {
     devbuf_status status = dvb_device_check(device);
     if (status != DEVBUF_OK)
@@ -474,8 +483,14 @@ static devbuf_status make_queue(devbuf_device *device, int32_t priority, void *c
                                     .retire = retire_entry,
                                     .discard = discard_entry};
     dvb_stream **stream = &queue->starter.stream;
-    status = native ? dvb_stream_adopt(&owner, *native, stream) : dvb_stream_create(&owner, priority, stream);
+    status = native ? dvb_stream_adopt(&owner, *native, stream) : dvb_stream_create(&owner, options->priority, stream);
     queue->timeline.stream = *stream;
+    if (status == DEVBUF_OK && device->workers->profile) {
+        if (*stream)
+            dvb_stream_measure_times(*stream);
+        queue->track = dvb_track_create(device, &queue->timeline, options->name);
+        status = queue->track ? DEVBUF_OK : dvb_fail_memory("a queue");
+    }
     if (status == DEVBUF_OK && native && (status = dvb_stream_start_poller(*stream)) == DEVBUF_OK)
         dvb_queue_share_stream(queue);
     if (status == DEVBUF_OK) {
@@ -496,7 +511,7 @@ devbuf_status devbuf_queue_create(devbuf_device *device, const devbuf_queue_opti
         return dvb_fail_null(device ? "out" : "device");
     devbuf_queue_options known;
     const devbuf_status status = dvb_struct_import(&known, sizeof known, options, "devbuf_queue_options");
-    return status == DEVBUF_OK ? make_queue(device, known.priority, NULL, out) : status;
+    return status == DEVBUF_OK ? make_queue(device, &known, NULL, out) : status;
 }
 
 devbuf_status devbuf_queue_adopt(devbuf_device *device, void *native_stream, devbuf_queue **out)
@@ -505,7 +520,7 @@ devbuf_status devbuf_queue_adopt(devbuf_device *device, void *native_stream, dev
         *out = NULL;
     if (!device || !out)
         return dvb_fail_null(device ? "out" : "device");
-    return make_queue(device, 0, &native_stream, out);
+    return make_queue(device, &(devbuf_queue_options){0}, &native_stream, out);
 }
 
 devbuf_queue *devbuf_queue_retain(devbuf_queue *queue)

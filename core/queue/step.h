@@ -20,7 +20,8 @@ typedef struct dvb_step {
     dvb_step_kind kind;
     dvb_link link; /* among the held steps */
     dvb_stream_entry entry;
-    bool has_run; /* its work is submitted, done or skipped; only its event may still be missing */
+    struct dvb_step_record *record; /* NULL while profiling is off; the queue's track owns it */
+    bool has_run;                   /* its work is submitted, done or skipped; only its event may still be missing */
 
     /* AFTER: what it waits for. SIGNAL: the condition, and the delta. Holds the condition. */
     devbuf_request request;

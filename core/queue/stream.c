@@ -11,6 +11,7 @@ static const uint64_t FENCE_GRACE = 20 * DVB_MICROSECOND;
 
 enum {
     DEFAULT_MAX_BATCH = 64,
+    EVENTS_TO_ALIGN_CLOCKS = 16,
     MAX_FOLLOW_SEARCH = 16,  /* entries from each end; for one deeper inside, the follower waits on the host */
     MAX_RECORD_RETRIES = 100 /* a backend that always declines to record must not hang its queue */
 };
@@ -26,6 +27,12 @@ struct dvb_stream {
     _Atomic uint64_t retired_load; /* the `load` of the entry that retired last */
     dvb_thread poller;
     dvb_parker poller_parker, submitter_parker;
+
+    /* For a profile, the host must see promptly when events finish: until the driver's clock is aligned with its own,
+     * or for good if the driver gives no times. Once the poller runs, only it uses these. */
+    bool has_timestamps;
+    unsigned events_to_watch;
+    uint64_t probe_start; /* of a long step's work, if probes have covered its first part */
 
     pthread_mutex_t submit_lock; /* guards the fields below, and the backend's calls that put work on the stream */
     uint64_t load;               /* operations and events so far */
@@ -388,6 +395,25 @@ devbuf_condition *dvb_stream_recorded(dvb_stream *stream)
     return &stream->recorded;
 }
 
+void dvb_stream_measure_times(dvb_stream *stream)
+{
+    const devbuf_stream_ops *table = &stream->backend->streams;
+    if (table->enable_timestamps && table->timestamps)
+        DVB_DO(stream->backend, stream->has_timestamps = table->enable_timestamps(stream->handle));
+    stream->events_to_watch = EVENTS_TO_ALIGN_CLOCKS;
+}
+
+static void read_timestamps(dvb_stream *stream, dvb_stream_entry *entry)
+{
+    uint64_t start = 0, end = 0;
+    DVB_DO(stream->backend, stream->backend->streams.timestamps(entry->event, &start, &end));
+    start = stream->probe_start ? stream->probe_start : start;
+    stream->probe_start = entry == &stream->probe && !stream->is_shared ? start : 0;
+    entry->driver_start = start <= end ? start : 0;
+    entry->driver_end = end;
+    stream->events_to_watch -= end && stream->events_to_watch;
+}
+
 /* True once the entry's work has stopped. */
 static bool poll_entry(dvb_stream *stream, dvb_stream_entry *entry, uint64_t patience_ns)
 {
@@ -404,6 +430,8 @@ static bool poll_entry(dvb_stream *stream, dvb_stream_entry *entry, uint64_t pat
         entry->has_failed = true;
         fail(stream, status);
     }
+    if (stream->has_timestamps && status == DEVBUF_OK && entry->event)
+        read_timestamps(stream, entry);
     return status != DEVBUF_ERR_TIMEOUT;
 }
 
@@ -461,7 +489,8 @@ static void *run_poller(void *argument)
         fence_if_due(stream);
         dvb_stream_entry *entry = entry_at(stream->in_flight.first);
         const bool is_idle = stream->poller_is_idle = !entry && !stream->unfenced;
-        const bool is_awaited = stream->submitter_is_waiting || stream->demanded > stream->last_retired;
+        const bool is_awaited =
+            stream->submitter_is_waiting || stream->demanded > stream->last_retired || stream->events_to_watch;
         const bool must_stop = stream->poller_must_stop;
         pthread_mutex_unlock(&stream->lock);
 

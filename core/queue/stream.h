@@ -24,6 +24,10 @@ typedef struct dvb_stream_entry {
     bool has_failed;         /* set by the queue before sealing, or by the stream later */
     devbuf_request followed; /* what dvb_stream_follow made it wait for, whose failure becomes this entry's */
 
+    /* After dvb_stream_measure_times, a retiring entry has the times of its event's work, on the driver's clock. Each
+     * is 0 if it is not known. */
+    uint64_t driver_start, driver_end;
+
     /* These are the stream's. */
     dvb_link link;
     void *event;
@@ -46,6 +50,9 @@ typedef struct dvb_stream_owner {
 /* `*out` is NULL, with OK, if the device has no streams. */
 devbuf_status dvb_stream_create(const dvb_stream_owner *owner, int32_t priority, dvb_stream **out);
 devbuf_status dvb_stream_adopt(const dvb_stream_owner *owner, void *native, dvb_stream **out);
+
+/* For a profile. Call it before anything else is done with the stream. */
+void dvb_stream_measure_times(dvb_stream *stream);
 
 /* Waits for all work, and gives the stream back to the backend. Only demand, recorded and being a leader still work
  * after this, until dvb_stream_free. */

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define TEXT_OF(token) #token
 #define VERSION_TEXT(major, minor, patch) TEXT_OF(major) "." TEXT_OF(minor) "." TEXT_OF(patch)
@@ -20,11 +21,23 @@ static void free_workers(dvb_workers *workers)
     dvb_executor_destroy(workers->reaper);
     dvb_thread_pool_deinit(&workers->helpers);
     dvb_file_scratch_pool_deinit(&workers->file_scratch);
+    if (workers->profile)
+        dvb_profile_stop(workers->profile);
     pthread_mutex_destroy(&workers->exclusive_use_lock);
     free(workers);
 }
 
-static dvb_workers *make_workers(uint32_t helpers)
+/* Whoever set DEVBUF_PROFILE must hear that it has failed, even if the program knows nothing of it and has no log. */
+static void warn_of_profile(void *user, const char *message)
+{
+    const devbuf_env *env = user;
+    if (env->options.log)
+        env->options.log(env->options.log_user, DEVBUF_LOG_WARNING, message);
+    else if (env->profile_is_from_variable)
+        dprintf(STDERR_FILENO, "devbuf: %s\n", message);
+}
+
+static dvb_workers *make_workers(devbuf_env *env)
 {
     dvb_workers *workers = malloc(sizeof *workers);
     if (!workers)
@@ -32,9 +45,14 @@ static dvb_workers *make_workers(uint32_t helpers)
     *workers = (dvb_workers){.reaper = dvb_executor_create("devbuf-reaper"),
                              .notifier = dvb_notifier_create(),
                              .exclusive_use_lock = PTHREAD_MUTEX_INITIALIZER};
-    dvb_thread_pool_init(&workers->helpers, helpers);
+    dvb_thread_pool_init(&workers->helpers, env->options.max_helper_threads);
     dvb_file_scratch_pool_init(&workers->file_scratch);
-    if (workers->reaper && workers->notifier)
+    if (*env->profile_file)
+        workers->profile = dvb_profile_start(&(dvb_writer_options){.pattern = env->profile_file,
+                                                                   .is_forked_child = getpid() != env->creator,
+                                                                   .warn = warn_of_profile,
+                                                                   .user = env});
+    if (workers->reaper && workers->notifier && (workers->profile || !*env->profile_file))
         return workers;
     free_workers(workers);
     return NULL;
@@ -46,7 +64,7 @@ devbuf_status dvb_env_workers(devbuf_env *env, dvb_workers **out)
     if (!process->workers) {
         pthread_mutex_lock(&process->lock);
         if (!process->workers)
-            process->workers = make_workers(env->options.max_helper_threads);
+            process->workers = make_workers(env);
         pthread_mutex_unlock(&process->lock);
     }
     *out = process->workers;

@@ -8,6 +8,7 @@
 #include "base/thread_pool.h"
 #include "condition/executor.h"
 #include "condition/notifier.h"
+#include "profile/profile.h"
 
 #include <devbuf/backend.h>
 
@@ -17,6 +18,7 @@ typedef struct dvb_workers {
     dvb_file_scratch_pool file_scratch;
     dvb_executor *reaper;
     dvb_notifier *notifier;
+    dvb_profile *profile;               /* NULL while profiling is off */
     pthread_mutex_t exclusive_use_lock; /* guards dvb_memory.last_exclusive_use */
 } dvb_workers;
 
@@ -38,6 +40,9 @@ struct devbuf_env {
     devbuf_env_options options;
     dvb_env_process *process;
     dvb_list backends, plugins;
+    pid_t creator;
+    bool profile_is_from_variable;
+    char profile_file[]; /* options.profile_file points here; empty while profiling is off */
 };
 
 /* This process's workers, which are made on first need. */

@@ -11,7 +11,7 @@ static devbuf_status run_checked(devbuf_status status, const dvb_transfer *trans
     status = dvb_buffer_await_prior_use(dst);
     if (status == DEVBUF_OK)
         status = dvb_buffer_await_prior_use(src);
-    return status == DEVBUF_OK ? dvb_transfer_run(transfer) : status;
+    return status == DEVBUF_OK ? dvb_transfer_run_between(transfer, dst, src) : status;
 }
 
 /* The buffer's bytes, if a write or read can be a memcpy with nothing to refuse or wait for; otherwise NULL. This

@@ -1,6 +1,7 @@
 /* devbuf_load: turns ranges of files into transfers for the staging engine. */
 #include "transfer/check.h"
 #include "transfer/run.h"
+#include "transfer/span.h"
 
 #include <devbuf/load.h>
 #include <stdlib.h>
@@ -95,6 +96,18 @@ static devbuf_status report_unless_last(void *job, uint64_t done_bytes)
     return done_bytes < ((load *)job)->total_bytes ? report(job, done_bytes) : DEVBUF_OK;
 }
 
+static devbuf_status run_load(load *job)
+{
+    dvb_profile *profile = dvb_transfer_profile(job->transfers);
+    dvb_thread_span span;
+    if (profile)
+        dvb_thread_span_begin(&span, profile);
+    const devbuf_status status = dvb_transfer_run_batch(job->transfers, job->count, report_unless_last, job);
+    if (profile)
+        dvb_thread_span_end(&span, "transfer", job->transfers, job->count, NULL, status);
+    return status;
+}
+
 devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const devbuf_load_options *options)
 {
     if (!ranges && count)
@@ -111,7 +124,7 @@ devbuf_status devbuf_load(const devbuf_file_range *ranges, size_t count, const d
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         status = dvb_buffer_await_prior_use(ranges[i].dst);
     if (status == DEVBUF_OK && job.count)
-        status = dvb_transfer_run_batch(job.transfers, job.count, report_unless_last, &job);
+        status = run_load(&job);
     for (size_t i = 0; i < job.file_count; i++)
         if (job.files[i].is_open)
             dvb_file_close(&job.files[i].file);

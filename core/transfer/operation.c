@@ -2,6 +2,7 @@
 
 #include "base/host_copy.h"
 #include "transfer/file_io.h"
+#include "transfer/span.h"
 
 #include <stdlib.h>
 
@@ -55,6 +56,8 @@ devbuf_status dvb_operation_end(const dvb_transfer *transfer, const dvb_route *r
 {
     const uint32_t op = route->op_kind;
     const uint64_t bytes = dvb_transfer_bytes(transfer);
+    if (dvb_transfer_profile(transfer))
+        dvb_span_count(route->kind, bytes);
     if (status != DEVBUF_OK && op) {
         const char *verb = is_write(op) ? "write" : is_read(op) ? "read" : op == DEVBUF_OP_FILL ? "fill" : "copy";
         return dvb_device_fail(route->device, status, "cannot %s %s", verb, devbuf_size_format(bytes).text);

@@ -4,6 +4,7 @@
 #include "device/staging.h"
 #include "transfer/batch.h"
 #include "transfer/operation.h"
+#include "transfer/span.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ typedef struct batch_job {
     void *user;
     _Atomic uint64_t done_bytes;
     dvb_shared_error error;
+    dvb_span *span; /* the caller's, if there is a profile */
 
     pthread_mutex_t lock; /* guards the cursor */
     dvb_chunk_cursor cursor;
@@ -62,8 +64,14 @@ static devbuf_status run_half(const dvb_chunk *chunk, dvb_memory *slot, bool is_
     }
     dvb_chunk_cursor cursor = {.next = halves, .end = halves + count, .must_not_stage = true};
     devbuf_status status = DEVBUF_OK;
+    dvb_profile *profile = dvb_transfer_profile(halves);
+    dvb_thread_span half_span;
+    if (profile)
+        dvb_thread_span_begin(&half_span, profile);
     for (dvb_chunk group; status == DEVBUF_OK && dvb_plan_next_chunk(&cursor, &group);)
         status = run_unstaged(&group);
+    if (profile)
+        dvb_thread_span_end(&half_span, "staging", halves, count, NULL, status);
     return status;
 }
 
@@ -90,6 +98,8 @@ static devbuf_status run_chunk(const batch_job *job, const dvb_chunk *chunk)
     const bool is_staged = chunk->route.kind == DVB_ROUTE_STAGED;
     const bool was_streaming =
         dvb_host_copy_set_streaming(job->plan.uses_streaming_stores && !is_staged && chunk->transfers->dst.host);
+    if (is_staged && job->span)
+        dvb_span_count(DVB_ROUTE_STAGED, chunk->bytes);
     const devbuf_status status = is_staged ? stage_chunk(chunk) : run_unstaged(chunk);
     dvb_host_copy_set_streaming(was_streaming);
     return status;
@@ -106,6 +116,7 @@ static bool take_chunk(batch_job *job, dvb_chunk *out)
 static void run_chunks(void *argument, bool is_caller)
 {
     batch_job *job = argument;
+    dvb_span *outer = dvb_span_swap(job->span);
     for (dvb_chunk chunk; !job->error.is_set && take_chunk(job, &chunk);) {
         devbuf_status status = run_chunk(job, &chunk);
         const uint64_t done_bytes = atomic_fetch_add(&job->done_bytes, chunk.bytes) + chunk.bytes;
@@ -113,6 +124,7 @@ static void run_chunks(void *argument, bool is_caller)
             status = job->on_progress(job->user, done_bytes);
         dvb_shared_error_keep(&job->error, status);
     }
+    dvb_span_swap(outer);
 }
 
 static devbuf_status run_job(batch_job *job)
@@ -120,6 +132,7 @@ static devbuf_status run_job(batch_job *job)
     const dvb_transfer *transfers = job->cursor.next;
     dvb_thread_pool *helpers = &dvb_transfer_workers(transfers)->helpers;
     job->plan = dvb_plan_batch(transfers, (size_t)(job->cursor.end - transfers));
+    job->span = dvb_span_current();
     pthread_mutex_init(&job->lock, NULL);
     if (job->plan.waits_for_disk)
         dvb_thread_pool_run_waiting(helpers, run_chunks, job, job->plan.threads);
@@ -151,8 +164,17 @@ devbuf_status dvb_transfer_run_plan(const dvb_transfer *transfer, const dvb_plan
     return dvb_operation_run(transfer, plan, &status) ? status : run_staged(transfer, 1, last_route(plan));
 }
 
-devbuf_status dvb_transfer_run(const dvb_transfer *transfer)
+devbuf_status dvb_transfer_run_between(const dvb_transfer *transfer, const devbuf_buffer *dst, const devbuf_buffer *src)
 {
     const dvb_plan plan = dvb_plan_transfer(transfer, (dvb_plan_limits){0});
-    return dvb_transfer_run_plan(transfer, &plan);
+    dvb_profile *profile = dvb_transfer_profile(transfer);
+    if (!profile)
+        return dvb_transfer_run_plan(transfer, &plan);
+    dvb_label label;
+    const bool has_label = dvb_span_find_label(profile, dst, src, &label);
+    dvb_thread_span span;
+    dvb_thread_span_begin(&span, profile);
+    const devbuf_status status = dvb_transfer_run_plan(transfer, &plan);
+    dvb_thread_span_end(&span, "transfer", transfer, 1, has_label ? label.text : NULL, status);
+    return status;
 }

@@ -9,8 +9,15 @@
 
 #include "transfer/plan.h"
 
-/* Plans it as a blocking call, and runs it. */
-devbuf_status dvb_transfer_run(const dvb_transfer *transfer);
+/* Plans it as a blocking call, runs it, and shows it in the profile with the label of either buffer. Those may be NULL.
+ */
+devbuf_status dvb_transfer_run_between(const dvb_transfer *transfer, const devbuf_buffer *dst,
+                                       const devbuf_buffer *src);
+
+static inline devbuf_status dvb_transfer_run(const dvb_transfer *transfer)
+{
+    return dvb_transfer_run_between(transfer, NULL, NULL);
+}
 
 /* Runs a plan that was made for this one transfer with blocking allowed. A stream route in it is passed over. */
 devbuf_status dvb_transfer_run_plan(const dvb_transfer *transfer, const dvb_plan *plan);

@@ -143,6 +143,13 @@ typedef struct devbuf_stream_ops {
     /* The most operations that one submit_batch takes; such a call then counts as one operation against the device's
      * stream_depth. With 0, it gets up to 64, and each of them counts. */
     uint64_t max_batch;
+
+    /* Both or neither; only a profile uses them. The first is called before anything else on a new or adopted stream,
+     * and answers whether its events will have times. The second is called at most once for each event, in order, after
+     * its poll has answered OK. It gives the time when the event's work ended and, if it knows, the time when the first
+     * operation since the event before began. They are nanoseconds above 0 on any one clock; 0 means unknown. */
+    bool (*enable_timestamps)(void *stream);
+    void (*timestamps)(void *event, uint64_t *start_ns, uint64_t *end_ns);
 } devbuf_stream_ops;
 
 /* Addresses without memory, for reserved buffers and for pools that grow in place or sleep. Offsets and sizes are

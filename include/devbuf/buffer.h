@@ -98,6 +98,10 @@ DEVBUF_API void devbuf_buffer_release(devbuf_buffer *buffer);
 DEVBUF_API devbuf_device *devbuf_buffer_device(const devbuf_buffer *buffer);
 DEVBUF_API uint64_t devbuf_buffer_size(const devbuf_buffer *buffer);
 
+/* Names the buffer in the profile, and does nothing if there is none. The first 255 bytes are copied; NULL removes the
+ * label. A view shares the label of its buffer. */
+DEVBUF_API void devbuf_buffer_set_label(devbuf_buffer *buffer, const char *label);
+
 /* The DEVBUF_BUFFER_* flags. A view has those of its buffer. */
 DEVBUF_API uint64_t devbuf_buffer_flags(const devbuf_buffer *buffer);
 

@@ -24,6 +24,10 @@ typedef struct devbuf_env_options {
     void *log_user;
     /* Threads that share large copies with the caller. By default 1 to 3, by cores, and up to 7 for direct file I/O. */
     uint32_t max_helper_threads;
+
+    /* Where to write a profile, from the first device on; see docs/profiling.md. %p stands for the process's id. NULL
+     * means $DEVBUF_PROFILE, and "" none. If the file cannot be written, that is logged once, and no call fails. */
+    const char *profile_file;
 } devbuf_env_options;
 
 /* The strings of these two structs live as long as the environment. */

@@ -15,6 +15,7 @@ DEVBUF_BEGIN_DECLS
 typedef struct devbuf_queue_options {
     size_t struct_size;
     int32_t priority; /* a hint: above 0 is more urgent, below 0 less */
+    const char *name; /* of its track in the profile; not kept */
 } devbuf_queue_options;
 
 typedef struct devbuf_copy {

@@ -67,6 +67,7 @@
     X(StreamWaitEvent, 3020)                                                                                           \
     X(EventCreate, 2000)                                                                                               \
     X(EventDestroy, 4000)                                                                                              \
+    X(EventElapsedTime, 2000)                                                                                          \
     X(EventRecord, 2000)                                                                                               \
     X(EventQuery, 2000)
 

@@ -39,6 +39,6 @@ endif
 parts += {'cuda': 'yes'}
 plugins += {'cuda': shared_module('devbuf-cuda',
   'batch.c', 'device.c', 'driver.c', 'memory.c', 'operation.c', 'peer.c', 'physical.c', 'plugin.c', 'range.c',
-  'sharing.c', 'stream.c',
+  'sharing.c', 'stream.c', 'timer.c',
   dependencies: [cuda_headers, threads, dl],
   kwargs: plugin_kwargs)}

@@ -2,6 +2,7 @@
 
 #include "batch.h"
 #include "operation.h"
+#include "timer.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ typedef struct cuda_stream {
     /* The core counts one command for each operation or batch. These count the further ones that may be pending. */
     _Atomic uint64_t extra_commands;
     uint64_t extra_commands_since_event;
+    cuda_timer *timer; /* NULL unless there is a profile */
 
     pthread_mutex_t lock; /* guards `spare_events` */
     dvb_list spare_events;
@@ -28,6 +30,7 @@ typedef struct cuda_event {
     dvb_link link;
     cuda_stream *stream;
     CUevent handle;
+    cuda_interval interval;
     uint64_t extra_commands;  /* those of the stream's extra commands that end with this event */
     _Atomic CUresult failure; /* of an earlier query, which could not be reported during a capture */
 } cuda_event;
@@ -72,6 +75,8 @@ static void release_event(void *state)
     stream->extra_commands -= event->extra_commands;
     event->extra_commands = 0;
     event->failure = CUDA_SUCCESS;
+    if (stream->timer)
+        cuda_timer_recycle(stream->timer, &event->interval);
     pthread_mutex_lock(&stream->lock);
     dvb_list_append(&stream->spare_events, &event->link);
     pthread_mutex_unlock(&stream->lock);
@@ -85,6 +90,7 @@ static void destroy(void *state)
     for (cuda_event *event; (event = take_spare_event(stream)); free(event))
         if (entered)
             stream->device->cu->EventDestroy(event->handle);
+    cuda_timer_destroy(stream->timer, entered);
     if (entered && stream->handle && !stream->is_adopted)
         stream->device->cu->StreamDestroy(stream->handle);
     cuda_leave(&scope);
@@ -288,6 +294,8 @@ static devbuf_status submit(void *state, const devbuf_op *op, bool may_block)
         return DEVBUF_ERR_UNSUPPORTED;
     cuda_scope scope;
     devbuf_status status = enter_for_work(&scope, stream);
+    if (status == DEVBUF_OK && stream->timer)
+        cuda_timer_start(stream->timer);
     if (status == DEVBUF_OK)
         status = conclude_start(stream, cuda_start(stream->device, stream->handle, op, may_block), extra_commands);
     cuda_leave(&scope);
@@ -305,6 +313,8 @@ static devbuf_status submit_batch(void *state, const devbuf_op *const *ops, size
         return DEVBUF_ERR_TIMEOUT;
     cuda_scope scope;
     devbuf_status status = enter_for_work(&scope, stream);
+    if (status == DEVBUF_OK && stream->timer)
+        cuda_timer_start(stream->timer);
     if (status == DEVBUF_OK)
         status = conclude_start(stream, cuda_start_batch(cu, stream->handle, ops, count), count - 1);
     cuda_leave(&scope);
@@ -363,6 +373,8 @@ static devbuf_status record(void *state, void **out)
         result = require_no_capture(stream);
     if (result == CUDA_SUCCESS && !(event = take_spare_event(stream)))
         result = create_event(stream, &event);
+    if (result == CUDA_SUCCESS && stream->timer)
+        event->interval = cuda_timer_stop(stream->timer);
     if (result == CUDA_SUCCESS)
         result = record_outside_capture(stream, event);
     devbuf_status status = stream_status(stream, result, "record an event");
@@ -407,6 +419,22 @@ static devbuf_status poll_event(void *state, uint64_t patience_ns)
     return status == DEVBUF_ERR_UNSUPPORTED ? DEVBUF_ERR_TIMEOUT : status;
 }
 
+static bool enable_timestamps(void *state)
+{
+    cuda_stream *stream = state;
+    stream->timer = cuda_timer_create(stream->device->cu, stream->handle);
+    return stream->timer;
+}
+
+static void timestamps(void *state, uint64_t *start_ns, uint64_t *end_ns)
+{
+    cuda_event *event = state;
+    cuda_scope scope;
+    if (enter(&scope, event->stream) == CUDA_SUCCESS)
+        cuda_timer_read(event->stream->timer, &event->interval, start_ns, end_ns);
+    cuda_leave(&scope);
+}
+
 const devbuf_stream_ops cuda_stream_ops = {
     .struct_size = sizeof cuda_stream_ops,
     .create = create,
@@ -421,4 +449,6 @@ const devbuf_stream_ops cuda_stream_ops = {
     .follow = follow,
     .submit_batch = submit_batch,
     .max_batch = CUDA_MAX_BATCH,
+    .enable_timestamps = enable_timestamps,
+    .timestamps = timestamps,
 };

@@ -134,6 +134,37 @@ static devbuf_status follow(void *state, void *event)
     return opencl_stream_commit(stream, code, "clEnqueueBarrierWithWaitList");
 }
 
+/* Only a command queue that was made with profiling on has times. So ours, which is still unused, is made again. */
+static bool enable_timestamps(void *state)
+{
+    queue_state *queue = state;
+    opencl_stream *stream = &queue->stream;
+    const opencl_context *context = stream->context;
+    cl_command_queue timed =
+        queue->is_shared ? NULL
+                         : clCreateCommandQueue(context->handle, context->device, CL_QUEUE_PROFILING_ENABLE, NULL);
+    if (timed) {
+        clReleaseCommandQueue(stream->queue);
+        stream->queue = timed;
+    }
+    cl_command_queue_properties properties = 0;
+    clGetCommandQueueInfo(stream->queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    return properties & CL_QUEUE_PROFILING_ENABLE;
+}
+
+static uint64_t time_of(cl_event event, cl_profiling_info which)
+{
+    cl_ulong ns = 0;
+    return clGetEventProfilingInfo(event, which, sizeof ns, &ns, NULL) == CL_SUCCESS ? ns : 0;
+}
+
+static void timestamps(void *event, uint64_t *start_ns, uint64_t *end_ns)
+{
+    const opencl_batch *batch = event;
+    *start_ns = time_of(batch->events[0], CL_PROFILING_COMMAND_START);
+    *end_ns = time_of(batch->events[batch->count - 1], CL_PROFILING_COMMAND_END);
+}
+
 const devbuf_stream_ops opencl_stream_ops = {
     .struct_size = sizeof(devbuf_stream_ops),
     .create = create,
@@ -145,4 +176,6 @@ const devbuf_stream_ops opencl_stream_ops = {
     .adopt = adopt,
     .native = share_native_stream,
     .follow = follow,
+    .enable_timestamps = enable_timestamps,
+    .timestamps = timestamps,
 };

@@ -52,7 +52,8 @@ TEST(a_streams_priority_and_failure_come_from_its_creation)
     devbuf_queue *queue = NULL;
     mock_fail(m, MOCK_STREAM_CREATE, 1, DEVBUF_ERR_DRIVER);
     assert_fails(devbuf_queue_create(device, NULL, &queue), DEVBUF_ERR_DRIVER, MOCK_FAILURE_TEXT);
-    assert_ok(devbuf_queue_create(device, &(devbuf_queue_options){sizeof(devbuf_queue_options), -3}, &queue));
+    const devbuf_queue_options options = {.struct_size = sizeof options, .priority = -3};
+    assert_ok(devbuf_queue_create(device, &options, &queue));
     keep(KEPT_QUEUE, queue);
     assert_int_equal(mock_snapshot(m).last_priority, -3);
 }

@@ -8,5 +8,8 @@
 
 void event_delete(CUevent event);
 
+/* Gives the present time to the timing events that the stream has reached. */
+void event_note_progress(CUstream stream);
+
 #pragma GCC visibility pop
 #endif

@@ -74,7 +74,7 @@ static const struct entry {
     HAS(cuGreenCtxStreamCreate, 12050), HAS(cuStreamGetGreenCtx, 12040),
 
     HAS(cuEventCreate, 2000), HAS(cuEventRecord, 2000), HAS(cuEventQuery, 2000), HAS(cuEventSynchronize, 2000),
-    OTHER(cuEventDestroy, 2000), HAS(cuEventDestroy, 4000),
+    OTHER(cuEventDestroy, 2000), HAS(cuEventDestroy, 4000), HAS(cuEventElapsedTime, 2000),
 
     OTHER(cuStreamBeginCapture, 10000), HAS(cuStreamBeginCapture, 10010),
     HAS(cuStreamEndCapture, 10000), HAS(cuStreamIsCapturing, 10000), HAS(cuThreadExchangeStreamCaptureMode, 10010),

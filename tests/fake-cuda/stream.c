@@ -3,6 +3,7 @@
 #include "capture.h"
 #include "context.h"
 #include "copy.h"
+#include "event.h"
 #include "graph.h"
 #include "kernel.h"
 
@@ -143,6 +144,7 @@ bool stream_advance(CUstream stream, uint64_t position)
         if (!stream->first)
             stream->last = &stream->first;
         stream->done++;
+        event_note_progress(stream);
         stream->depth -= !work->joined;
         stream->references--;
         counts.pending--;

@@ -36,6 +36,7 @@ struct CUstream_st {
     uint64_t submitted, done;
     unsigned depth;
     unsigned queries;
+    CUevent timed_events; /* those that wait for the stream to reach them */
     CUresult lost;
 
     CUstreamCaptureStatus capture;

@@ -2,13 +2,7 @@
 
 #include "cli.h"
 #include "support/math.h"
-
-#include <stdlib.h>
-
-/* The picture has no background, so these are middle tones that can be read on light and on dark pages. */
-#define TEXT_COLOUR "#7b8490"
-#define LIVE_COLOUR "#3987e5"
-#define RESERVED_COLOUR "#d9701a"
+#include "svg.h"
 
 enum {
     LEFT = 76,
@@ -41,41 +35,13 @@ static uint64_t peak_of(const uint64_t *series)
     return peak;
 }
 
-/* 1, 2 or 5 times a power of ten, so that at most MAX_TICKS steps cover `extent`. */
-static uint64_t round_step(uint64_t extent)
-{
-    uint64_t power = 1;
-    while (extent > 5 * power * MAX_TICKS)
-        power *= 10;
-    return extent <= power * MAX_TICKS ? power : extent <= 2 * power * MAX_TICKS ? 2 * power : 5 * power;
-}
-
-/* cli_print_text already replaces every character that XML forbids, so only markup is left to escape. */
-static void write_escaped(const char *text, FILE *svg)
-{
-    char *safe = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&safe, &size);
-    if (!stream)
-        return;
-    cli_print_text(stream, text, 0);
-    fclose(stream);
-    for (size_t i = 0; safe && i < size; i++) {
-        if (strchr("<>&\"'", safe[i]))
-            fprintf(svg, "&#%d;", safe[i]);
-        else
-            fputc(safe[i], svg);
-    }
-    free(safe);
-}
-
 static void write_heading(const chart *picture, const char *title, FILE *svg)
 {
     uint64_t live = peak_of(picture->live), reserved = peak_of(picture->reserved);
     fputs("<title>Live and reserved memory: ", svg);
-    write_escaped(title, svg);
+    svg_write_text(title, svg);
     fprintf(svg, "</title>\n<text x=\"%d\" y=\"22\" font-size=\"15\" font-weight=\"bold\">", LEFT);
-    write_escaped(title, svg);
+    svg_write_text(title, svg);
     fprintf(svg, "</text>\n<path d=\"M%d 36h18v11h-18z\" fill=\"" LIVE_COLOUR "\" fill-opacity=\".6\"/>\n", LEFT);
     fprintf(svg, "<text x=\"%d\" y=\"46\">live, peak %s</text>\n", LEFT + 24, devbuf_size_format(live).text);
     fprintf(svg, "<path d=\"M%d 42h18\" stroke=\"" RESERVED_COLOUR "\" stroke-width=\"2\"/>\n", LEFT + 200);
@@ -92,7 +58,7 @@ static double write_size_axis(uint64_t peak, FILE *svg)
     size_t unit = 0;
     while (unit + 1 < CLI_COUNT(units) && peak >> 10 * (unit + 1) >= MAX_TICKS)
         unit++;
-    uint64_t extent = (peak >> 10 * unit) + 1, step = round_step(extent);
+    uint64_t extent = (peak >> 10 * unit) + 1, step = svg_round_step(extent, MAX_TICKS);
     double top = (double)extent * 1.04;
     for (uint64_t tick = 0; tick <= extent; tick += step) {
         double y = BOTTOM - PLOT_HEIGHT * (double)tick / top;
@@ -105,7 +71,7 @@ static double write_size_axis(uint64_t peak, FILE *svg)
 
 static void write_event_axis(size_t events, FILE *svg)
 {
-    for (uint64_t tick = 0, step = round_step(events); events && tick <= events; tick += step) {
+    for (uint64_t tick = 0, step = svg_round_step(events, MAX_TICKS); events && tick <= events; tick += step) {
         double x = LEFT + PLOT_WIDTH * (double)tick / (double)events;
         fprintf(svg, "<path d=\"M%.1f %dv4\" stroke=\"" TEXT_COLOUR "\"/>", x, BOTTOM);
         fprintf(svg, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%ju</text>\n", x, BOTTOM + 18, (uintmax_t)tick);

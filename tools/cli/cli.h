@@ -13,6 +13,7 @@ int cli_list(int argc, char **argv);
 int cli_check(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_replay(int argc, char **argv);
+int cli_profile(int argc, char **argv);
 int cli_load(int argc, char **argv);
 int cli_hold(int argc, char **argv);
 int cli_keygen(int argc, char **argv);

@@ -12,6 +12,7 @@ static const struct {
     {.name = "check", .summary = "run the conformance suite on a device", .run = cli_check},
     {.name = "bench", .summary = "measure latency and bandwidth by size", .run = cli_bench},
     {.name = "replay", .summary = "run an allocation trace on a pool", .run = cli_replay},
+    {.name = "profile", .summary = "sum up or draw what DEVBUF_PROFILE has recorded", .run = cli_profile},
 #ifdef DEVBUF_HAVE_WEIGHTS
     {.name = "load", .summary = "load a safetensors or GGUF file onto a device", .run = cli_load},
     {.name = "hold", .summary = "keep a model in memory, and share it with workers", .run = cli_hold},

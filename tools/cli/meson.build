@@ -22,7 +22,12 @@ cli_sources = files(
   'main.c',
   'options.c',
   'output.c',
+  'profile.c',
+  'profile_file.c',
+  'profile_summary.c',
+  'profile_timeline.c',
   'replay.c',
+  'svg.c',
   'timing.c',
 )
 

@@ -7,7 +7,8 @@ gpt2_decoder decoder_create(const gpt2_model *model, const gpt2_kernels *kernels
 {
     devbuf_device *device = devbuf_buffer_device(model->token_embeddings);
     gpt2_decoder decoder = {.model = model, .kernels = kernels, .length = prompt_length};
-    must(devbuf_queue_create(device, NULL, &decoder.queue));
+    const devbuf_queue_options named = {.struct_size = sizeof named, .name = "compute"};
+    must(devbuf_queue_create(device, &named, &decoder.queue));
     if (model->is_streamed)
         decoder.stream = layer_stream_create(device, &model->layers[0]);
 
@@ -18,6 +19,7 @@ gpt2_decoder decoder_create(const gpt2_model *model, const gpt2_kernels *kernels
 
     decoder.cache = kv_cache_create(device, &model->config, max_length);
     must(devbuf_buffer_alloc(device, max_length * sizeof *prompt, NULL, &decoder.tokens));
+    devbuf_buffer_set_label(decoder.tokens, "tokens");
     must(devbuf_buffer_write(decoder.tokens, 0, prompt, prompt_length * sizeof *prompt));
     return decoder;
 }
@@ -46,6 +48,7 @@ static devbuf_buffer *new_activation(const gpt2_decoder *decoder, uint64_t rows,
 {
     devbuf_buffer *buffer;
     must(devbuf_pool_alloc(decoder->activations, rows * columns * sizeof(float), decoder->queue, &buffer));
+    devbuf_buffer_set_label(buffer, "activations");
     return buffer;
 }
 

@@ -16,11 +16,15 @@ struct layer_stream {
 layer_stream *layer_stream_create(devbuf_device *device, const gpt2_layer *example)
 {
     layer_stream *stream = allocate(1, sizeof *stream);
-    must(devbuf_queue_create(device, NULL, &stream->loader));
-    for (int slot = 0; slot < SLOTS; slot++)
-        for (int i = 0; i < LAYER_TENSORS; i++)
-            must(devbuf_buffer_alloc(device, devbuf_buffer_size(example->tensors[i]), NULL,
-                                     &stream->slots[slot].tensors[i]));
+    const devbuf_queue_options named = {.struct_size = sizeof named, .name = "load layers"};
+    must(devbuf_queue_create(device, &named, &stream->loader));
+    for (int slot = 0; slot < SLOTS; slot++) {
+        devbuf_buffer **tensors = stream->slots[slot].tensors;
+        for (int i = 0; i < LAYER_TENSORS; i++) {
+            must(devbuf_buffer_alloc(device, devbuf_buffer_size(example->tensors[i]), NULL, &tensors[i]));
+            devbuf_buffer_set_label(tensors[i], slot ? "slot B" : "slot A");
+        }
+    }
     return stream;
 }
 

@@ -41,7 +41,7 @@ TEST(a_new_queue_is_finished_at_any_priority)
     const int32_t priorities[] = {INT32_MIN, -1, 0, 1, INT32_MAX};
     for (size_t i = 0; i < COUNT_OF(priorities); i++) {
         devbuf_queue *queue = NULL;
-        devbuf_queue_options options = {sizeof options, priorities[i]};
+        devbuf_queue_options options = {.struct_size = sizeof options, .priority = priorities[i]};
         assert_ok(devbuf_queue_create(the.device, &options, &queue));
         assert_finishes(keep(KEPT_QUEUE, queue));
     }
