@@ -12,6 +12,7 @@ plugin_kwargs = {
 subdir('cpu')
 subdir('opencl')
 subdir('cuda')
+subdir('vulkan')
 subdir('remote')
 
 # As in an installed tree, the build tree has its plugins in a folder beside the library.

@@ -30,6 +30,7 @@ enum {
     DEVBUF_NATIVE_POINTER = 1, /* the CPU can read it */
     DEVBUF_NATIVE_CUDA = 2,    /* CUdeviceptr */
     DEVBUF_NATIVE_OPENCL = 3,  /* cl_mem */
+    DEVBUF_NATIVE_VULKAN = 4,  /* a VkBuffer and an offset; see devbuf/vulkan.h */
     DEVBUF_NATIVE_FIRST_CUSTOM = 0x10000
 };
 

@@ -1,0 +1,40 @@
+/* Objects: device memory, pinned or registered host memory, and the runtime's own buffers. */
+#ifndef PLUGINS_VULKAN_MEMORY_H
+#define PLUGINS_VULKAN_MEMORY_H
+
+#include "device.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef struct vulkan_object {
+    devbuf_env *env;
+    vulkan_device *device; /* NULL while the object is empty */
+    vulkan_place start;
+    uint64_t size;
+    uint8_t *host;       /* the first byte, if the CPU may use it at any time */
+    uint32_t host_flags; /* DEVBUF_HOST_*; 0 for device memory */
+
+    /* The memory is part of an arena, or a block of its own. A wrapped buffer has neither. */
+    vulkan_arena *arena;
+    vulkan_allocation allocation;
+    vulkan_block *own_block;
+} vulkan_object;
+
+extern const devbuf_memory_ops vulkan_memory_ops;
+
+void *vulkan_create(devbuf_env *env);
+devbuf_status vulkan_destroy(devbuf_env *env, void *obj);
+devbuf_status vulkan_malloc(void *obj, const devbuf_device *owner, uint64_t size);
+devbuf_status vulkan_free(void *obj);
+
+static inline vulkan_place vulkan_advance(vulkan_place place, uint64_t bytes)
+{
+    place.offset += bytes;
+    return place;
+}
+
+/* Finds where these host bytes are for the device. False unless one pinned object holds them all. */
+bool vulkan_find_pinned(vulkan_device *device, const void *memory, uint64_t size, vulkan_place *out);
+
+#pragma GCC visibility pop
+#endif
