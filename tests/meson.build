@@ -40,12 +40,22 @@ endif
 if 'cuda' in plugins
   test_devices += {'cuda': 'cuda:0'}
 endif
+if 'vulkan' in plugins
+  # Mesa's software driver. The loader sees no other, so a machine's GPU changes no test.
+  lavapipe_icd = run_command('sh', '-c', 'ls /usr/share/vulkan/icd.d/lvp_icd*.json | head -n 1', check: false).stdout().strip()
+  parts += {'vulkan tests': lavapipe_icd != '' ? 'yes' : 'no: lavapipe was not found'}
+  test_env += {'VK_ICD_FILENAMES': lavapipe_icd != '' ? lavapipe_icd : '/nonexistent', 'NODEVICE_SELECT': '1'}
+  if lavapipe_icd != ''
+    test_devices += {'vulkan-discrete': 'vulkan:0?zero_copy=off'}
+  endif
+endif
 
 subdir('core')
 subdir('core/pool')
 subdir('plugins/cpu')
 subdir('plugins/opencl')
 subdir('plugins/cuda')
+subdir('plugins/vulkan')
 subdir('plugins/remote')
 subdir('libs/weights')
 subdir('libs/message')

@@ -112,7 +112,7 @@ need_cuda_header() {
 # Gets what the libraries, plugins and command need, and any further packages that are named.
 need_build_tools() {
     local packages=(gcc g++ libc6-dev ninja-build pkg-config python3)
-    packages+=(libjansson-dev rapidjson-dev libssl-dev ocl-icd-opencl-dev)
+    packages+=(libjansson-dev rapidjson-dev libssl-dev ocl-icd-opencl-dev libvulkan-dev)
     meson_is_new_enough || packages+=(meson)
     need_packages "${packages[@]}" "$@"
     meson_is_new_enough || need_python_program meson 1.4.2
@@ -120,7 +120,8 @@ need_build_tools() {
 }
 
 need_test_tools() {
-    need_build_tools libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin iproute2
+    need_build_tools mesa-vulkan-drivers vulkan-validationlayers glslang-tools \
+        libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin iproute2
 }
 
 need_lint_tools() {

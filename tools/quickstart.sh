@@ -12,12 +12,12 @@ if (($#)); then
     exit 2
 fi
 
-# PoCL gives a machine with no OpenCL driver a device to try.
-if compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null; then
-    need_build_tools
-else
-    need_build_tools pocl-opencl-icd
-fi
+# PoCL and Mesa give a machine with no OpenCL or Vulkan driver a device to try.
+drivers=()
+compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || drivers+=(pocl-opencl-icd)
+compgen -G '/etc/vulkan/icd.d/*.json' >/dev/null || compgen -G '/usr/share/vulkan/icd.d/*.json' >/dev/null ||
+    drivers+=(mesa-vulkan-drivers)
+need_build_tools "${drivers[@]}"
 if [[ -e $build_dir/build.ninja ]]; then
     build -Dcli=enabled
 else

@@ -60,8 +60,9 @@ bool dvb_devices_share_handles(const devbuf_device *a, const devbuf_device *b)
 devbuf_status dvb_info_settle(devbuf_device_info *info, const dvb_backend *backend)
 {
     info->spec[sizeof info->spec - 1] = info->name[sizeof info->name - 1] = '\0';
-    info->abilities &= abilities_of_slots(backend) | DEVBUF_CAN_SHARE_OBJECTS |
-                       (backend->callbacks.memory ? DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_ADDRESS : 0);
+    info->abilities &=
+        abilities_of_slots(backend) | DEVBUF_CAN_SHARE_OBJECTS |
+        (backend->callbacks.memory ? DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_ADDRESS | DEVBUF_CAN_SUBALLOCATE : 0);
     if (!info->native_kind || !(info->abilities & DEVBUF_CAN_NATIVE)) {
         info->abilities &= ~(uint64_t)(DEVBUF_CAN_NATIVE | DEVBUF_CAN_WRAP | DEVBUF_CAN_ADDRESS);
         info->native_kind = info->dlpack_device_type = 0;

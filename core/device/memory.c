@@ -385,9 +385,10 @@ uint64_t dvb_memory_slack(const devbuf_device *device, dvb_memory_kind kind, uin
     uint64_t given = device->info.alignment;
     if (kind == DVB_MEMORY_HOST && !dvb_device_can(device, DEVBUF_CAN_ALLOC_HOST))
         given = ORDINARY_ALIGNMENT;
-    const bool has_address =
-        kind == DVB_MEMORY_HOST || dvb_device_can(device, DEVBUF_CAN_ADDRESS | DEVBUF_CAN_HOST_POINTER);
-    return has_address && alignment > given ? alignment - given : 0;
+    const bool can_be_misaligned =
+        kind == DVB_MEMORY_HOST ||
+        dvb_device_can(device, DEVBUF_CAN_ADDRESS | DEVBUF_CAN_HOST_POINTER | DEVBUF_CAN_SUBALLOCATE);
+    return can_be_misaligned && alignment > given ? alignment - given : 0;
 }
 
 uint64_t dvb_memory_padding(const dvb_memory *memory, uint64_t alignment)

@@ -86,13 +86,13 @@ static inline bool dvb_memory_is_host(const dvb_memory *memory)
     return memory->kind >= DVB_MEMORY_HOST;
 }
 
-/* Where the first byte is: for the CPU if it is host memory, and otherwise for kernels if they use addresses. Gives 0
- * if there is no address. */
+/* Where the first byte is: for the CPU if it is host memory, and otherwise for kernels if they use addresses. If there
+ * is no address, it is the offset in the native handle, which is then what alignment applies to. */
 static inline uint64_t dvb_memory_address(const dvb_memory *memory)
 {
     if (!dvb_memory_is_host(memory) && memory->handle_is_address)
         return memory->native.handle + memory->native.offset;
-    return (uintptr_t)memory->host;
+    return memory->host ? (uintptr_t)memory->host : memory->native.offset;
 }
 
 #endif

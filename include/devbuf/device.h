@@ -22,7 +22,8 @@ enum {
     DEVBUF_CAN_HOST_POINTER = 1 << 10,  /* the CPU can reach the device's memory */
     DEVBUF_CAN_SHARE_OBJECTS = 1 << 11, /* several queues may work on one allocation at once */
     DEVBUF_CAN_ADDRESS = 1 << 12,       /* native handles are addresses, of whatever kind */
-    DEVBUF_CAN_EXPORT = 1 << 13         /* device memory can be shared with other processes */
+    DEVBUF_CAN_EXPORT = 1 << 13,        /* device memory can be shared with other processes */
+    DEVBUF_CAN_SUBALLOCATE = 1 << 14    /* allocations may share a handle; with no address, their offsets are aligned */
 };
 
 /* Kinds of native handle. */

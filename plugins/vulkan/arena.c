@@ -74,7 +74,8 @@ static vulkan_extent *find_free(const vulkan_arena *arena, uint64_t size)
     return NULL;
 }
 
-/* Frees what lies past `size` in an extent that was just taken. With no host memory for that, the extent stays whole. */
+/* Frees what lies past `size` in an extent that was just taken. With no host memory for that, the extent stays whole.
+ */
 static void split(vulkan_arena *arena, vulkan_extent *extent, uint64_t size)
 {
     vulkan_extent *rest = extent->size > size ? malloc(sizeof *rest) : NULL;

@@ -1,6 +1,6 @@
 /* A suballocator, like a small Vulkan Memory Allocator: a driver may allow only 4,096 allocations, so buffers share
- * blocks. An arena has blocks of one memory type, divided into extents. Free extents are in lists by size, and merge with
- * their neighbours, so allocating and freeing take constant time. */
+ * blocks. An arena has blocks of one memory type, divided into extents. Free extents are in lists by size, and merge
+ * with their neighbours, so allocating and freeing take constant time. */
 #ifndef PLUGINS_VULKAN_ARENA_H
 #define PLUGINS_VULKAN_ARENA_H
 
@@ -31,7 +31,8 @@ typedef struct vulkan_allocation {
     vulkan_extent *extent;
 } vulkan_allocation;
 
-/* Sizes and offsets are multiples of `alignment`. In a block of host memory, addresses are aligned instead of offsets. */
+/* Sizes and offsets are multiples of `alignment`. In a block of host memory, addresses are aligned instead of offsets.
+ */
 void vulkan_arena_init(vulkan_arena *arena, vulkan_budget *budget, const vulkan_block_request *request,
                        uint64_t alignment);
 

@@ -50,7 +50,8 @@ static devbuf_status fail_for_room(const vulkan_budget *budget, const vulkan_blo
 {
     devbuf_env *env = budget->context->env;
     const devbuf_services *core = devbuf_services_of(env);
-    const uint64_t total = block->kind == VULKAN_BLOCK_DEVICE ? budget->device_limit : heap_size_of(budget, block->type);
+    const uint64_t total =
+        block->kind == VULKAN_BLOCK_DEVICE ? budget->device_limit : heap_size_of(budget, block->type);
     return devbuf_backend_fail(env, DEVBUF_ERR_NO_MEMORY, "%s free of %s (%s)",
                                core->size_format(dvb_min(room, total)).text, core->size_format(total).text, cause);
 }
@@ -139,10 +140,10 @@ static devbuf_status choose_registered_type(const vulkan_context *context, vulka
 
 static VkResult allocate(const vulkan_context *context, vulkan_block *block, uint64_t size)
 {
-    const VkImportMemoryHostPointerInfoEXT registered = {
-        .sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
-        .handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
-        .pHostPointer = block->mapped};
+    const VkImportMemoryHostPointerInfoEXT registered = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+                                                         .handleType =
+                                                             VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
+                                                         .pHostPointer = block->mapped};
     const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                              .pNext = block->kind == VULKAN_BLOCK_REGISTERED ? &registered : NULL,
                                              .flags =

@@ -161,7 +161,8 @@ static bool run_in_place(const vulkan_device *device, const devbuf_op *op)
     const bool is_write = vulkan_op_is_write(op);
     const vulkan_object *object = is_write ? op->dst : op->src;
     const uint32_t type = device->arenas[VULKAN_FOR_DEVICE].request.type;
-    if (!object->host || (!is_write && !vulkan_type_has(&device->context.gpu, type, VK_MEMORY_PROPERTY_HOST_CACHED_BIT)))
+    if (!object->host ||
+        (!is_write && !vulkan_type_has(&device->context.gpu, type, VK_MEMORY_PROPERTY_HOST_CACHED_BIT)))
         return false;
     uint8_t *dst = is_write ? object->host + op->dst_offset : op->host;
     const uint8_t *src = is_write ? op->host : object->host + op->src_offset;

@@ -81,10 +81,10 @@ static devbuf_status create_device(vulkan_context *context)
         extensions[extension_count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
     if (supported & DEVBUF_VULKAN_EXTERNAL_MEMORY_FD)
         extensions[extension_count++] = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
-    const VkPhysicalDeviceVulkan12Features features = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-        .timelineSemaphore = VK_TRUE,
-        .bufferDeviceAddress = (supported & DEVBUF_VULKAN_BUFFER_DEVICE_ADDRESS) != 0};
+    const VkPhysicalDeviceVulkan12Features features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+                                                       .timelineSemaphore = VK_TRUE,
+                                                       .bufferDeviceAddress =
+                                                           (supported & DEVBUF_VULKAN_BUFFER_DEVICE_ADDRESS) != 0};
     const VkDeviceCreateInfo request = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                         .pNext = &features,
                                         .queueCreateInfoCount = (uint32_t)context->native.family_count,

@@ -56,8 +56,8 @@ static devbuf_status choose_memory(devbuf_env *env, const vulkan_gpu *gpu, const
     for (vulkan_purpose purpose = 0; purpose < VULKAN_PURPOSE_COUNT; purpose++)
         choice->types[purpose] = vulkan_gpu_choose_type(gpu, purpose, allowed_types);
     const bool is_forced = options->memory_type != VULKAN_NONE;
-    if (is_forced && (options->memory_type >= gpu->memory.memoryTypeCount ||
-                      !(allowed_types >> options->memory_type & 1)))
+    if (is_forced &&
+        (options->memory_type >= gpu->memory.memoryTypeCount || !(allowed_types >> options->memory_type & 1)))
         return devbuf_backend_fail(env, DEVBUF_ERR_INVALID, "the device has no memory type %u that can hold buffers",
                                    options->memory_type);
     if (is_forced)
@@ -100,7 +100,7 @@ static void fill_info(const vulkan_gpu *gpu, const device_options *options, cons
     info->max_alloc_bytes = dvb_round_down(gpu->max_block, gpu->alignment);
     info->alignment = gpu->alignment;
     info->native_kind = DEVBUF_NATIVE_VULKAN;
-    info->abilities &= ~(uint64_t)DEVBUF_CAN_COPY_PEER;
+    info->abilities = (info->abilities | DEVBUF_CAN_SUBALLOCATE) & ~(uint64_t)DEVBUF_CAN_COPY_PEER;
     if (choice->is_mapped)
         info->abilities |= DEVBUF_CAN_HOST_POINTER;
     /* The CPU reads uncached memory far more slowly than the device copies it. */

@@ -7,7 +7,10 @@
 
 vulkan_result_name vulkan_name(VkResult result)
 {
-#define NAMED(constant) {.result = (constant), .name = #constant}
+#define NAMED(constant)                                                                                                \
+    {                                                                                                                  \
+        .result = (constant), .name = #constant                                                                        \
+    }
     static const struct {
         VkResult result;
         const char *name;

@@ -23,11 +23,11 @@ typedef struct vulkan_gpu {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
     uint8_t uuid[VK_UUID_SIZE];
-    uint64_t supported;     /* DEVBUF_VULKAN_* */
-    bool reports_budget;    /* it has VK_EXT_memory_budget */
-    uint64_t alignment;     /* of offsets that a shader can bind */
-    uint64_t max_block;     /* the lesser of the largest allocation and the largest buffer */
-    uint64_t import_unit;   /* of the address and the size of imported host memory */
+    uint64_t supported;   /* DEVBUF_VULKAN_* */
+    bool reports_budget;  /* it has VK_EXT_memory_budget */
+    uint64_t alignment;   /* of offsets that a shader can bind */
+    uint64_t max_block;   /* the lesser of the largest allocation and the largest buffer */
+    uint64_t import_unit; /* of the address and the size of imported host memory */
     uint32_t family_count;
     VkQueueFamilyProperties families[VULKAN_MAX_FAMILIES];
 } vulkan_gpu;

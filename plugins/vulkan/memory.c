@@ -147,7 +147,8 @@ static devbuf_status register_host(void *obj, const devbuf_device *owner, void *
     /* Rounding outwards would give the device the neighbours' bytes, which may be unmapped while it has them. */
     if (!device->context.GetMemoryHostPointerPropertiesEXT || flags & DEVBUF_HOST_IO_MEMORY ||
         ((uintptr_t)memory | size) & (unit - 1))
-        return devbuf_backend_fail(owner, DEVBUF_ERR_UNSUPPORTED, "the driver pins only whole pages of ordinary memory");
+        return devbuf_backend_fail(owner, DEVBUF_ERR_UNSUPPORTED,
+                                   "the driver pins only whole pages of ordinary memory");
     const vulkan_block_request request = {.kind = VULKAN_BLOCK_REGISTERED, .size = size, .registered = memory};
     const devbuf_status status = take_own_block(obj, device, &request);
     return status == DEVBUF_OK ? list_as_pinned(obj, flags & DEVBUF_HOST_MAPPED) : status;

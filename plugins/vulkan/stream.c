@@ -6,7 +6,7 @@
 
 enum {
     MAX_REGIONS = 256,       /* in one vkCmdCopyBuffer */
-    MAX_WAITS = 2, /* for this stream's work on its other queue, and for one other stream */
+    MAX_WAITS = 2,           /* for this stream's work on its other queue, and for one other stream */
     MAX_IDLE_SUBMISSIONS = 4 /* kept for reuse on each queue */
 };
 
@@ -323,8 +323,8 @@ bool vulkan_stream_follow(vulkan_stream *stream, const vulkan_point *point)
 {
     if (point->stream->context != stream->context)
         return false;
-    /* On the same queue, the barriers at the ends of the command buffers are enough. A semaphore's wait holds up its whole
-     * command buffer, so it starts a new one. */
+    /* On the same queue, the barriers at the ends of the command buffers are enough. A semaphore's wait holds up its
+     * whole command buffer, so it starts a new one. */
     const bool needs_wait = point->value && point->queue != stream->current->queue.queue;
     if (needs_wait)
         submit(stream);

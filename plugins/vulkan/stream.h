@@ -58,7 +58,8 @@ devbuf_status vulkan_stream_status(const vulkan_stream *stream);
 /* Submits all work so far, and gives the point after it. If it fails, none of the stream's work is still running. */
 devbuf_status vulkan_stream_flush(vulkan_stream *stream, vulkan_point *out);
 
-/* OK once the point is reached, TIMEOUT if that takes longer than `timeout_ns`, or a failure once the work has ended. */
+/* OK once the point is reached, TIMEOUT if that takes longer than `timeout_ns`, or a failure once the work has ended.
+ */
 devbuf_status vulkan_stream_wait(const vulkan_point *point, uint64_t timeout_ns);
 
 #pragma GCC visibility pop

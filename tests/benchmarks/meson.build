@@ -52,6 +52,13 @@ if 'opencl' in plugins
   endforeach
 endif
 
+if 'vulkan' in plugins and vulkan_loader.found()
+  bench_vulkan = executable('bench_vulkan', 'bench_vulkan.c', 'vulkan_loop.c', dependencies: [bench_support, vulkan_loader])
+  foreach name, spec : {'vulkan': 'vulkan:0', 'vulkan-discrete': 'vulkan:0?zero_copy=off'}
+    benchmark(name, bench_vulkan, args: spec, env: bench_env, depends: plugin_modules, suite: 'vulkan', timeout: 300)
+  endforeach
+endif
+
 if 'cuda' in plugins
   bench_cuda = executable('bench_cuda', 'bench_cuda.c', dependencies: [bench_support, cuda_headers, dl])
   benchmark('cuda', bench_cuda, suite: 'cuda', env: bench_env, depends: plugin_modules, timeout: 180)

@@ -67,7 +67,7 @@ static void an_exported_view_names_its_own_first_byte_and_comes_back(void **stat
     devbuf_tensor_layout layout = {sizeof layout, F32, 2, LIST(3, 5), .offset = 8};
     devbuf_native native = {sizeof native};
     char *host = devbuf_buffer_host_pointer(whole);
-    bool nameless = !host && devbuf_buffer_native(whole, &native) != DEVBUF_OK;
+    bool nameless = !host && (devbuf_buffer_native(whole, &native) != DEVBUF_OK || native.kind == DEVBUF_NATIVE_VULKAN);
     struct DLManagedTensorVersioned *exported = NULL;
     assert_int_equal(devbuf_dlpack_export(view, &layout, &exported), nameless ? DEVBUF_ERR_UNSUPPORTED : DEVBUF_OK);
     devbuf_buffer_release(view);

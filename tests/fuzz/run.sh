@@ -21,7 +21,7 @@ if [[ ! -f $build/build.ninja ]]; then
     instrument='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
     CC=clang CXX=clang++ meson setup "$build" -Dfuzz=true -Dtests=enabled -Doptimization=1 \
         -Db_sanitize=address,undefined -Db_lundef=false -Dc_args="$instrument" -Dcpp_args="$instrument" \
-        -Dcuda=disabled -Dopencl=disabled -Dmpi=disabled
+        -Dcuda=disabled -Dopencl=disabled -Dvulkan=disabled -Dmpi=disabled
 fi
 ninja -C "$build" "${targets[@]/#/fuzzer-}"
 

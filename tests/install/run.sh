@@ -77,7 +77,7 @@ plugins_export_one_symbol_and_link_nothing_of_the_core() {
         [[ $(exported_symbols "$plugin") == devbuf_plugin_v1 ]]
         nm --dynamic --undefined-only "$plugin" >"$work/wanted"
         dynamic_entries "$plugin" NEEDED >>"$work/wanted"
-        refute grep -E 'devbuf|libcuda' "$work/wanted"
+        refute grep -E 'devbuf|libcuda|libvulkan' "$work/wanted"
     done
 }
 
@@ -96,6 +96,7 @@ plugins_build_alone() {
     build_plugin cpu
     build_plugin cuda -isystem /usr/local/cuda/include -isystem "$cuda_header_dir" -ldl
     build_plugin opencl -lOpenCL
+    build_plugin vulkan -ldl
     build_plugin remote -lssl -lcrypto
 
     DEVBUF_PLUGIN_PATH=$work/plugins "$prefix/bin/devbuf" list --json >"$work/list.json"
@@ -180,12 +181,13 @@ subproject_from_git_builds_without_cuda_and_opencl() {
     printf '%s\n' '[wrap-git]' "url = file://$work/repository" 'revision = HEAD' \
         '[provide]' 'dependency_names = devbuf' >"$user/subprojects/devbuf.wrap"
     env -u PKG_CONFIG_PATH meson setup "$user/build" "$user" --force-fallback-for=devbuf -Dbuildtype=plain \
-        -Ddevbuf:werror=true -Ddevbuf:cuda=disabled -Ddevbuf:opencl=disabled
+        -Ddevbuf:werror=true -Ddevbuf:cuda=disabled -Ddevbuf:opencl=disabled -Ddevbuf:vulkan=disabled
     ninja -C "$user/build"
     round_trips "$user/build/quickstart"
     [[ ! -e $user/build/subprojects/devbuf/tests/core ]]
     refute "$user/build/quickstart" opencl:0
     refute "$user/build/quickstart" cuda:0
+    refute "$user/build/quickstart" vulkan:0
 }
 
 configures_with_no_library_and_no_download() {

@@ -15,7 +15,8 @@ static uint64_t address_of(devbuf_buffer *block)
     devbuf_native native = {sizeof native};
     if (devbuf_buffer_host_pointer(block))
         return (uintptr_t)devbuf_buffer_host_pointer(block);
-    return devbuf_buffer_native(block, &native) == DEVBUF_OK && native.kind != DEVBUF_NATIVE_OPENCL ? native.handle : 0;
+    const bool has_address = info_of(devbuf_buffer_device(block)).abilities & DEVBUF_CAN_ADDRESS;
+    return has_address && devbuf_buffer_native(block, &native) == DEVBUF_OK ? native.handle : 0;
 }
 
 static void blocks_keep_their_own_bytes_and_the_figures_match_the_device(void **state)

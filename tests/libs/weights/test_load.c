@@ -69,7 +69,7 @@ static void tensors_at_odd_file_offsets_are_aligned_on_the_device(void **state)
             devbuf_native native = {.struct_size = sizeof native};
             if (devbuf_buffer_native(buffers[i], &native) != DEVBUF_OK)
                 continue;
-            uint64_t address = native.kind == DEVBUF_NATIVE_OPENCL ? native.offset : native.handle;
+            uint64_t address = info_of(device).abilities & DEVBUF_CAN_ADDRESS ? native.handle : native.offset;
             if (devbuf_buffer_host_pointer(buffers[i]))
                 address = (uintptr_t)devbuf_buffer_host_pointer(buffers[i]);
             assert_int_equal(address % (alignment < 256 ? 256 : alignment), 0);
