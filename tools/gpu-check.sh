@@ -20,6 +20,8 @@
 #   cupy         real CuPy; needs CuPy in python3 or $PYTHON
 #   bench        devbuf bench
 #   replay       devbuf replay of each trace
+#   vulkan       devbuf check on the GPU, and times beside a hand-written loop; skipped without a Vulkan driver
+#   opencl       devbuf check on the GPU; skipped without an OpenCL driver
 #
 # --prepare, on a machine with a network, puts all that the build may need into subprojects/packagecache/. Git ignores
 # that folder, so copy it with the sources.
@@ -81,7 +83,9 @@ run_step() {
     124) result='FAILED: out of time' ;;
     *) result="FAILED: exit status $status" ;;
     esac
-    if [[ $obstacle ]] && $rehearsal; then
+    if ((status == no_driver)) && [[ $name == vulkan || $name == opencl ]]; then
+        result="skipped: $(tail -n 1 "$scratch/output")"
+    elif [[ $obstacle ]] && $rehearsal; then
         result='not rehearsed'
     elif [[ $obstacle ]]; then
         result="FAILED: $obstacle"

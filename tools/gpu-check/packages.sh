@@ -1,9 +1,10 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What tools/gpu-check.sh needs to build with no network: the wraps' archives, and the Python wheels of Meson, Ninja and
-# cuda.h. Each is used only where the machine lacks its own.
+# cuda.h, and Khronos's headers. Each is used only where the machine lacks its own.
 
 package_dir=$PWD/subprojects/packagecache
 wheels=(meson==1.13.1 ninja==1.11.1.4 nvidia-cuda-runtime==13.0.96)
+portable_headers=$package_dir/khronos-headers.tar.gz
 header_options=()
 
 wrap_names() {
@@ -53,6 +54,9 @@ prepare_packages() {
         has_wheel "${name//-/_}" || cache_pip download --no-deps --only-binary :all: --dest "$package_dir" "$wheel" ||
             die "Cannot get $wheel with pip"
     done
+    need_packages libvulkan-dev ocl-icd-opencl-dev
+    tar -czf "$portable_headers" -C /usr/include --exclude '*.hpp' vulkan vk_video CL ||
+        die "Cannot pack the headers of Vulkan and OpenCL"
     say "Prepared in $package_dir: $(cd "$package_dir" && echo *)"
 }
 

@@ -3,6 +3,7 @@
 Usage: query.py driver [--simulated]          the driver's file, its CUDA version, and the name of each GPU
        query.py tests BUILD_DIR MATCH EXCEPT  the tests for a GPU whose names match one pattern and not the other
        query.py targets BUILD_DIR             the files that those tests need built
+       query.py device LIST BACKEND ANY       the backend's first GPU in the JSON of devbuf list; any device if ANY is true
 """
 
 import ctypes
@@ -63,6 +64,12 @@ def targets(build_dir: str) -> list[str]:
     return [str(Path(file).relative_to(build_dir)) for file in files]
 
 
+def first_device(list_file: str, backend: str, takes_any: bool) -> list[str]:
+    backends = json.loads(Path(list_file).read_text(encoding="utf-8"))["backends"]
+    devices = [device for listed in backends if listed["name"] == backend for device in listed["devices"]]
+    return [device["spec"] for device in devices if takes_any or device.get("type") in ("discrete", "integrated")][:1]
+
+
 def answer(arguments: list[str]) -> list[str]:
     if arguments in (["driver"], ["driver", "--simulated"]):
         return describe_driver(wants_simulator=len(arguments) == 2)
@@ -70,6 +77,8 @@ def answer(arguments: list[str]) -> list[str]:
         return test_names(*arguments[1:])
     if len(arguments) == 2 and arguments[0] == "targets":
         return targets(arguments[1])
+    if len(arguments) == 4 and arguments[0] == "device":
+        return first_device(arguments[1], arguments[2], takes_any=arguments[3] == "true")
     sys.exit(__doc__)
 
 

@@ -4,13 +4,15 @@
 # its name.
 
 # The short and telling ones come first, in case the machine is lost half-way.
-step_names=(devices safety torch sleep plugin overheads speed conformance core kernels cupy bench replay)
-declare -A step_seconds=([build]=105 [devices]=10 [safety]=55 [torch]=55 [sleep]=35 [plugin]=45 [overheads]=30 [speed]=45
-    [conformance]=45 [core]=60 [kernels]=25 [cupy]=25 [bench]=20 [replay]=15)
+step_names=(devices safety torch sleep plugin overheads speed conformance core kernels cupy bench replay vulkan opencl)
+declare -A step_seconds=([build]=100 [devices]=10 [safety]=55 [torch]=55 [sleep]=35 [plugin]=45 [overheads]=30 [speed]=45
+    [conformance]=45 [core]=50 [kernels]=20 [cupy]=20 [bench]=20 [replay]=15 [vulkan]=15 [opencl]=10)
 
 devbuf=$build_dir/tools/cli/devbuf
 bench_cuda=$build_dir/tests/benchmarks/bench_cuda
 hooks=$build_dir/libs/allocator/libdevbuf-allocator.so.0
+portable_dir=$build_dir/portable
+no_driver=77 # the exit status of a step that has no driver to test
 plugin_tests=$build_dir/tests/plugins/cuda
 safety_tests='cuda-(failures|capture|batches|sharing)|weights-hold-cuda|allocator-hooks'
 
@@ -72,7 +74,7 @@ run_timed() {
 
 step_build() {
     local options=(--wrap-mode=nodownload -Dcuda=enabled -Dcli=enabled -Dtests=enabled -Dadapters=enabled
-        -Dopencl=disabled -Dremote=disabled -Dmessage=disabled -Dmpi=disabled) targets
+        -Dopencl=disabled -Dvulkan=disabled -Dremote=disabled -Dmessage=disabled -Dmpi=disabled) targets
     ! $rehearsal || options+=(-Ddebug=false "--force-fallback-for=$(wrap_names | paste -sd,)")
     [[ ! -e $build_dir/meson-private/coredata.dat ]] || options+=(--reconfigure)
     unpack_missing_tools || return
@@ -160,4 +162,37 @@ step_replay() {
         run_timed "$devbuf" replay "$trace" --device cuda:0 || status=$?
     done
     return $status
+}
+
+# Builds a program or a plugin outside Meson, with the prepared headers if the machine has none of its own.
+compile() {
+    mkdir -p "$portable_dir/include"
+    [[ ! -e $portable_headers ]] || tar -xzf "$portable_headers" -C "$portable_dir/include" || return
+    limited cc -O2 -pthread -D_GNU_SOURCE -Iinclude -Icore -Itests -idirafter "$portable_dir/include" "$@"
+}
+
+# Builds the plugin $1, whose loader is the library $2, and runs the conformance suite on its first GPU. Sets `spec`.
+# A rehearsal takes a software driver instead.
+check_portable_backend() {
+    "$python" -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' "$2" 2>/dev/null ||
+        { echo "There is no $2" && return "$no_driver"; }
+    compile -shared -fPIC -o "$portable_dir/$1.so" "plugins/$1"/*.c "-l:$2" -ldl || return
+    limited "$devbuf" list --json --plugin "$portable_dir/$1.so" >"$scratch/list.json" || return
+    spec=$("$python" tools/gpu-check/query.py device "$scratch/list.json" "$1" "$rehearsal") || return
+    [[ $spec ]] || { echo "No $1 driver offers a GPU" && return "$no_driver"; }
+    limited "$devbuf" check "$spec" --quick --plugin "$portable_dir/$1.so"
+}
+
+step_vulkan() {
+    local spec rows=()
+    check_portable_backend vulkan libvulkan.so.1 || return
+    compile -o "$portable_dir/bench_vulkan" tests/benchmarks/{bench_vulkan,vulkan_loop,measure}.c -l:libvulkan.so.1 \
+        -L"$build_dir/core" -Wl,-rpath,"$build_dir/core" -ldevbuf || return
+    ! $rehearsal || rows=('fill, 1.0 MiB')
+    run_timed env DEVBUF_PLUGIN_PATH="$portable_dir" "$portable_dir/bench_vulkan" "$spec" "${rows[@]}"
+}
+
+step_opencl() {
+    local spec
+    check_portable_backend opencl libOpenCL.so.1
 }
