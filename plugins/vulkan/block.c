@@ -2,6 +2,10 @@
 
 #include "support/math.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 /* Staging memory can be allocated even when the program has taken all of the allocations that it may. */
 enum { ALLOCATIONS_KEPT_FOR_STAGING = 8 };
 
@@ -138,21 +142,66 @@ static devbuf_status choose_registered_type(const vulkan_context *context, vulka
     return DEVBUF_OK;
 }
 
-static VkResult allocate(const vulkan_context *context, vulkan_block *block, uint64_t size)
+static VkExternalMemoryHandleTypeFlags handle_type_of(const vulkan_block_request *request)
 {
-    const VkImportMemoryHostPointerInfoEXT registered = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
-                                                         .handleType =
-                                                             VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
-                                                         .pHostPointer = block->mapped};
+    if (request->kind == VULKAN_BLOCK_REGISTERED)
+        return VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
+    const bool has_fd = request->is_exportable || request->kind == VULKAN_BLOCK_IMPORTED;
+    return has_fd ? VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT : 0;
+}
+
+static VkResult allocate_with(const vulkan_context *context, vulkan_block *block, const void *extension)
+{
     const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                             .pNext = block->kind == VULKAN_BLOCK_REGISTERED ? &registered : NULL,
+                                             .pNext = extension,
                                              .flags =
                                                  has_addresses(context) ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0};
     const VkMemoryAllocateInfo request = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                           .pNext = &flags,
-                                          .allocationSize = size,
+                                          .allocationSize = block->allocation_size,
                                           .memoryTypeIndex = block->type};
     return context->AllocateMemory(context->device, &request, NULL, &block->memory);
+}
+
+static bool are_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static VkResult import_fd(const vulkan_context *context, vulkan_block *block, int fd, const void *extension)
+{
+    const VkImportMemoryFdInfoKHR import = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
+                                            .pNext = extension,
+                                            .handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT,
+                                            .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    if (import.fd < 0)
+        return VK_ERROR_TOO_MANY_OBJECTS;
+    const VkResult result = allocate_with(context, block, &import);
+    /* A driver should take the descriptor only if it succeeds, but lavapipe closes it after a failure too. */
+    if (result != VK_SUCCESS && are_same_file(import.fd, fd))
+        close(import.fd);
+    return result;
+}
+
+static VkResult allocate(const vulkan_context *context, vulkan_block *block, const vulkan_block_request *request)
+{
+    const VkImportMemoryHostPointerInfoEXT registered = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+                                                         .handleType =
+                                                             VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
+                                                         .pHostPointer = request->registered};
+    /* Some drivers share only memory that is dedicated to one buffer, and all allow that. */
+    const VkMemoryDedicatedAllocateInfo dedicated = {.sType = VK_STRUCTURE_TYPE_MEMORY_DEDICATED_ALLOCATE_INFO,
+                                                     .buffer = block->buffer};
+    const VkExportMemoryAllocateInfo exportable = {.sType = VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO,
+                                                   .pNext = &dedicated,
+                                                   .handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT};
+    if (request->kind == VULKAN_BLOCK_IMPORTED)
+        return import_fd(context, block, request->imported_fd, &dedicated);
+    if (request->kind == VULKAN_BLOCK_REGISTERED)
+        return allocate_with(context, block, &registered);
+    return allocate_with(context, block, request->is_exportable ? &exportable : NULL);
 }
 
 static devbuf_status explain_refusal(vulkan_budget *budget, const vulkan_block *block, VkResult result)
@@ -161,6 +210,10 @@ static devbuf_status explain_refusal(vulkan_budget *budget, const vulkan_block *
     if (block->kind == VULKAN_BLOCK_REGISTERED && result != VK_ERROR_DEVICE_LOST)
         return devbuf_backend_fail(env, DEVBUF_ERR_UNSUPPORTED, "the driver cannot pin that host memory (%s)",
                                    vulkan_name(result).text);
+    if (result == VK_ERROR_INVALID_EXTERNAL_HANDLE)
+        return devbuf_backend_fail(env, DEVBUF_ERR_FORMAT,
+                                   "the descriptor is not the memory that its description names (%s)",
+                                   vulkan_name(result).text);
     if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY && is_limited(block->kind) && budget->context->gpu.reports_budget)
         return fail_for_room(budget, block, vulkan_budget_room(budget, block->kind, block->type),
                              vulkan_name(result).text);
@@ -168,16 +221,16 @@ static devbuf_status explain_refusal(vulkan_budget *budget, const vulkan_block *
 }
 
 /* Gives the block's buffer its memory. */
-static devbuf_status back(vulkan_block *block, vulkan_budget *budget, uint64_t size, bool must_map)
+static devbuf_status back(vulkan_block *block, vulkan_budget *budget, const vulkan_block_request *request)
 {
     const vulkan_context *context = budget->context;
     const devbuf_status status = charge(budget, block);
     if (status != DEVBUF_OK)
         return status;
-    VkResult result = allocate(context, block, size);
+    VkResult result = allocate(context, block, request);
     if (result == VK_SUCCESS) {
         result = context->BindBufferMemory(context->device, block->buffer, block->memory, 0);
-        if (result == VK_SUCCESS && must_map)
+        if (result == VK_SUCCESS && request->is_mapped)
             result = context->MapMemory(context->device, block->memory, 0, VK_WHOLE_SIZE, 0, (void **)&block->mapped);
         if (result == VK_SUCCESS)
             return DEVBUF_OK;
@@ -190,7 +243,6 @@ static devbuf_status back(vulkan_block *block, vulkan_budget *budget, uint64_t s
 devbuf_status vulkan_block_init(vulkan_block *block, vulkan_budget *budget, const vulkan_block_request *request)
 {
     const vulkan_context *context = budget->context;
-    const bool is_registered = request->kind == VULKAN_BLOCK_REGISTERED;
     *block = (vulkan_block){
         .mapped = request->registered, .kind = request->kind, .type = request->type, .size = request->size};
     if (request->size > context->gpu.max_block)
@@ -198,15 +250,20 @@ devbuf_status vulkan_block_init(vulkan_block *block, vulkan_budget *budget, cons
                                    devbuf_services_of(context->env)->size_format(context->gpu.max_block).text);
 
     VkMemoryRequirements needs = {0};
-    devbuf_status status =
-        create_buffer(context, block->size, is_registered ? VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT : 0,
-                      &block->buffer, &needs);
+    devbuf_status status = create_buffer(context, block->size, handle_type_of(request), &block->buffer, &needs);
     if (status != DEVBUF_OK)
         return status;
-    if (is_registered)
+    block->allocation_size = dvb_max(needs.size, block->size);
+    if (request->kind == VULKAN_BLOCK_REGISTERED)
         status = choose_registered_type(context, block, &needs);
+    else if (request->kind == VULKAN_BLOCK_IMPORTED && request->imported_size != block->allocation_size)
+        status = devbuf_backend_fail(context->env, DEVBUF_ERR_FORMAT,
+                                     "its allocation does not have the size of such a buffer");
+    else if (!(needs.memoryTypeBits >> block->type & 1))
+        status = devbuf_backend_fail(context->env, DEVBUF_ERR_UNSUPPORTED, "memory of type %u cannot be shared",
+                                     block->type);
     if (status == DEVBUF_OK)
-        status = back(block, budget, dvb_max(needs.size, block->size), request->is_mapped);
+        status = back(block, budget, request);
     if (status != DEVBUF_OK)
         context->DestroyBuffer(context->device, block->buffer, NULL);
     return status;

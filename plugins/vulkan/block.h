@@ -22,6 +22,7 @@ typedef enum vulkan_block_kind {
     VULKAN_BLOCK_DEVICE,
     VULKAN_BLOCK_HOST,
     VULKAN_BLOCK_INTERNAL,  /* small, and granted even from a full heap, so that the device can still be read */
+    VULKAN_BLOCK_IMPORTED,  /* device memory that its exporter has counted */
     VULKAN_BLOCK_REGISTERED /* the caller's host memory, which takes nothing from a heap */
 } vulkan_block_kind;
 
@@ -29,8 +30,10 @@ typedef struct vulkan_block_request {
     vulkan_block_kind kind;
     uint64_t size;
     uint32_t type; /* the memory type; for registered memory, the driver decides */
-    bool is_mapped;
-    void *registered; /* the first byte of registered memory */
+    bool is_mapped, is_exportable;
+    void *registered;       /* the first byte of registered memory */
+    int imported_fd;        /* stays open */
+    uint64_t imported_size; /* the exporter's allocation_size */
 } vulkan_block_request;
 
 typedef struct vulkan_block {
@@ -39,7 +42,7 @@ typedef struct vulkan_block {
     uint8_t *mapped; /* or NULL */
     vulkan_block_kind kind;
     uint32_t type;
-    uint64_t size;
+    uint64_t size, allocation_size; /* of the buffer, and of its memory */
 } vulkan_block;
 
 /* NO_MEMORY says which limit was reached. UNSUPPORTED if the driver does not take the registered memory. */

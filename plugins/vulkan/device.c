@@ -110,6 +110,8 @@ static void fill_info(const vulkan_gpu *gpu, const device_options *options, cons
         info->abilities &= ~(uint64_t)DEVBUF_CAN_ALLOC_HOST;
     if (!options->coherent || !(enabled & DEVBUF_VULKAN_EXTERNAL_MEMORY_HOST))
         info->abilities &= ~(uint64_t)DEVBUF_CAN_REGISTER_HOST;
+    if (!(enabled & DEVBUF_VULKAN_EXTERNAL_MEMORY_FD))
+        info->abilities &= ~(uint64_t)DEVBUF_CAN_EXPORT;
 }
 
 static devbuf_status count_devices(devbuf_env *env, void *user, uint32_t *out)
@@ -138,13 +140,20 @@ static devbuf_status describe_device(devbuf_env *env, void *user, uint32_t index
 
 /* ---- What an open device lends ---- */
 
+bool vulkan_device_trim(vulkan_device *device)
+{
+    bool has_trimmed = false;
+    for (vulkan_purpose purpose = 0; purpose < VULKAN_PURPOSE_COUNT; purpose++)
+        has_trimmed |= vulkan_device_has_arena(device, purpose) && vulkan_arena_trim(&device->arenas[purpose]);
+    return has_trimmed;
+}
+
 devbuf_status vulkan_device_alloc(vulkan_device *device, vulkan_purpose purpose, uint64_t size, vulkan_allocation *out)
 {
     const devbuf_status status = vulkan_arena_alloc(&device->arenas[purpose], size, out);
-    bool has_trimmed = false;
-    for (vulkan_purpose other = 0; other < VULKAN_PURPOSE_COUNT && status == DEVBUF_ERR_NO_MEMORY; other++)
-        has_trimmed |= vulkan_device_has_arena(device, other) && vulkan_arena_trim(&device->arenas[other]);
-    return has_trimmed ? vulkan_arena_alloc(&device->arenas[purpose], size, out) : status;
+    if (status == DEVBUF_ERR_NO_MEMORY && vulkan_device_trim(device))
+        return vulkan_arena_alloc(&device->arenas[purpose], size, out);
+    return status;
 }
 
 devbuf_status vulkan_borrow_stream(vulkan_device *device, vulkan_borrowed_stream **out)

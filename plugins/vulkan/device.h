@@ -39,7 +39,10 @@ static inline bool vulkan_device_has_arena(const vulkan_device *device, vulkan_p
     return device->arenas[purpose].budget != NULL;
 }
 
-/* Allocates from an arena. Where memory is short, it first gives back the spare blocks of all arenas. */
+/* Gives back the spare blocks of all arenas. False if there were none. */
+bool vulkan_device_trim(vulkan_device *device);
+
+/* Allocates from an arena. Where memory is short, it trims the device and tries again. */
 devbuf_status vulkan_device_alloc(vulkan_device *device, vulkan_purpose purpose, uint64_t size, vulkan_allocation *out);
 
 devbuf_status vulkan_borrow_stream(vulkan_device *device, vulkan_borrowed_stream **out);

@@ -91,6 +91,7 @@ static void read_limits(const vulkan_instance *instance, vulkan_gpu *gpu)
     gpu->max_block = dvb_min(dvb_min(v11.maxMemoryAllocationSize, max_buffer_size(instance, gpu)), DVB_MAX_SIZE);
     gpu->import_unit = host.minImportedHostPointerAlignment;
     memcpy(gpu->uuid, v11.deviceUUID, sizeof gpu->uuid);
+    memcpy(gpu->driver_uuid, v11.driverUUID, sizeof gpu->driver_uuid);
 }
 
 devbuf_status vulkan_gpu_inspect(const vulkan_instance *instance, VkPhysicalDevice handle, vulkan_gpu *gpu)

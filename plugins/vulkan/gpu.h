@@ -22,7 +22,7 @@ typedef struct vulkan_gpu {
     VkPhysicalDevice handle;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    uint8_t uuid[VK_UUID_SIZE];
+    uint8_t uuid[VK_UUID_SIZE], driver_uuid[VK_UUID_SIZE];
     uint64_t supported;   /* DEVBUF_VULKAN_* */
     bool reports_budget;  /* it has VK_EXT_memory_budget */
     uint64_t alignment;   /* of offsets that a shader can bind */

@@ -103,7 +103,8 @@ static devbuf_status take_from_arena(vulkan_object *object, vulkan_device *devic
     return DEVBUF_OK;
 }
 
-static devbuf_status take_own_block(vulkan_object *object, vulkan_device *device, const vulkan_block_request *request)
+devbuf_status vulkan_object_take_block(vulkan_object *object, vulkan_device *device,
+                                       const vulkan_block_request *request)
 {
     vulkan_block *block = malloc(sizeof *block);
     const devbuf_status status =
@@ -150,7 +151,7 @@ static devbuf_status register_host(void *obj, const devbuf_device *owner, void *
         return devbuf_backend_fail(owner, DEVBUF_ERR_UNSUPPORTED,
                                    "the driver pins only whole pages of ordinary memory");
     const vulkan_block_request request = {.kind = VULKAN_BLOCK_REGISTERED, .size = size, .registered = memory};
-    const devbuf_status status = take_own_block(obj, device, &request);
+    const devbuf_status status = vulkan_object_take_block(obj, device, &request);
     return status == DEVBUF_OK ? list_as_pinned(obj, flags & DEVBUF_HOST_MAPPED) : status;
 }
 

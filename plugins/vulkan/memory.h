@@ -27,6 +27,10 @@ devbuf_status vulkan_destroy(devbuf_env *env, void *obj);
 devbuf_status vulkan_malloc(void *obj, const devbuf_device *owner, uint64_t size);
 devbuf_status vulkan_free(void *obj);
 
+/* Fills an empty object with a new block of its own. */
+devbuf_status vulkan_object_take_block(vulkan_object *object, vulkan_device *device,
+                                       const vulkan_block_request *request);
+
 static inline vulkan_place vulkan_advance(vulkan_place place, uint64_t bytes)
 {
     place.offset += bytes;

@@ -2,6 +2,7 @@
 #include "blocking.h"
 #include "memory.h"
 #include "queue.h"
+#include "share.h"
 
 DEVBUF_PLUGIN(env)
 {
@@ -25,6 +26,7 @@ DEVBUF_PLUGIN(env)
         .streams = &vulkan_stream_ops,
         .run = vulkan_run,
         .run_batch = vulkan_run_batch,
+        .sharing = &vulkan_share_ops,
     };
     const devbuf_status status = DEVBUF_INSTALL(env, "vulkan", &callbacks);
     if (status != DEVBUF_OK)

@@ -91,6 +91,10 @@ void fake_GetPhysicalDeviceProperties2(VkPhysicalDevice gpu, VkPhysicalDevicePro
 {
     real.GetPhysicalDeviceProperties2(gpu, properties);
     disguise(&properties->properties);
+    VkPhysicalDeviceVulkan11Properties *identity =
+        fake_find_in_chain(properties->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+    if (identity)
+        identity->deviceUUID[0] ^= fake.uuid_change;
 }
 
 /* The memory budget takes the place of an extension that the plugin has no use for. */

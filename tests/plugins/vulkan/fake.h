@@ -32,6 +32,7 @@ typedef struct fake_state {
 
     /* These may change at any time. */
     _Atomic bool is_lost;
+    _Atomic uint8_t uuid_change;         /* makes devices that are opened later look like another GPU */
     _Atomic int64_t calls_until_failure; /* the call that brings this to 0 runs out of host memory */
     _Atomic uint64_t heap_budget;        /* what VK_EXT_memory_budget reports for each heap; 0 is the heap's size */
 

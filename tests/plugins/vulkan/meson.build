@@ -30,7 +30,7 @@ fake_kwargs = vulkan_kwargs + {'depends': test_depends + [fake_vulkan]}
 
 vulkan_runtime = declare_dependency(sources: 'runtime.c', dependencies: [fixture, vulkan_loader])
 vulkan_programs = {}
-foreach name : ['commands', 'failures', 'memory', 'runtime', 'streams']
+foreach name : ['commands', 'failures', 'memory', 'runtime', 'sharing', 'streams']
   vulkan_programs += {name: executable('test_vulkan_' + name, 'test_' + name + '.c', link_with: fake_vulkan,
     dependencies: name in ['runtime', 'streams'] ? vulkan_runtime : [fixture, vulkan_headers])}
   # The layer does not expect the failures that the fake plants beneath it.
