@@ -2,6 +2,7 @@
 
 #include "file_kind.h"
 #include "support/math.h"
+#include "support/units.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -119,21 +120,73 @@ devbuf_status dvb_model_file_read(void *dst, const dvb_model_file *file, uint64_
     return DEVBUF_OK;
 }
 
+static bool hash_range(const dvb_model_file *file, uint64_t offset, uint64_t size, uint64_t *hash)
+{
+    uint64_t words[4 * DVB_KIB];
+    for (uint64_t done = 0; done < size; done += sizeof words) {
+        const size_t amount = (size_t)dvb_min(size - done, sizeof words), count = (amount + 7) / 8;
+        words[count - 1] = 0;
+        if (dvb_model_file_read(words, file, offset + done, amount) != DEVBUF_OK)
+            return false;
+        /* Each step can be undone, so a change to one word always changes the hash. */
+        for (size_t i = 0; i < count; i++)
+            *hash = (*hash ^ *hash >> 32 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return true;
+}
+
+/* Checkpoints of one model have the same header, so the data is sampled too, at the end of each of its equal parts. */
+static bool compute_fingerprint(const dvb_model_file *file, uint64_t *out)
+{
+    enum { PARTS = 8, SAMPLE_BYTES = 4096 };
+    const uint64_t part_bytes = (file->size - file->header_bytes + PARTS - 1) / PARTS;
+    *out = 0;
+    bool is_read = hash_range(file, 0, file->header_bytes, out);
+    for (uint64_t start = file->header_bytes; is_read && start < file->size; start += part_bytes) {
+        const uint64_t end = dvb_min(start + part_bytes, file->size), size = dvb_min(end - start, SAMPLE_BYTES);
+        is_read = hash_range(file, end - size, size, out);
+    }
+    return is_read;
+}
+
 /* The time of the last status change is not compared: renaming, deleting or linking a file leaves its bytes alone. */
-static devbuf_status check_unchanged(const dvb_model_file *file)
+static bool has_same_time(const dvb_model_file *file, const struct stat *about)
+{
+    return about->st_mtim.tv_sec == file->modified.tv_sec && about->st_mtim.tv_nsec == file->modified.tv_nsec;
+}
+
+void dvb_model_file_take_fingerprint(dvb_model_file *file, uint64_t header_bytes)
 {
     struct stat about;
-    if (fstat(file->fd, &about) != 0)
+    file->header_bytes = dvb_min(header_bytes, file->size);
+    /* If the file has changed since it was opened, this may not be the header that was parsed. */
+    file->has_fingerprint =
+        compute_fingerprint(file, &file->fingerprint) && fstat(file->fd, &about) == 0 && has_same_time(file, &about);
+}
+
+static bool has_same_fingerprint(const dvb_model_file *file)
+{
+    uint64_t fingerprint = 0;
+    return file->has_fingerprint && compute_fingerprint(file, &fingerprint) && fingerprint == file->fingerprint;
+}
+
+/* With `may_be_touched`, a file that differs only in its time passes, and `borrowed` takes the new time. */
+static devbuf_status check_unchanged(dvb_model_file *borrowed, bool may_be_touched)
+{
+    struct stat about;
+    if (fstat(borrowed->fd, &about) != 0)
         return dvb_fail_errno("examine it");
-    if (file->real_path && (about.st_dev != file->device || about.st_ino != file->inode))
+    if (borrowed->real_path && (about.st_dev != borrowed->device || about.st_ino != borrowed->inode))
         return devbuf_fail(DEVBUF_ERR_IO, "the file was replaced after it was opened; open the model again");
-    if ((uint64_t)about.st_size < file->size)
+    if ((uint64_t)about.st_size < borrowed->size)
         return devbuf_fail(DEVBUF_ERR_TRUNCATED,
-                           "the file was truncated from %" PRIu64 " to %jd bytes after it was opened", file->size,
+                           "the file was truncated from %" PRIu64 " to %jd bytes after it was opened", borrowed->size,
                            (intmax_t)about.st_size);
-    if ((uint64_t)about.st_size != file->size || about.st_mtim.tv_sec != file->modified.tv_sec ||
-        about.st_mtim.tv_nsec != file->modified.tv_nsec)
+    const bool is_same = (uint64_t)about.st_size == borrowed->size &&
+                         (has_same_time(borrowed, &about) || (may_be_touched && has_same_fingerprint(borrowed)));
+    if (!is_same)
         return devbuf_fail(DEVBUF_ERR_IO, "the file was modified after it was opened; open the model again");
+    borrowed->modified = about.st_mtim;
     return DEVBUF_OK;
 }
 
@@ -150,14 +203,15 @@ devbuf_status dvb_model_file_borrow(const dvb_model_file *file, dvb_model_file *
     *out = *file;
     if (file->real_path && (out->fd = open_for_reading(file->real_path)) < 0)
         return dvb_fail_errno("open it again");
-    const devbuf_status status = check_unchanged(out);
+    const devbuf_status status = check_unchanged(out, true);
     return status == DEVBUF_OK ? status : close_if_parked(out, status);
 }
 
 devbuf_status dvb_model_file_return(dvb_model_file *borrowed, devbuf_status status)
 {
-    /* A change also explains a failed read better than that read's own error does. */
-    const devbuf_status change = check_unchanged(borrowed);
+    /* A change also explains a failed read better than that read's own error does. A new time is enough here,
+     * because a writer may be part-way through the file, and not yet at a sample. */
+    const devbuf_status change = check_unchanged(borrowed, false);
     return close_if_parked(borrowed, change == DEVBUF_OK ? status : change);
 }
 

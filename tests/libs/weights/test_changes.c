@@ -1,6 +1,7 @@
 /* Files that change under an open model, and models with more files than the process may open. */
 #include "checks.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,15 +12,20 @@ static const sample model[] = {{.name = "a", .dtype = "U8", .rank = 1, .shape = 
                                {.name = "b", .dtype = "U8", .rank = 1, .shape = {5}, .bytes = 5, .seed = 2}};
 
 /* Writes into the file itself, as cp does. The size stays the same. */
-static void rewrite_in_place(void)
+static void rewrite_with(const sample *tensors, size_t count)
 {
-    write_safetensors("new", (sample[]){model[1], model[0]}, 2);
+    write_safetensors("new", tensors, count);
     FILE *from = fopen("new", "rb"), *to = fopen("m", "wb");
     assert_true(from && to);
     for (int byte; (byte = getc(from)) != EOF;)
         putc(byte, to);
     fclose(from);
     end_file(to);
+}
+
+static void rewrite_in_place(void)
+{
+    rewrite_with((sample[]){model[1], model[0]}, 2);
 }
 
 static devbuf_weights *open_old_model(void)
@@ -84,6 +90,46 @@ static void an_open_file_may_be_renamed_replaced_or_deleted(void **state)
     devbuf_weights_release(weights);
 }
 
+static void a_file_that_was_only_touched_or_linked_still_loads(void **state)
+{
+    (void)state;
+    const sample vector = {.name = "a", .dtype = "F32", .rank = 1, .shape = {50000}, .bytes = 200000, .seed = 3};
+    write_safetensors("s", &vector, 1);
+    write_gguf("g", &vector, 1, (gguf_form){0});
+    devbuf_device *device = open_test_device();
+    for (const char *const *path = (const char *[]){"s", "g", NULL}; *path; path++) {
+        backdate(*path);
+        devbuf_weights *weights = open_weights(*path);
+        assert_int_equal(utimensat(AT_FDCWD, *path, NULL, 0), 0);
+        assert_int_equal(link(*path, "link"), 0);
+        devbuf_buffer *buffers[2];
+        assert_ok(devbuf_weights_load(weights, device, NULL, 1, NULL, &buffers[0]));
+        assert_ok(devbuf_weights_file_buffer(weights, device, 0, 0, &buffers[1]));
+        assert_buffer_has_seed(buffers[0], vector.seed);
+        assert_buffer_has_seed(buffers[1], vector.seed);
+        release_all(buffers, 2);
+        devbuf_weights_release(weights);
+        assert_int_equal(remove("link"), 0);
+    }
+    devbuf_device_release(device);
+}
+
+static void another_checkpoint_with_the_same_header_is_refused(void **state)
+{
+    (void)state;
+    sample *tensors = make_samples(3, 100000);
+    write_safetensors("m", tensors, 3);
+    backdate("m");
+    devbuf_weights *weights = open_weights("m");
+    tensors[1].seed += 100;
+    rewrite_with(tensors, 3);
+    free(tensors);
+    devbuf_device *device = open_test_device();
+    assert_fails(devbuf_weights_load(weights, device, NULL, 1, NULL, &(devbuf_buffer *){0}), DEVBUF_ERR_IO, "modified");
+    devbuf_device_release(device);
+    devbuf_weights_release(weights);
+}
+
 static bool check_rising(void *user, uint64_t done, uint64_t total)
 {
     uint64_t *last = user;
@@ -143,6 +189,8 @@ int main(void)
         scratch_test(a_rewritten_file_is_refused_by_every_call_that_reads),
         scratch_test(a_file_rewritten_during_a_load_fails_it),
         scratch_test(an_open_file_may_be_renamed_replaced_or_deleted),
+        scratch_test(a_file_that_was_only_touched_or_linked_still_loads),
+        scratch_test(another_checkpoint_with_the_same_header_is_refused),
         scratch_test(a_model_may_have_more_shards_than_the_process_has_descriptors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
