@@ -27,17 +27,20 @@ static const struct {
 static bool is_companion(const char *path)
 {
     dvb_model_file *file = NULL;
-    dvb_gguf_word architecture = {0}, type = {0};
+    dvb_gguf_word architecture = {0}, type = {0}, has_text_encoder = {0};
     if (dvb_model_file_open(path, &file) == DEVBUF_OK && dvb_model_file_identify(file) == DEVBUF_OK &&
         file->format == DVB_GGUF) {
         dvb_gguf_find_word(file, "general.architecture", &architecture);
         dvb_gguf_find_word(file, "general.type", &type);
+        if (strcmp(architecture.text, "clip") == 0)
+            dvb_gguf_find_word(file, "clip.has_text_encoder", &has_text_encoder);
     }
     if (file)
         dvb_model_file_close(file);
     if (strcmp(type.text, "mmproj") == 0 || strcmp(type.text, "imatrix") == 0)
         return true;
-    return *architecture.text ? strcmp(architecture.text, "clip") == 0
+    /* A projector is the vision half of CLIP. A file with both halves is a model of its own. */
+    return *architecture.text ? strcmp(architecture.text, "clip") == 0 && strcmp(has_text_encoder.text, "true") != 0
                               : strcasestr(dvb_path_name(path), "mmproj") != NULL;
 }
 

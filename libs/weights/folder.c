@@ -77,14 +77,29 @@ static dvb_index *try_index(const char *path)
     return index;
 }
 
-/* An index stands for the files that it names. It gives way where it adds nothing
- * to the one file that it names, and where it is stale: none of its files is there, but another form of the model is.
- */
+static bool is_standard(const dvb_candidate *candidate)
+{
+    return strcmp(candidate->stem, STANDARD_STEM) == 0;
+}
+
+/* model.safetensors is preferred to its index. Under any other name, an index that opens is preferred to the file. */
+static bool beats_single_file(const dvb_candidate *index)
+{
+    devbuf_weights *model = is_standard(index) ? NULL : try_candidate(index);
+    const bool opens = model;
+    devbuf_weights_release(model);
+    return opens;
+}
+
+/* An index stands for the files that it names. It gives way where it adds nothing to the one file that it names, and
+ * where it is stale: none of its files is there, but another form of the model is. */
 static void apply_index(dvb_candidates *list, dvb_candidate *candidate)
 {
     dvb_index *index = try_index(candidate->path);
-    const dvb_candidate *single = find(list, candidate->stem, DVB_CANDIDATE_FILE);
-    if (!index)
+    dvb_candidate *single = find(list, candidate->stem, DVB_CANDIDATE_FILE);
+    if (single && beats_single_file(candidate))
+        single->is_dropped = true;
+    else if (!index)
         candidate->is_dropped = single != NULL;
     else if (!dvb_index_has_shard_beside(index, candidate->path))
         candidate->is_dropped = single || find(list, candidate->stem, DVB_CANDIDATE_SHARDS);
@@ -142,7 +157,7 @@ static int rank_of(const dvb_candidates *list, const dvb_candidate *candidate)
         return RANK_NONE;
     if (candidate->kind == DVB_CANDIDATE_SHARDS && find(list, candidate->stem, DVB_CANDIDATE_INDEX))
         return RANK_OTHER;
-    if (strcmp(candidate->stem, STANDARD_STEM) == 0 &&
+    if (is_standard(candidate) &&
         (find(list, STANDARD_STEM, DVB_CANDIDATE_FILE) || find(list, STANDARD_STEM, DVB_CANDIDATE_INDEX)))
         return RANK_STANDARD;
     const dvb_candidate *index = find(list, candidate->stem, DVB_CANDIDATE_INDEX);

@@ -123,6 +123,10 @@ devbuf_status dvb_gguf_find_word(const dvb_model_file *file, const char *key, dv
             dvb_gguf_copy(out->text, from, dvb_min(length, sizeof out->text - 1));
             break;
         }
+        if (type == DVB_GGUF_BOOL && strcmp(from->name, key) == 0) {
+            *out = dvb_gguf_number(from, 1) ? (dvb_gguf_word){.text = "true"} : (dvb_gguf_word){.text = "false"};
+            break;
+        }
         dvb_gguf_skip_values(from, type, 1, 0);
     }
     return dvb_gguf_end(from);

@@ -17,7 +17,8 @@ typedef struct dvb_gguf_word {
     char text[32];
 } dvb_gguf_word;
 
-/* Gives the start of one key's text, or "" if there is no such text. It reads the header only as far as that key. */
+/* Gives the start of one key's text, "true" or "false" for a boolean, and otherwise "". It reads the header only as far
+ * as that key. */
 devbuf_status dvb_gguf_find_word(const dvb_model_file *file, const char *key, dvb_gguf_word *out);
 
 #endif

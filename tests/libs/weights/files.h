@@ -16,7 +16,7 @@ typedef struct sample {
     uint64_t bytes, seed;
 } sample;
 
-enum { GGUF_U16 = 2, GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9, GGUF_U64 = 10 };
+enum { GGUF_U16 = 2, GGUF_U32 = 4, GGUF_I32, GGUF_F32, GGUF_BOOL, GGUF_STRING, GGUF_ARRAY, GGUF_U64 };
 
 typedef struct gguf_form {
     uint32_t version;   /* 0 means 3 */

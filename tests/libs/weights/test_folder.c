@@ -135,6 +135,24 @@ static void a_single_file_beats_whole_shards_only_if_it_has_all_their_tensors(vo
     }
 }
 
+static void a_whole_index_beats_every_file_but_the_standard_one(void **state)
+{
+    (void)state;
+    write_safetensors("unet.safetensors", model, 1);
+    write_safetensors("vae.safetensors", model + 2, 1);
+    write_text("unet.safetensors.index.json", "{\"weight_map\": {\"a\": \"unet.safetensors\"}}");
+    assert_model_holds(".", model, 1);
+
+    write_shards(".", "unet-", 1, "-of-2.safetensors", 1, model, 2);
+    write_text("unet.safetensors.index.json",
+               "{\"weight_map\": {\"a\": \"unet-1-of-2.safetensors\", \"b\": \"unet-2-of-2.safetensors\"}}");
+    assert_model_holds(".", model, 2);
+    write_safetensors("unet.safetensors", model, 3);
+    assert_model_holds(".", model, 2);
+    assert_int_equal(remove("unet-2-of-2.safetensors") | remove("vae.safetensors"), 0);
+    assert_model_holds(".", model, 3);
+}
+
 static void a_variant_is_never_taken_for_the_plain_model(void **state)
 {
     (void)state;
@@ -160,6 +178,22 @@ static void a_vision_projector_is_never_the_model(void **state)
     assert_refused(".", DEVBUF_ERR_NOT_FOUND, "name a sub-folder that has one: Q4_K_M");
     assert_int_equal(rename("Q4_K_M/m.gguf", "no-mmproj.gguf"), 0);
     assert_model_holds(".", model, 2);
+}
+
+static void a_clip_file_with_a_text_encoder_is_a_model(void **state)
+{
+    (void)state;
+    for (int has_text_encoder = 0; has_text_encoder < 2; has_text_encoder++) {
+        FILE *file = begin_gguf("vit.gguf", 3, 0, 2);
+        put_gguf_key(file, "general.architecture", GGUF_STRING);
+        put_gguf_string(file, "clip");
+        put_gguf_key(file, "clip.has_text_encoder", GGUF_BOOL);
+        put_number(file, (uint64_t)has_text_encoder, 1);
+        end_file(file);
+        assert_int_equal(try_open("."), has_text_encoder ? DEVBUF_OK : DEVBUF_ERR_NOT_FOUND);
+    }
+    write_gguf("llm.gguf", model, 2, (gguf_form){.architecture = "llama"});
+    assert_refused(".", DEVBUF_ERR_INVALID, "llm.gguf and vit.gguf");
 }
 
 static void a_cached_repository_means_its_current_snapshot(void **state)
@@ -210,8 +244,10 @@ int main(void)
         scratch_test(a_stale_index_does_not_hide_a_single_file),
         scratch_test(a_stale_index_gives_way_only_to_the_same_model),
         scratch_test(a_single_file_beats_whole_shards_only_if_it_has_all_their_tensors),
+        scratch_test(a_whole_index_beats_every_file_but_the_standard_one),
         scratch_test(a_variant_is_never_taken_for_the_plain_model),
         scratch_test(a_vision_projector_is_never_the_model),
+        scratch_test(a_clip_file_with_a_text_encoder_is_a_model),
         scratch_test(a_cached_repository_means_its_current_snapshot),
         scratch_test(many_candidates_are_counted),
         scratch_test(pieces_of_a_file_that_was_cut_up_are_to_be_joined),
