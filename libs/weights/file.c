@@ -139,10 +139,10 @@ static bool hash_range(const dvb_model_file *file, uint64_t offset, uint64_t siz
 static bool compute_fingerprint(const dvb_model_file *file, uint64_t *out)
 {
     enum { PARTS = 8, SAMPLE_BYTES = 4096 };
-    const uint64_t part_bytes = (file->size - file->header_bytes + PARTS - 1) / PARTS;
+    const uint64_t part_bytes = (file->size - file->data_start + PARTS - 1) / PARTS;
     *out = 0;
-    bool is_read = hash_range(file, 0, file->header_bytes, out);
-    for (uint64_t start = file->header_bytes; is_read && start < file->size; start += part_bytes) {
+    bool is_read = hash_range(file, file->table_start, file->data_start - file->table_start, out);
+    for (uint64_t start = file->data_start; is_read && start < file->size; start += part_bytes) {
         const uint64_t end = dvb_min(start + part_bytes, file->size), size = dvb_min(end - start, SAMPLE_BYTES);
         is_read = hash_range(file, end - size, size, out);
     }
@@ -155,10 +155,11 @@ static bool has_same_time(const dvb_model_file *file, const struct stat *about)
     return about->st_mtim.tv_sec == file->modified.tv_sec && about->st_mtim.tv_nsec == file->modified.tv_nsec;
 }
 
-void dvb_model_file_take_fingerprint(dvb_model_file *file, uint64_t header_bytes)
+void dvb_model_file_take_fingerprint(dvb_model_file *file, uint64_t table_start, uint64_t data_start)
 {
     struct stat about;
-    file->header_bytes = dvb_min(header_bytes, file->size);
+    file->table_start = table_start;
+    file->data_start = dvb_min(data_start, file->size);
     /* If the file has changed since it was opened, this may not be the header that was parsed. */
     file->has_fingerprint =
         compute_fingerprint(file, &file->fingerprint) && fstat(file->fd, &about) == 0 && has_same_time(file, &about);

@@ -20,9 +20,9 @@ typedef struct dvb_model_file {
     dev_t device;
     ino_t inode;
     struct timespec modified;
-    /* A hash of the header and of samples of the data, which tells a new time from new bytes. */
+    /* A hash of the table of tensors and of samples of the data, which tells a new time from new bytes. */
     bool has_fingerprint;
-    uint64_t header_bytes, fingerprint;
+    uint64_t table_start, data_start, fingerprint;
     char *real_path; /* where a parked file is opened again, whatever the working directory has become */
     char *path;
 } dvb_model_file;
@@ -33,7 +33,7 @@ void dvb_model_file_close(dvb_model_file *file);
 devbuf_status dvb_model_file_read(void *dst, const dvb_model_file *file, uint64_t offset, size_t size);
 
 /* Call once the header has been read. A file with no fingerprint counts as rewritten whenever its time changes. */
-void dvb_model_file_take_fingerprint(dvb_model_file *file, uint64_t header_bytes);
+void dvb_model_file_take_fingerprint(dvb_model_file *file, uint64_t table_start, uint64_t data_start);
 
 /* Closes the descriptor if the process has used half of those that it may have. The file is then "parked". */
 void dvb_model_file_park_if_short(dvb_model_file *file);

@@ -84,14 +84,16 @@ static void read_header(dvb_gguf_cursor *from, devbuf_weights *model, layout_key
     }
 
     const size_t first = model->count;
+    const uint64_t table_start = from->position;
     dvb_gguf_has_room(from, from->tensor_count, MIN_RECORD_BYTES);
     for (uint64_t i = 0; i < from->tensor_count && !from->status; i++) {
         dvb_gguf_name(from);
         if (!from->status)
             from->status = dvb_in_tensor(read_record(from, model, alignment), from->name);
     }
+    const uint64_t data_start = (from->position + alignment - 1) / alignment * alignment;
     if (!from->status)
-        from->status = dvb_model_place(model, first, (from->position + alignment - 1) / alignment * alignment);
+        from->status = dvb_model_place(model, first, table_start, data_start);
     if (!from->status)
         from->status = dvb_gguf_check_layout(model, from->file, first, alignment);
 }

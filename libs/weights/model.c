@@ -113,9 +113,9 @@ static int compare_places(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t data_start)
+devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t table_start, uint64_t data_start)
 {
-    dvb_model_file_take_fingerprint(DVB_ITEM(model->files.last, dvb_model_file, link), data_start);
+    dvb_model_file_take_fingerprint(DVB_ITEM(model->files.last, dvb_model_file, link), table_start, data_start);
     if (model->count > first)
         qsort(model->tensors + first, model->count - first, sizeof *model->tensors, compare_places);
     for (size_t i = first; i < model->count; i++) {

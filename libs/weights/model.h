@@ -62,8 +62,9 @@ devbuf_status dvb_model_check_room(const devbuf_weights *model, uint64_t more);
 devbuf_status dvb_check_rank(uint64_t rank);
 
 /* Call after adding the last file's tensors, which are those from `first` on. Sorts them by offset, adds `data_start`
- * to each offset, and takes the file's fingerprint. The reader then checks the layout by its format's rules. */
-devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t data_start);
+ * to each offset, and takes the file's fingerprint. `table_start` is where the header begins to describe tensors. The
+ * reader then checks the layout by its format's rules. */
+devbuf_status dvb_model_place(devbuf_weights *model, size_t first, uint64_t table_start, uint64_t data_start);
 
 /* Call after the last file. Builds by_name, and checks that no two tensors share a name. */
 devbuf_status dvb_model_finish(devbuf_weights *model);

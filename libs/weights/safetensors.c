@@ -183,6 +183,6 @@ devbuf_status dvb_read_safetensors(devbuf_weights *model, const dvb_model_file *
     uint64_t data_start = 0;
     devbuf_status status = dvb_json_read_header(file, visit, &(reader){.model = model, .file = file}, &data_start);
     if (status == DEVBUF_OK)
-        status = dvb_model_place(model, first, data_start);
+        status = dvb_model_place(model, first, 0, data_start);
     return status == DEVBUF_OK ? check_layout(model, file, first, data_start) : status;
 }

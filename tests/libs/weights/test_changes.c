@@ -114,6 +114,25 @@ static void a_file_that_was_only_touched_or_linked_still_loads(void **state)
     devbuf_device_release(device);
 }
 
+static void an_edit_to_a_gguf_files_table_of_tensors_is_refused(void **state)
+{
+    (void)state;
+    const sample vector = {.name = "before", .dtype = "F32", .rank = 1, .shape = {8}, .bytes = 32, .seed = 3};
+    write_gguf("g", &vector, 1, (gguf_form){0});
+    backdate("g");
+    devbuf_weights *weights = open_weights("g");
+    const int fd = open("g", O_RDWR | O_CLOEXEC);
+    char name[sizeof "before"] = "";
+    off_t offset = 0;
+    while (pread(fd, name, sizeof name - 1, offset) > 0 && strcmp(name, vector.name) != 0)
+        offset++;
+    assert_string_equal(name, vector.name);
+    assert_int_equal(pwrite(fd, "B", 1, offset), 1);
+    close(fd);
+    assert_fails(devbuf_weights_get_key(weights, 0, &(const char *){0}), DEVBUF_ERR_IO, "modified");
+    devbuf_weights_release(weights);
+}
+
 static void another_checkpoint_with_the_same_header_is_refused(void **state)
 {
     (void)state;
@@ -190,6 +209,7 @@ int main(void)
         scratch_test(a_file_rewritten_during_a_load_fails_it),
         scratch_test(an_open_file_may_be_renamed_replaced_or_deleted),
         scratch_test(a_file_that_was_only_touched_or_linked_still_loads),
+        scratch_test(an_edit_to_a_gguf_files_table_of_tensors_is_refused),
         scratch_test(another_checkpoint_with_the_same_header_is_refused),
         scratch_test(a_model_may_have_more_shards_than_the_process_has_descriptors),
     };
