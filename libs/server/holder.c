@@ -144,7 +144,7 @@ void server_holder_serve(server_holder *self, const server_resident *resident, s
                 self->workers[kept++] = *worker;
         }
         self->worker_count = kept;
-        if (fds[LISTENER].revents)
+        if (resident && fds[LISTENER].revents)
             accept_worker(self, resident);
         until[0] = fds[0];
         until[1] = fds[1];

@@ -98,9 +98,9 @@ static void read_tensor(devbuf_weights *model, const table *reading, dvb_held_pl
     place->block = (uint32_t)dvb_gguf_number(from, 4);
     place->offset = dvb_gguf_number(from, 8);
     dvb_gguf_name(from);
-    if (file >= reading->file_count || place->block >= reading->block_count)
+    if (!reading->files || file >= reading->file_count || place->block >= reading->block_count)
         DVB_GGUF_REFUSE(from, "a tensor lies in a file or a block that is not listed");
-    if (!from->status)
+    else if (!from->status)
         from->status = dvb_in_tensor(dvb_model_add_tensor(model, reading->files[file], &record), record.name);
 }
 
