@@ -21,6 +21,22 @@
 #define DEVBUF_API __attribute__((visibility("default")))
 #define DEVBUF_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 
+/* Initialises a struct that starts with struct_size, with every other field zero, in C and in C++:
+ *     devbuf_pool_options options = DEVBUF_INIT(devbuf_pool_options); */
+#ifdef __cplusplus
+#define DEVBUF_INIT(type)                                                                                              \
+    ([] {                                                                                                              \
+        type devbuf_initial{};                                                                                         \
+        devbuf_initial.struct_size = sizeof devbuf_initial;                                                            \
+        return devbuf_initial;                                                                                         \
+    }())
+#else
+#define DEVBUF_INIT(type)                                                                                              \
+    {                                                                                                                  \
+        .struct_size = sizeof(type)                                                                                    \
+    }
+#endif
+
 /* As a timeout_ns: wait without limit. A timeout of 0 polls. */
 #define DEVBUF_FOREVER UINT64_MAX
 

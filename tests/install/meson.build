@@ -7,3 +7,8 @@ foreach name, spec : test_devices
       timeout: 120)
   endif
 endforeach
+
+if add_languages('cpp', required: false, native: false)
+  test('cxx-handles', executable('handles', 'handles.cpp', dependencies: devbuf_dep, override_options: 'cpp_std=c++17'),
+    suite: 'examples', env: test_env, depends: test_depends)
+endif
