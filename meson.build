@@ -14,9 +14,17 @@ public_include = include_directories('include')
 core_include = include_directories('core')
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
-plugin_dir = get_option('libdir') / 'devbuf'
 # The command writes JSON with it, and the tests read that JSON.
 jansson = dependency(get_option('cli').disabled() ? '' : 'jansson', required: false, allow_fallback: true)
+
+# A wheel holds the whole movable tree inside the Python package.
+builds_wheel = get_option('wheel')
+package_dir = builds_wheel ? import('python').find_installation().get_install_dir(pure: false, subdir: 'devbuf') : ''
+install_dirs = {}
+foreach name : ['bin', 'include', 'lib']
+  install_dirs += {name: builds_wheel ? package_dir / name : get_option(name + 'dir')}
+endforeach
+plugin_dir = install_dirs['lib'] / 'devbuf'
 
 # Each optional part says here whether it is built and, if not, why.
 parts = {}
@@ -25,7 +33,8 @@ subdir('core')
 subdir('plugins')
 subdir('libs')
 subdir('tools')
+subdir('libs/python') # last, because the package records which parts were built
 subdir('tests')
 
-install_subdir('include/devbuf', install_dir: get_option('includedir'))
+install_subdir('include/devbuf', install_dir: install_dirs['include'], install_tag: builds_wheel ? 'runtime' : 'devel')
 summary(parts, section: 'Parts')

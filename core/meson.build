@@ -91,13 +91,17 @@ core_sources = files(
 # For every shared library of the project. They find each other beside themselves, so an installed tree can move.
 # dlclose leaves them mapped, because a thread that releases its own queue or communicator cannot be joined.
 library_kwargs = {
-  'version': meson.project_version(),
   'soversion': '0',
   'gnu_symbol_visibility': 'hidden',
   'link_args': ['-Wl,-z,nodelete'],
   'install': true,
+  'install_dir': install_dirs['lib'],
   'install_rpath': '$ORIGIN',
 }
+# A wheel cannot hold symbolic links, so there the file itself has the soname.
+if not builds_wheel
+  library_kwargs += {'version': meson.project_version()}
+endif
 
 checks_invariants = get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
 libdevbuf = both_libraries('devbuf', core_sources,

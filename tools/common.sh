@@ -77,6 +77,21 @@ cache_pip() {
     "$cache_dir/python/bin/pip" --quiet --disable-pip-version-check "$@"
 }
 
+# Installs these packages, each given as NAME==VERSION, into that environment, unless they are there.
+need_python_packages() {
+    local package missing=()
+    for package; do
+        compgen -G "$cache_dir/python/lib/*/site-packages/${package/==/-}.dist-info" >/dev/null || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with pip, in $cache_dir: ${missing[*]}"
+    cache_pip install "${missing[@]}"
+}
+
+need_python_test_tools() {
+    need_python_packages numpy==2.4.6 pytest==9.2.0
+}
+
 # Puts version $2 of the Python program $1 first on the PATH, and nothing else of its environment.
 need_python_program() {
     local bin_dir=$cache_dir/bin
@@ -121,11 +136,14 @@ need_build_tools() {
 
 need_test_tools() {
     need_build_tools mesa-vulkan-drivers vulkan-validationlayers glslang-tools \
-        libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin iproute2
+        libcmocka-dev pocl-opencl-icd oclgrind libopenmpi-dev openmpi-bin iproute2 python3-dev
+    need_python_test_tools || say "Going on without the Python tests"
 }
 
 need_lint_tools() {
-    need_packages clang-format clang-tidy shellcheck mypy
+    need_packages clang-format clang-tidy shellcheck
+    need_python_test_tools
+    need_python_packages mypy==2.5.0
     need_python_program ruff 0.17.8
 }
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: tools/lint.sh [FILE...]
 #
-# Checks the named files, or all that git tracks, with clang-format, clang-tidy, shellcheck, ruff and mypy, and
-# the whole tree against the include rule.
+# Checks the named files, or all that git tracks, with clang-format, clang-tidy, shellcheck, ruff, mypy and
+# stubtest, and the whole tree against the include rule.
 # clang-tidy checks the C files that $BUILD_DIR (by default build/) compiles, so configure that first.
 files=()
 (($# == 0)) || [[ $1 == --help ]] || mapfile -t files < <(realpath --relative-to "$(dirname "$0")/.." -- "$@")
@@ -47,10 +47,23 @@ EOF
             --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000}
 }
 
-check '\.(c|h|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
+mypy() {
+    "$cache_dir/python/bin/mypy" "$@"
+}
+
+# Compares the stubs with the extension itself. A sanitizer's build has none.
+stubtest() {
+    [[ -e $build_dir/libs/python/devbuf/__init__.py ]] || return 0
+    ninja -C "$build_dir" libs/python/devbuf/_native.abi3.so >/dev/null &&
+        PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$build_dir/libs/python "$cache_dir/python/bin/python" -m mypy.stubtest \
+            --mypy-config-file .mypy.ini --concise devbuf._native
+}
+
+check '\.(c|h|hpp|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror
 check '(\.sh|^\.ci/run)$' shellcheck --external-sources
-check '\.py$' ruff check --quiet
-check '^(libs|tools|docs|tests/abi|tests/examples)/.*\.py$' mypy --strict --no-error-summary
+check '\.pyi?$' ruff check --quiet
+check '^(libs|tools|docs|tests/abi|tests/examples|tests/libs/python)/.*\.pyi?$' mypy --strict --no-error-summary
+check '^libs/python/' stubtest
 python3 tools/check_includes.py || failed+=(check_includes)
 check '\.c$' tidy
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}"

@@ -6,7 +6,7 @@ Usage: pytorch_model.py FOLDER [SPEC], where FOLDER holds sentence-transformers/
 import sys
 from pathlib import Path
 
-import devbuf_ctypes
+import devbuf
 import numpy as np
 import torch
 from safetensors.numpy import load_file
@@ -16,7 +16,7 @@ SENTENCES = ["A cat sleeps on the sofa.", "The kitten is napping on a couch.", "
 
 
 def main(folder: str, spec: str = "cpu") -> None:
-    tensors = devbuf_ctypes.load(folder, spec)
+    tensors = devbuf.load_file(folder, spec)
     state = {name: torch.from_dlpack(tensor) for name, tensor in tensors.items()}
     arrays = {name: np.from_dlpack(tensor) for name, tensor in tensors.items()}
     del tensors  # PyTorch and NumPy now hold the memory

@@ -27,11 +27,18 @@ class _PoolStats(ctypes.Structure):
     ]
 
 
+def _default_library() -> str:
+    """The library of the devbuf package beside this module, where pip puts both, or else the system's."""
+    name = "libdevbuf-allocator.so.0"
+    packaged = os.path.join(os.path.dirname(os.path.abspath(__file__)), "devbuf", "lib", name)
+    return packaged if os.path.exists(packaged) else name
+
+
 class Allocator:
     """The hooks of libdevbuf-allocator. Both frameworks share one pool for each GPU and tag."""
 
-    def __init__(self, library: str | os.PathLike[str] = "libdevbuf-allocator.so.0") -> None:
-        self._path = os.fspath(library)
+    def __init__(self, library: str | os.PathLike[str] | None = None) -> None:
+        self._path = os.fspath(_default_library() if library is None else library)
         self._library = ctypes.CDLL(self._path)
         self._library.devbuf_last_error.restype = ctypes.c_char_p
         self._library.devbuf_buffer_device.restype = ctypes.c_void_p

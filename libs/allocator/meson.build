@@ -11,6 +11,8 @@ libdevbuf_allocator = shared_library('devbuf-allocator', 'allocator.c', 'tags.c'
   dependencies: [devbuf_dep, threads, dl],
   kwargs: library_kwargs)
 allocator_dep = declare_dependency(link_with: libdevbuf_allocator, dependencies: devbuf_dep)
+meson.override_dependency('devbuf-allocator', allocator_dep)
 pkgconfig.generate(libdevbuf_allocator, description: 'The allocator hooks of PyTorch and CuPy, on devbuf\'s pool',
   requires: libdevbuf)
-install_data('devbuf_allocator.py', install_dir: get_option('datadir') / 'devbuf')
+allocator_module = files('devbuf_allocator.py')
+install_data(allocator_module, install_dir: get_option('datadir') / 'devbuf')

@@ -14,6 +14,12 @@ if cuda_folders[0] == ''
     endif
   endforeach
   cuda_folders += ['/usr/local/cuda/include', '']
+  if builds_wheel
+    # pyproject.toml asks pip for NVIDIA's package of headers.
+    cuda_folders += run_command(import('python').find_installation(), '-c',
+      'import nvidia.cu13; print(*(folder + "/include" for folder in nvidia.cu13.__path__), sep="\\n")',
+      check: false).stdout().strip().split('\n')
+  endif
 endif
 
 cuda_problem = 'cuda.h was not found'

@@ -132,3 +132,9 @@ if is_variable('devbuf_mpi_dep')
     args: ['1', executable('bench_mpi_scaling', 'bench_message_scaling.c', dependencies: [bench_support, backlog_mpi])],
     env: bench_env, depends: test_depends, suite: 'mpi', timeout: 300)
 endif
+
+if is_variable('python_extension')
+  benchmark('python', find_program('../interop/python.sh'),
+    args: [files('bench_python.py'), libdevbuf_weights.get_shared_lib()],
+    env: bench_env + python_path, depends: plugin_modules + python_depends, suite: 'python', timeout: 300)
+endif

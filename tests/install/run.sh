@@ -121,6 +121,7 @@ nothing_of_the_tests_is_installed() {
     find "$prefix" -not -type d -printf '%P\n' >"$work/installed"
     refute grep -vE -e '^bin/devbuf$' -e '^include/devbuf/' -e '^share/(man/man1/devbuf\.1$|devbuf/)' \
         -e '/libdevbuf(-[a-z]+)?\.(a|so[.0-9]*)$' -e '/pkgconfig/devbuf(-[a-z]+)?\.pc$' \
+        -e '/cmake/devbuf/devbuf-config(-version)?\.cmake$' \
         -e "/devbuf/devbuf-($(basename -a plugins/*/ | paste -sd '|'))\.so$" "$work/installed"
 }
 
@@ -168,22 +169,36 @@ cmake_links_shared_and_static() {
     round_trips env DEVBUF_PLUGIN_PATH="$lib_dir/devbuf" "$work/cmake/build/static"
 }
 
+cmake_finds_the_package_and_every_library() {
+    local user=$work/find-package
+    cp -r tests/install/find-package "$work"
+    cp docs/examples/quickstart.c tests/install/{every_library.c,handles.cpp} "$user"
+    env -u PKG_CONFIG_PATH cmake -S "$user" -B "$user/build" -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+    cmake --build "$user/build"
+    round_trips "$user/build/shared"
+    round_trips env DEVBUF_PLUGIN_PATH="$lib_dir/devbuf" "$user/build/static"
+    "$user/build/handles"
+    "$user/build/every_library"
+    "$user/build/every_archive"
+    refute grep devbuf <<<"$(dynamic_entries "$user/build/every_archive" NEEDED)"
+}
+
 subproject_from_git_builds_without_cuda_and_opencl() {
     local user=$work/subproject
     copy_sources "$work/repository"
-    git -C "$work/repository" init --quiet
-    git -C "$work/repository" add --all
-    git -C "$work/repository" -c user.name=test -c user.email=test@localhost commit --quiet --message Sources
+    commit_all "$work/repository"
 
     cp -r tests/install/subproject "$work"
-    cp docs/examples/quickstart.c "$user"
+    cp docs/examples/quickstart.c tests/install/every_library.c "$user"
     mkdir "$user/subprojects"
-    printf '%s\n' '[wrap-git]' "url = file://$work/repository" 'revision = HEAD' \
-        '[provide]' 'dependency_names = devbuf' >"$user/subprojects/devbuf.wrap"
+    # The wrap is the one in the manual.
+    sed -n '/^\[wrap-git\]/,/^dependency_names/p' docs/building.md |
+        sed "s|URL_OF_THE_REPOSITORY|file://$work/repository|; s/COMMIT_OR_TAG/HEAD/" >"$user/subprojects/devbuf.wrap"
     env -u PKG_CONFIG_PATH meson setup "$user/build" "$user" --force-fallback-for=devbuf -Dbuildtype=plain \
         -Ddevbuf:werror=true -Ddevbuf:cuda=disabled -Ddevbuf:opencl=disabled -Ddevbuf:vulkan=disabled
     ninja -C "$user/build"
     round_trips "$user/build/quickstart"
+    "$user/build/every_library"
     [[ ! -e $user/build/subprojects/devbuf/tests/core ]]
     refute "$user/build/quickstart" opencl:0
     refute "$user/build/quickstart" cuda:0
@@ -216,6 +231,7 @@ cases=("$@")
     pkg_config_links_the_shared_library
     pkg_config_links_the_static_libraries
     cmake_links_shared_and_static
+    cmake_finds_the_package_and_every_library
     subproject_from_git_builds_without_cuda_and_opencl
     configures_with_no_library_and_no_download
 )

@@ -43,9 +43,9 @@ step() {
 }
 
 for file in tools/cli/devbuf libs/weights/libdevbuf-weights.so libs/onnxruntime/libdevbuf-onnxruntime.so \
-    tests/examples/gpt2; do
+    libs/python/devbuf/_native.abi3.so tests/examples/gpt2; do
     [[ -e $build_dir/$file ]] ||
-        die "$build_dir has no $file: build with the cli, weights, adapters, opencl and tests features"
+        die "$build_dir has no $file: build with the cli, weights, adapters, opencl, python and tests features"
 done
 need_environment "$python_dir" python=3.12 pytorch-cpu=2.13 numpy=2.5 safetensors=0.8 transformers=5.17 gguf=0.17
 need_environment "$native_dir" 'onnxruntime-cpp=1.24=*cpu' 'llama.cpp=9222=cpu*' dlpack=1.3
@@ -64,7 +64,7 @@ compile docs/examples/ggml_graph.c -ldevbuf-weights -lggml-cpu -lggml-base
 compile docs/examples/onnxruntime_pool.c -ldevbuf-onnxruntime -lonnxruntime
 
 LD_LIBRARY_PATH=$(printf '%s:' "${library_dirs[@]}")${LD_LIBRARY_PATH-}
-export LD_LIBRARY_PATH=${LD_LIBRARY_PATH%:} PATH=$programs:$PATH PYTHONPATH=$PWD/docs/examples PYTHONDONTWRITEBYTECODE=1
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH%:} PATH=$programs:$PATH PYTHONPATH=$build_dir/libs/python PYTHONDONTWRITEBYTECODE=1
 export DEVBUF_SHARED_DIR=${DEVBUF_SHARED_DIR:-$PWD/../shared} DEVICES='cpu cpu?strict=on opencl:0'
 
 step "Declarations, against the headers of DLPack, ONNX Runtime and ggml" abi

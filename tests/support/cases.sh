@@ -44,6 +44,13 @@ refute() {
 # Copies the working tree's sources, without builds or fetched subprojects, to the new folder $1.
 copy_sources() {
     mkdir "$1"
-    cp -r --parents meson.build meson_options.txt core docs include libs plugins tests tools subprojects/*.wrap \
+    cp -r --parents meson.build meson_options.txt pyproject.toml README.md LICENSE core docs include libs plugins tests tools subprojects/*.wrap \
         subprojects/packagefiles "$1"
+}
+
+# Makes the folder $1 a git repository with one commit of everything in it.
+commit_all() {
+    git -C "$1" init --quiet
+    git -C "$1" add --all
+    git -C "$1" -c user.name=test -c user.email=test@localhost commit --quiet --message Sources
 }

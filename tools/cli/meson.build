@@ -54,5 +54,6 @@ devbuf_cli = executable('devbuf', cli_sources, conformance_sources,
   c_args: cc.has_function('mallinfo2', prefix: '#include <malloc.h>') ? ['-DHAVE_MALLINFO2'] : [],
   dependencies: [devbuf_dep, jansson, threads, bench_crossover, trace_reader, cli_extras],
   install: true,
-  install_rpath: '$ORIGIN' / cli_to_libdir)
+  install_dir: install_dirs['bin'],
+  install_rpath: '$ORIGIN' / (builds_wheel ? '../lib' : cli_to_libdir))
 install_man('../../docs/devbuf.1')

@@ -1,0 +1,57 @@
+"""The queued work on one allocation. A DLPack consumer must come after it."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING
+
+from . import _native
+from ._condition import Condition, Request
+from ._errors import Error
+
+if TYPE_CHECKING:
+    from ._queue import Queue
+
+_MIN_ENTRIES_TO_PRUNE = 16
+
+
+def _is_over(condition: Condition, value: int) -> bool:
+    try:
+        return _native.condition_test(condition, value)
+    except Error:
+        return True
+
+
+class PendingWork:
+    """A buffer and its views share one. It keeps no queue alive."""
+
+    __slots__ = ("_declared", "_latest", "_prune_at")
+
+    def __init__(self) -> None:
+        # The latest request's value, by its queue's condition and the start and end of the view that it used.
+        self._latest: dict[tuple[Condition, int, int], int] = {}
+        self._prune_at = _MIN_ENTRIES_TO_PRUNE
+        self._declared: list[weakref.ref[Queue]] = []
+
+    def add(self, request: Request, start: int, end: int) -> None:
+        key = request.condition, start, end
+        self._latest[key] = max(request.value, self._latest.get(key, 0))
+        if len(self._latest) >= self._prune_at:
+            for old, value in self._latest.copy().items():
+                if _is_over(old[0], value) and self._latest.get(old) == value:
+                    self._latest.pop(old, None)
+            self._prune_at = max(_MIN_ENTRIES_TO_PRUNE, 2 * len(self._latest))
+
+    def declare(self, queue: Queue) -> None:
+        """Notes that the runtime's own kernels on `queue` may use the memory."""
+        self._declared = [ref for ref in self._declared if ref() not in (None, queue)] + [weakref.ref(queue)]
+
+    def requests(self, start: int, end: int) -> list[Request]:
+        """What must finish before someone else touches these bytes."""
+        found = [
+            Request(condition, value)
+            for (condition, used_start, used_end), value in self._latest.copy().items()
+            if used_start < end and start < used_end and not condition.closed
+        ]
+        queues = (ref() for ref in self._declared)
+        return found + [queue.mark() for queue in queues if queue is not None and not queue.closed]
