@@ -226,7 +226,8 @@ static void alignment_and_emptiness_are_kept(void **state)
     imported = import_and_close(device, export_buffer(buffer, 0));
     devbuf_native native = {.struct_size = sizeof native};
     assert_ok(devbuf_buffer_native(imported, &native));
-    assert_int_equal(native.handle % options.alignment, 0);
+    const bool has_address = info_of(device).abilities & DEVBUF_CAN_ADDRESS;
+    assert_int_equal((has_address ? native.handle : native.offset) % options.alignment, 0);
     devbuf_buffer_release(buffer);
     devbuf_buffer_release(imported);
 }
