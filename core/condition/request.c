@@ -129,11 +129,12 @@ static void profile_wait(dvb_profile *profile, devbuf_request request, uint64_t 
                       (dvb_moment){.track = now.track, .time = now.time - 1});
 }
 
-devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
+static devbuf_status wait_for(devbuf_request request, uint64_t timeout_ns, bool shows_in_profile)
 {
     look_at(request);
     if (timeout_ns && !dvb_request_is_over(request)) {
-        dvb_profile *profile = request.condition->timeline ? request.condition->timeline->profile : NULL;
+        dvb_profile *profile =
+            shows_in_profile && request.condition->timeline ? request.condition->timeline->profile : NULL;
         const uint64_t start = profile ? dvb_now() : 0, deadline = dvb_deadline(timeout_ns);
         if (spin_may_pay(request.condition))
             spin(request, deadline);
@@ -150,6 +151,16 @@ devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
         return dvb_condition_check_process(request.condition);
     return dvb_fail(DEVBUF_ERR_TIMEOUT, "timed out waiting for %" PRIu64 "; the condition is at %" PRIu64,
                     request.value, (uint64_t)request.condition->value);
+}
+
+devbuf_status devbuf_request_wait(devbuf_request request, uint64_t timeout_ns)
+{
+    return wait_for(request, timeout_ns, true);
+}
+
+devbuf_status dvb_request_wait_unprofiled(devbuf_request request, uint64_t timeout_ns)
+{
+    return wait_for(request, timeout_ns, false);
 }
 
 devbuf_status devbuf_request_test(devbuf_request request, bool *done)

@@ -16,4 +16,7 @@ void dvb_requests_await(const devbuf_request *requests, size_t count, dvb_parker
 /* Fails for an unfinished request of a queue that a forked child has inherited, since it will never be over. */
 devbuf_status dvb_request_check_process(devbuf_request request);
 
+/* devbuf_request_wait for the library's own threads, whose waits would only clutter a profile. */
+devbuf_status dvb_request_wait_unprofiled(devbuf_request request, uint64_t timeout_ns);
+
 #endif

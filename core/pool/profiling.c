@@ -1,7 +1,6 @@
 #include "pool/profiling.h"
 
 #include "buffer/profiling.h"
-#include "pool/sleep.h"
 
 #include <stdio.h>
 

@@ -351,11 +351,3 @@ devbuf_status devbuf_pool_wake(devbuf_pool *pool)
         dvb_fail_context(status, "%s: the pool cannot wake", pool->device->info.spec);
     return status;
 }
-
-void dvb_pool_adjust_stats_for_sleep(const devbuf_pool *pool, devbuf_pool_stats *stats)
-{
-    if (pool->sleep_state == DVB_POOL_AWAKE || pool->sleep_state == DVB_POOL_DRAINING)
-        return;
-    stats->reserved_bytes = range_of(pool)->committed;
-    stats->largest_free_block = 0;
-}

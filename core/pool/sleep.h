@@ -10,7 +10,4 @@
 /* Lets go of the backup, if there is one. Call it with no lock held, when nobody can wake the pool any more. */
 void dvb_pool_drop_backup(devbuf_pool *pool);
 
-/* Corrects the figures that count memory which a sleeping pool does not have. */
-void dvb_pool_adjust_stats_for_sleep(const devbuf_pool *pool, devbuf_pool_stats *stats);
-
 #endif

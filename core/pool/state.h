@@ -85,6 +85,15 @@ static inline dvb_region *dvb_block_region(const dvb_block *block)
     return DVB_CONTAINER(block->buffer.memory, dvb_region, memory);
 }
 
+/* Corrects the figures that count memory which a sleeping pool does not have. */
+static inline void dvb_pool_adjust_stats_for_sleep(const devbuf_pool *pool, devbuf_pool_stats *stats)
+{
+    if (pool->sleep_state == DVB_POOL_AWAKE || pool->sleep_state == DVB_POOL_DRAINING)
+        return;
+    stats->reserved_bytes = pool->tail->buffer.memory->committed;
+    stats->largest_free_block = 0;
+}
+
 /* Unlocks for work on memory that other threads cannot see meanwhile. An allocation waits for that before it fails. */
 static inline void dvb_pool_begin_move(devbuf_pool *pool)
 {

@@ -1,6 +1,7 @@
 #include "queue/stream.h"
 
 #include "base/assert.h"
+#include "condition/request.h"
 #include "queue/poll_timer.h"
 #include "transfer/operation.h"
 
@@ -423,7 +424,7 @@ static bool poll_entry(dvb_stream *stream, dvb_stream_entry *entry, uint64_t pat
     devbuf_status status =
         entry->event ? DVB_CALL(backend, backend->streams.poll(entry->event, patience_ns)) : DEVBUF_OK;
     if (status == DEVBUF_OK)
-        status = devbuf_request_wait(entry->followed, DVB_MILLISECOND);
+        status = dvb_request_wait_unprofiled(entry->followed, DVB_MILLISECOND);
     else if (status != DEVBUF_ERR_TIMEOUT)
         status = dvb_device_fail(stream->owner.device, status, "queued work failed");
     if (status != DEVBUF_OK && status != DEVBUF_ERR_TIMEOUT) {

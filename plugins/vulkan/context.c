@@ -83,6 +83,7 @@ static devbuf_status create_device(vulkan_context *context)
         extensions[extension_count++] = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
     const VkPhysicalDeviceVulkan12Features features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                                                        .timelineSemaphore = VK_TRUE,
+                                                       .hostQueryReset = VK_TRUE,
                                                        .bufferDeviceAddress =
                                                            (supported & DEVBUF_VULKAN_BUFFER_DEVICE_ADDRESS) != 0};
     const VkDeviceCreateInfo request = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,

@@ -9,7 +9,7 @@ endif
 
 plugins += {'vulkan': shared_module('devbuf-vulkan',
   'arena.c', 'block.c', 'blocking.c', 'commands.c', 'context.c', 'device.c', 'driver.c', 'gpu.c', 'hazards.c',
-  'memory.c', 'plugin.c', 'queue.c', 'share.c', 'stream.c',
+  'memory.c', 'plugin.c', 'queue.c', 'share.c', 'stream.c', 'timer.c',
   dependencies: [vulkan_headers, threads, dl],
   kwargs: plugin_kwargs)}
 parts += {'vulkan': 'yes'}

@@ -117,6 +117,17 @@ static devbuf_status follow(void *handle, void *event)
     return vulkan_stream_follow(queue->stream, event) ? vulkan_stream_status(queue->stream) : DEVBUF_ERR_UNSUPPORTED;
 }
 
+static bool enable_timestamps(void *handle)
+{
+    const vulkan_queue *queue = handle;
+    return vulkan_stream_enable_timestamps(queue->stream);
+}
+
+static void timestamps(void *event, uint64_t *start_ns, uint64_t *end_ns)
+{
+    vulkan_stream_timestamps(event, start_ns, end_ns);
+}
+
 const devbuf_stream_ops vulkan_stream_ops = {
     .struct_size = sizeof vulkan_stream_ops,
     .create = create,
@@ -130,4 +141,6 @@ const devbuf_stream_ops vulkan_stream_ops = {
     .follow = follow,
     .submit_batch = submit_batch,
     .max_batch = MAX_BATCH,
+    .enable_timestamps = enable_timestamps,
+    .timestamps = timestamps,
 };

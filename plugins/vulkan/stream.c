@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include "support/list.h"
+#include "timer.h"
 
 #include <stdlib.h>
 
@@ -45,6 +46,7 @@ struct vulkan_stream {
     vulkan_point last; /* after the newest submission */
     submission *open;  /* being recorded, or NULL */
     vulkan_hazards hazards;
+    vulkan_timer *timer; /* NULL unless there is a profile */
 
     /* Copies between the same two buffers gather here, and become one command. */
     VkBuffer copy_dst, copy_src;
@@ -221,6 +223,8 @@ static bool open_submission(vulkan_stream *stream)
     if (stream->last.value && stream->last.queue != owner->queue.queue)
         add_wait(stream->open, &stream->last);
     record_barrier(stream, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT);
+    if (stream->timer)
+        vulkan_timer_begin(stream->timer, stream->open->commands, owner->queue.family, stream->last.value + 1);
     vulkan_hazards_clear(&stream->hazards);
     return stream->failure == VK_SUCCESS;
 }
@@ -269,6 +273,8 @@ static void submit(vulkan_stream *stream)
     record_barrier(stream, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT);
     sent->signals = stream->last.value + 1;
+    if (stream->timer)
+        vulkan_timer_end(stream->timer, sent->commands, sent->signals);
     if (!succeeds(stream, stream->context->EndCommandBuffer(sent->commands), "record commands") ||
         !succeeds(stream, send_to_queue(stream, sent), "submit commands"))
         return;
@@ -372,6 +378,19 @@ void vulkan_stream_copy(vulkan_stream *stream, vulkan_place dst, vulkan_place sr
     vulkan_group_copy(stream, dst, src, size);
 }
 
+/* ---- Timestamps ---- */
+
+bool vulkan_stream_enable_timestamps(vulkan_stream *stream)
+{
+    stream->timer = vulkan_timer_create(stream->context);
+    return stream->timer;
+}
+
+void vulkan_stream_timestamps(const vulkan_point *point, uint64_t *start_ns, uint64_t *end_ns)
+{
+    vulkan_timer_read(point->stream->timer, point->value, start_ns, end_ns);
+}
+
 /* ---- Life ---- */
 
 devbuf_status vulkan_stream_create(const vulkan_context *context, const devbuf_vulkan_queue *adopted,
@@ -418,6 +437,7 @@ void vulkan_stream_destroy(vulkan_stream *stream)
             destroy_submission(context, owner, submission_at(dvb_list_pop(&owner->idle)));
         context->DestroyCommandPool(context->device, owner->pool, NULL);
     }
+    vulkan_timer_destroy(stream->timer);
     release_timeline(context, stream->timeline);
     free(stream);
 }

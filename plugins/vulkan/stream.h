@@ -62,5 +62,9 @@ devbuf_status vulkan_stream_flush(vulkan_stream *stream, vulkan_point *out);
  */
 devbuf_status vulkan_stream_wait(const vulkan_point *point, uint64_t timeout_ns);
 
+/* The two timestamp slots of devbuf_stream_ops. The second may run beside the stream's other calls. */
+bool vulkan_stream_enable_timestamps(vulkan_stream *stream);
+void vulkan_stream_timestamps(const vulkan_point *point, uint64_t *start_ns, uint64_t *end_ns);
+
 #pragma GCC visibility pop
 #endif

@@ -8,6 +8,11 @@ foreach name : ['transfers', 'queues', 'ranges']
     env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
 endforeach
 
+if is_variable('devbuf_cli')
+  benchmark('profile', executable('bench_profile', 'bench_profile.c', dependencies: bench_support), args: devbuf_cli,
+    env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
+endif
+
 bench_scaling = executable('bench_scaling', 'bench_scaling.c', dependencies: bench_support)
 benchmark('scaling', bench_scaling, env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
 test('scaling', bench_scaling, args: '--test', env: test_env, depends: test_depends, suite: ['core', 'slow'],
