@@ -41,8 +41,8 @@ typedef struct devbuf_op {
     uint64_t size;
     uint64_t rows, dst_pitch, src_pitch;
 
-    /* If `host` lies in host memory that this device allocated or registered: its object, and where `host` is in it.
-     * Otherwise NULL. A backend then need not ask its driver whether the bytes are pinned. */
+    /* If the host's side was given as a buffer that this device allocated or registered: its object, and where `host`
+     * is in it. Otherwise NULL. A backend then need not ask its driver whether the bytes are pinned. */
     void *host_obj;
     uint64_t host_offset;
 } devbuf_op;
