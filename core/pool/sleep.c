@@ -67,7 +67,7 @@ static devbuf_status copy_pages(const dvb_backup *backup, uint64_t place, dvb_me
 /* Called with no lock held. It leaves out saved pages that have been trimmed since. */
 static devbuf_status copy_backup(const dvb_backup *backup, dvb_memory *range, direction way)
 {
-    devbuf_status status = dvb_buffer_await_prior_use(backup->buffer);
+    devbuf_status status = DEVBUF_OK;
     uint64_t place = 0;
     for (dvb_run saved = {0}; backup->buffer && status == DEVBUF_OK &&
                               dvb_bitmap_next_run(&backup->pages, true, all_pages(range).end, &saved);
@@ -90,13 +90,21 @@ void dvb_pool_drop_backup(devbuf_pool *pool)
 
 /* ---- Falling asleep ---- */
 
+static devbuf_status fail_asleep_already(void)
+{
+    return dvb_fail(DEVBUF_ERR_INVALID, "it is asleep already");
+}
+
 /* Checks all that can be checked before anything changes. */
 static devbuf_status check_sleep(devbuf_pool *pool, const devbuf_buffer *backup)
 {
     dvb_spin_lock(&pool->lock);
     const dvb_memory *range = pool->tail ? range_of(pool) : NULL;
     const uint64_t reserved_bytes = pool->stats.reserved_bytes;
+    const bool is_awake = pool->sleep_state == DVB_POOL_AWAKE;
     dvb_spin_unlock(&pool->lock);
+    if (!is_awake)
+        return fail_asleep_already();
     if (dvb_thread_is_a_worker())
         return dvb_fail(DEVBUF_ERR_INVALID, "this is a queued call, and a sleep has to wait for queues");
     if (!range)
@@ -155,8 +163,9 @@ static devbuf_status collect_uses(devbuf_pool *pool, dvb_block_chunk *chunk, dvb
     return status;
 }
 
-/* Waits for the allocations that began before the sleep, and then for all queued uses. Unlocks meanwhile. */
-static devbuf_status drain(devbuf_pool *pool, uint64_t deadline)
+/* Waits for the allocations that began before the sleep, and then for all queued uses and for the backup's prior use.
+ * Unlocks meanwhile. */
+static devbuf_status drain(devbuf_pool *pool, const devbuf_buffer *backup, uint64_t deadline)
 {
     while (pool->slow_allocations && dvb_time_left(deadline))
         pause_unlocked(pool);
@@ -166,6 +175,8 @@ static devbuf_status drain(devbuf_pool *pool, uint64_t deadline)
     dvb_timepoint_set uses = {0};
     devbuf_status status = is_allocating ? dvb_fail(DEVBUF_ERR_TIMEOUT, "timed out waiting for an allocation")
                                          : collect_uses(pool, chunks, &uses);
+    while (status == DEVBUF_OK && !dvb_timepoint_set_add(&uses, dvb_buffer_prior_use(backup)))
+        status = dvb_timepoint_set_make_room(&uses);
     if (status == DEVBUF_OK) {
         dvb_uses_close_collected(&uses);
         status = dvb_timepoint_set_await(&uses, deadline);
@@ -218,7 +229,7 @@ static devbuf_status give_all_back(dvb_memory *range)
 /* Unlocks meanwhile. */
 static devbuf_status fall_asleep(devbuf_pool *pool, devbuf_buffer *backup, uint64_t deadline)
 {
-    devbuf_status status = drain(pool, deadline);
+    devbuf_status status = drain(pool, backup, deadline);
     if (status == DEVBUF_OK)
         status = trim(pool);
     if (status != DEVBUF_OK)
@@ -269,7 +280,7 @@ devbuf_status devbuf_pool_sleep(devbuf_pool *pool, devbuf_buffer *backup, uint64
         dvb_spin_unlock(&pool->lock);
         dvb_pool_profile_counters(pool);
         if (!was_awake)
-            status = dvb_fail(DEVBUF_ERR_INVALID, "it is asleep already");
+            status = fail_asleep_already();
     }
     if (status != DEVBUF_OK)
         dvb_fail_context(status, "%s: the pool cannot sleep", pool->device->info.spec);

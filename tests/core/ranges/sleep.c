@@ -136,6 +136,37 @@ TEST(a_declared_use_holds_a_sleep_up_and_an_unrelated_queue_does_not)
     assert_ok(devbuf_pool_sleep(pool, NULL, PATIENCE_NS));
 }
 
+TEST(a_second_sleep_names_its_cause_although_its_backup_is_sized_from_the_stats)
+{
+    devbuf_pool *pool = a_pool(the.device);
+    a_block(pool, 64, 1);
+    assert_ok(devbuf_pool_sleep(pool, NULL, 0));
+    devbuf_buffer *backup = a_host_buffer(the.device, stats_of(pool).reserved_bytes, 0);
+    assert_fails(devbuf_pool_sleep(pool, backup, 0), DEVBUF_ERR_INVALID, "asleep already");
+}
+
+TEST(the_timeout_of_a_sleep_covers_the_prior_use_of_its_backup)
+{
+    const uint64_t page = page_size();
+    devbuf_device *cpu = a_device("cpu");
+    devbuf_pool *pool = a_pool(the.device);
+    devbuf_pool *backups = a_pool_with(cpu, (devbuf_pool_options){.flags = DEVBUF_POOL_QUEUE_ORDERED});
+    devbuf_queue *queue = a_queue(cpu);
+    devbuf_buffer *block = a_block(pool, page, 1), *earlier = a_block(backups, page, 2), *backup = NULL;
+    devbuf_condition *stalled = stall(queue);
+    assert_ok(devbuf_queue_fill(queue, earlier, 0, page, "x", 1, NULL));
+    release_now(earlier);
+    assert_ok(devbuf_pool_alloc(backups, page, queue, &backup));
+    keep(KEPT_BUFFER, backup);
+
+    assert_fails(devbuf_pool_sleep(pool, backup, MILLISECOND), DEVBUF_ERR_TIMEOUT, "queued work");
+    unstall(stalled);
+    assert_ok(devbuf_pool_sleep(pool, backup, PATIENCE_NS));
+    assert_finishes(queue);
+    assert_ok(devbuf_pool_wake(pool));
+    assert_buffer_has_seed(block, 1);
+}
+
 static devbuf_status sleep_in_call(void *pool, devbuf_status so_far)
 {
     REQUIRE(devbuf_pool_sleep(pool, NULL, 0) == DEVBUF_ERR_INVALID && strstr(devbuf_last_error(), "queued call"));
