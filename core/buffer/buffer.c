@@ -72,7 +72,8 @@ uint64_t devbuf_buffer_flags(const devbuf_buffer *buffer)
     const dvb_memory *memory = buffer->memory;
     return (memory->shared ? DEVBUF_BUFFER_SHAREABLE : 0) |
            (memory->host_flags & DEVBUF_HOST_READ_ONLY ? DEVBUF_BUFFER_READ_ONLY : 0) |
-           (memory->usable_pages ? DEVBUF_BUFFER_RESERVED : 0) | (memory->file ? DEVBUF_BUFFER_FILE : 0);
+           (memory->usable_pages ? DEVBUF_BUFFER_RESERVED : 0) | (memory->file ? DEVBUF_BUFFER_FILE : 0) |
+           (memory->is_asleep ? DEVBUF_BUFFER_ASLEEP : 0);
 }
 
 uint32_t devbuf_buffer_host_flags(const devbuf_buffer *buffer)

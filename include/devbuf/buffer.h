@@ -22,7 +22,8 @@ enum {
     DEVBUF_BUFFER_SHAREABLE = 1 << 0, /* it can be exported (share.h); UNSUPPORTED without DEVBUF_CAN_EXPORT */
     DEVBUF_BUFFER_READ_ONLY = 1 << 1, /* every write is refused with DENIED, and DLPack exports it as read-only */
     DEVBUF_BUFFER_RESERVED = 1 << 2,  /* from devbuf_buffer_reserve */
-    DEVBUF_BUFFER_FILE = 1 << 3       /* from devbuf_buffer_from_file */
+    DEVBUF_BUFFER_FILE = 1 << 3,      /* from devbuf_buffer_from_file */
+    DEVBUF_BUFFER_ASLEEP = 1 << 4     /* its pool sleeps at this moment, so its addresses must not be touched */
 };
 
 typedef struct devbuf_buffer_options {

@@ -65,6 +65,14 @@ static devbuf_status check_bytes(const call_args *args)
     return DEVBUF_OK;
 }
 
+/* NULL also where there may be no memory behind the pointer. The bytes then go through devbuf's own transfers, which
+ * give an error for such pages. */
+static unsigned char *safe_host_pointer(const devbuf_buffer *buffer)
+{
+    const bool may_fault = devbuf_buffer_flags(buffer) & (DEVBUF_BUFFER_RESERVED | DEVBUF_BUFFER_ASLEEP);
+    return may_fault ? NULL : devbuf_buffer_host_pointer(buffer);
+}
+
 static devbuf_status prepare(devbuf_comm *comm, const call_args *args, bool is_blocking, devbuf_message **out)
 {
     devbuf_status status = check_address(comm, args->peer, args->tag, args->kind == DVB_MESSAGE_RECEIVE);
@@ -80,7 +88,7 @@ static devbuf_status prepare(devbuf_comm *comm, const call_args *args, bool is_b
     message->offset = args->offset;
     message->size = args->size;
     if (args->size) {
-        unsigned char *host = devbuf_buffer_host_pointer(args->buffer);
+        unsigned char *host = safe_host_pointer(args->buffer);
         message->buffer = devbuf_buffer_retain(args->buffer);
         message->host = host ? host + args->offset : NULL;
     }

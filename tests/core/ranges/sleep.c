@@ -10,6 +10,7 @@ static void assert_asleep(devbuf_pool *pool, devbuf_buffer *block)
     assert_fails(devbuf_buffer_read(&byte, block, 0, 1), DEVBUF_ERR_UNAVAILABLE, "asleep");
     assert_fails(devbuf_pool_alloc(pool, 1, NULL, &refused), DEVBUF_ERR_UNAVAILABLE, "asleep");
     assert_int_equal(stats_of(pool).reserved_bytes, 0);
+    assert_int_equal(devbuf_buffer_flags(block), DEVBUF_BUFFER_ASLEEP);
 }
 
 TEST(blocks_return_at_their_addresses_from_every_kind_of_backup)
@@ -55,6 +56,7 @@ TEST(every_operation_on_a_sleeping_block_is_refused)
     assert_fails(devbuf_pool_sleep(pool, NULL, 0), DEVBUF_ERR_INVALID, "asleep already");
     assert_ok(devbuf_pool_wake(pool));
     assert_ok(devbuf_pool_wake(pool));
+    assert_int_equal(devbuf_buffer_flags(block), 0);
     assert_ok(devbuf_queue_copy(queue, block, 0, other, 0, 64, NULL));
     assert_finishes(queue);
     assert_buffer_has_seed(block, 2);

@@ -48,6 +48,53 @@ static void refused_call_sends_and_takes_nothing(test_rank *me)
     devbuf_buffer_release(read_only);
 }
 
+/* Each rank sends the buffer to itself and receives into it. Both must fail, with no fault. */
+static void assert_messages_fail(test_rank *me, devbuf_buffer *buffer, uint64_t size, devbuf_status expected)
+{
+    devbuf_buffer *dst = make_buffer(me->device, size, BLANK);
+    devbuf_message *receive = start_receive(me->comm, dst, me->rank, 0);
+    assert_int_equal(devbuf_comm_send(me->comm, me->rank, 0, buffer, 0, size, NULL), expected);
+    assert_int_equal(finish(receive), expected);
+    devbuf_buffer_release(dst);
+
+    devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, size, 1, NULL);
+    assert_int_equal(devbuf_comm_receive(me->comm, buffer, 0, size, me->rank, 0, NULL), expected);
+    finish(send); /* Only some transports tell the sender. */
+}
+
+static void uncommitted_bytes_fail_their_message(test_rank *me)
+{
+    devbuf_device *device = open_device(me->env, "cpu");
+    devbuf_buffer *buffer = NULL;
+    assert_ok(devbuf_buffer_reserve(device, MIB, NULL, &buffer));
+    assert_messages_fail(me, buffer, SMALL, DEVBUF_ERR_RANGE);
+    assert_ok(devbuf_buffer_commit(buffer, 0, SMALL));
+    assert_messages_fail(me, buffer, MIB, DEVBUF_ERR_RANGE);
+
+    assert_ok(devbuf_buffer_commit(buffer, 0, MIB));
+    devbuf_message *send = start_send(me->comm, me->device, me->rank, 0, MIB, 1, NULL);
+    assert_ok(devbuf_comm_receive(me->comm, buffer, 0, MIB, me->rank, 0, NULL));
+    assert_ok(finish(send));
+    assert_buffer_has_seed(buffer, 1);
+    devbuf_buffer_release(buffer);
+    devbuf_device_release(device);
+}
+
+static void sleeping_block_fails_its_message(test_rank *me)
+{
+    devbuf_device *device = open_device(me->env, "cpu");
+    devbuf_pool *pool = NULL;
+    devbuf_buffer *block = NULL;
+    assert_ok(devbuf_pool_create(device, NULL, &pool));
+    assert_ok(devbuf_pool_alloc(pool, MIB, NULL, &block));
+    assert_ok(devbuf_pool_sleep(pool, NULL, 0));
+    assert_messages_fail(me, block, SMALL, DEVBUF_ERR_UNAVAILABLE);
+    assert_messages_fail(me, block, MIB, DEVBUF_ERR_UNAVAILABLE);
+    devbuf_buffer_release(block);
+    devbuf_pool_release(pool);
+    devbuf_device_release(device);
+}
+
 /* On MPI, the reply that frees a message's room may arrive a little after the receiver's next message. */
 static void await_empty_pool(test_rank *me)
 {
@@ -217,6 +264,8 @@ static void buffers_release_callback_may_release_the_communicator(test_rank *me)
 const scenario failure_scenarios[] = {
     SCENARIO(bad_rank_or_tag_is_invalid),
     SCENARIO(refused_call_sends_and_takes_nothing),
+    SCENARIO(uncommitted_bytes_fail_their_message),
+    SCENARIO(sleeping_block_fails_its_message),
     SCENARIO(full_pool_is_an_error_until_its_messages_are_received),
     SCENARIO(failed_request_fails_the_send_at_once_and_then_its_receive),
     SCENARIO(lost_device_fails_its_message_and_no_other),
