@@ -3,7 +3,7 @@
 Usage: query.py driver [--simulated]          the driver's file, its CUDA version, and the name of each GPU
        query.py tests BUILD_DIR MATCH EXCEPT  the tests for a GPU whose names match one pattern and not the other
        query.py targets BUILD_DIR             the files that those tests need built
-       query.py device LIST BACKEND ANY       the backend's first GPU in the JSON of devbuf list; any device if ANY is true
+       query.py device LIST BACKEND ANY       the backend's first GPU in devbuf list's JSON; if ANY is true, any device
 """
 
 import ctypes

@@ -41,7 +41,7 @@
 
 /* Atomic, because a function may be looked up again while another thread calls it. */
 typedef struct real_functions {
-#define FAKE_MEMBER(name) _Atomic(PFN_vk##name) name;
+#define FAKE_MEMBER(name) _Atomic(PFN_vk##name)(name);
     FAKE_HOOKS(FAKE_MEMBER)
 #undef FAKE_MEMBER
 } real_functions;

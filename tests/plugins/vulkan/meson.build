@@ -55,7 +55,7 @@ vulkan_variants = {
 foreach name, variant : vulkan_variants
   if name in ['unified', 'no-zero-copy', 'fake-discrete']
     test('vulkan-validated-' + name, every_device,
-      kwargs: fake_kwargs + {'suite': name == 'fake-discrete' ? 'vulkan' : ['vulkan', 'slow']},
+      kwargs: fake_kwargs + {'suite': ['vulkan', 'slow']},
       env: variant[1] + validation + {'DEVBUF_TEST_DEVICE': variant[0], 'DEVBUF_TEST_PEERS': 'cpu vulkan:0'})
   endif
   if is_variable('devbuf_cli')
