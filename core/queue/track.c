@@ -103,12 +103,17 @@ bool dvb_track_start(dvb_track *track, dvb_starter *starter, dvb_step *step, boo
 /* ---- Times ---- */
 
 /* Drivers have clocks of their own. Work cannot have ended after the host saw it end, nor have begun before it was
- * submitted, so the offset between the clocks is narrowed to fit both. That follows a drift too. */
-static interval to_host_clock(dvb_track *track, const dvb_stream_entry *entry, uint64_t submitted, uint64_t now)
+ * submitted, so the offset between the clocks is narrowed to fit both. That follows a drift too. The first
+ * guess is the earliest time that fits, unless the runtime's work may have come first and taken any time. */
+static interval to_host_clock(dvb_track *track, const dvb_stream_entry *entry, const dvb_step_record *first,
+                              uint64_t now)
 {
     const uint64_t end = entry->driver_end, length = entry->driver_start ? end - entry->driver_start : 0;
-    const uint64_t estimate = track->has_offset ? end + track->clock_offset : now;
-    const uint64_t host_end = dvb_min(dvb_max(estimate, submitted + length), now);
+    const uint64_t ready = dvb_max(first->started, first->source.time);
+    const uint64_t earliest = ready + (first->kind == DVB_STEP_AFTER ? 0 : length);
+    const uint64_t first_guess = track->timeline->is_shared ? now : earliest;
+    const uint64_t estimate = track->has_offset ? end + track->clock_offset : first_guess;
+    const uint64_t host_end = dvb_min(dvb_max(estimate, earliest), now);
     track->clock_offset = host_end - end;
     track->has_offset = true;
     return (interval){.start = entry->driver_start ? host_end - dvb_min(length, host_end) : 0, .end = host_end};
@@ -135,7 +140,7 @@ static step_group find_group(dvb_track *track, const dvb_stream_entry *entry)
         return group;
     group.time = (interval){.start = dvb_max(first->started, track->last_end), .end = dvb_now()};
     if (entry->driver_end) {
-        const interval measured = to_host_clock(track, entry, first->started, group.time.end);
+        const interval measured = to_host_clock(track, entry, first, group.time.end);
         /* The driver knows neither when the runtime's kernels began, nor the host's part of a mixed batch. */
         group.has_driver_start =
             measured.start && first->kind == DVB_STEP_TRANSFER && first->span.stream_bytes == first->span.bytes;
@@ -154,7 +159,7 @@ static interval place_slice(const dvb_track *track, const dvb_step_record *recor
     const bool is_wait = record->kind == DVB_STEP_AFTER;
     const uint64_t earliest = dvb_max(dvb_max(track->last_end + 1, record->started), is_wait ? 0 : source_end);
     const uint64_t start = dvb_max(time.start, earliest);
-    const uint64_t end = keeps_length ? start + (time.end - time.start) : time.end;
+    const uint64_t end = keeps_length ? dvb_min(start + (time.end - time.start), dvb_now()) : time.end;
     return (interval){.start = start, .end = dvb_max(end, dvb_max(start, source_end) + MIN_SLICE)};
 }
 

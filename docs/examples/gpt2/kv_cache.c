@@ -14,6 +14,7 @@ kv_cache kv_cache_create(devbuf_device *device, const gpt2_config *config, uint3
         /* A reserved buffer has its final address from the start, and takes memory only as it fills. */
         const devbuf_status status = devbuf_buffer_reserve(device, size, NULL, &cache.layers[i]);
         must(status == DEVBUF_ERR_UNSUPPORTED ? devbuf_buffer_alloc(device, size, NULL, &cache.layers[i]) : status);
+        devbuf_buffer_set_label(cache.layers[i], "KV cache");
     }
     return cache;
 }
