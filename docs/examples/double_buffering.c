@@ -58,7 +58,7 @@ static cl_program build_program(devbuf_device *device)
 /* These buffers start at offset 0 of their cl_mem. For a view or a pool's block, pass native.offset as well. */
 static void set_argument(cl_kernel kernel, cl_uint index, devbuf_buffer *buffer)
 {
-    devbuf_native native = {.struct_size = sizeof native};
+    devbuf_native native = DEVBUF_INIT(devbuf_native);
     must(devbuf_buffer_native(buffer, &native));
     cl_mem mem = (cl_mem)(uintptr_t)native.handle;
     must(from_opencl(clSetKernelArg(kernel, index, sizeof mem, &mem), "clSetKernelArg"));
@@ -144,7 +144,7 @@ int main(int argc, char **argv)
     must(devbuf_env_load_plugins(env, NULL));
     must(devbuf_device_open(env, argc > 1 ? argv[1] : "opencl", &device));
 
-    devbuf_device_info info = {.struct_size = sizeof info};
+    devbuf_device_info info = DEVBUF_INIT(devbuf_device_info);
     must(devbuf_device_get_info(device, &info));
     if (info.native_kind != DEVBUF_NATIVE_OPENCL)
         must(devbuf_fail(DEVBUF_ERR_INVALID, "%s is not an OpenCL device", info.spec));

@@ -22,7 +22,7 @@ static struct ggml_tensor *load(struct ggml_context *context, devbuf_weights *we
                                 devbuf_device *device, devbuf_buffer **buffer)
 {
     size_t index = 0;
-    devbuf_tensor_info info = {.struct_size = sizeof info};
+    devbuf_tensor_info info = DEVBUF_INIT(devbuf_tensor_info);
     check(devbuf_weights_find(weights, name, &index));
     check(devbuf_weights_get_tensor(weights, index, &info));
     if (info.ggml_type < 0 || info.ggml_type >= GGML_TYPE_COUNT || info.rank > GGML_MAX_DIMS)
@@ -76,7 +76,8 @@ int main(int argc, char **argv)
     tensors[INPUT] = load(context, weights, "input", device, &buffers[INPUT]);
     tensors[PRODUCT] = ggml_mul_mat(context, tensors[WEIGHT], tensors[INPUT]);
     tensors[RESULT] = ggml_relu(context, tensors[PRODUCT]);
-    devbuf_buffer_options aligned = {.struct_size = sizeof aligned, .alignment = 64};
+    devbuf_buffer_options aligned = DEVBUF_INIT(devbuf_buffer_options);
+    aligned.alignment = 64;
     for (int i = PRODUCT; i < TENSORS; i++)
         check(devbuf_buffer_alloc(device, ggml_nbytes(tensors[i]), &aligned, &buffers[i]));
     for (int i = 0; i < TENSORS; i++)

@@ -44,7 +44,7 @@ static devbuf_pool *make_pool(void)
 
 static devbuf_pool_stats stats_of(devbuf_pool *pool)
 {
-    devbuf_pool_stats stats = {.struct_size = sizeof stats};
+    devbuf_pool_stats stats = DEVBUF_INIT(devbuf_pool_stats);
     check(devbuf_pool_get_stats(pool, &stats));
     return stats;
 }

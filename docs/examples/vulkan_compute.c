@@ -52,12 +52,14 @@ static void unlock(void *mutex)
 static void create_device(runtime *rt, uint32_t index)
 {
     devbuf_vulkan_context *context = &rt->context;
-    *context = (devbuf_vulkan_context){.struct_size = sizeof *context,
-                                       .get_instance_proc_addr = vkGetInstanceProcAddr,
-                                       .enabled = DEVBUF_VULKAN_TIMELINE_SEMAPHORE,
-                                       .queue = &rt->queue};
-    rt->queue =
-        (devbuf_vulkan_queue){.struct_size = sizeof rt->queue, .lock = lock, .unlock = unlock, .user = &rt->queue_lock};
+    *context = (devbuf_vulkan_context)DEVBUF_INIT(devbuf_vulkan_context);
+    context->get_instance_proc_addr = vkGetInstanceProcAddr;
+    context->enabled = DEVBUF_VULKAN_TIMELINE_SEMAPHORE;
+    context->queue = &rt->queue;
+    rt->queue = (devbuf_vulkan_queue)DEVBUF_INIT(devbuf_vulkan_queue);
+    rt->queue.lock = lock;
+    rt->queue.unlock = unlock;
+    rt->queue.user = &rt->queue_lock;
 
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .apiVersion = VK_API_VERSION_1_2};

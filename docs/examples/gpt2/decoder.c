@@ -7,14 +7,16 @@ gpt2_decoder decoder_create(const gpt2_model *model, const gpt2_kernels *kernels
 {
     devbuf_device *device = devbuf_buffer_device(model->token_embeddings);
     gpt2_decoder decoder = {.model = model, .kernels = kernels, .length = prompt_length};
-    const devbuf_queue_options named = {.struct_size = sizeof named, .name = "compute"};
+    devbuf_queue_options named = DEVBUF_INIT(devbuf_queue_options);
+    named.name = "compute";
     must(devbuf_queue_create(device, &named, &decoder.queue));
     if (model->is_streamed)
         decoder.stream = layer_stream_create(device, &model->layers[0]);
 
     /* Only this queue touches the activations, so a released block can be reused before its kernels have run. Without
      * the flag, a device that shares memory with the CPU would need new blocks for all the work that is enqueued. */
-    const devbuf_pool_options options = {.struct_size = sizeof options, .flags = DEVBUF_POOL_QUEUE_ORDERED};
+    devbuf_pool_options options = DEVBUF_INIT(devbuf_pool_options);
+    options.flags = DEVBUF_POOL_QUEUE_ORDERED;
     must(devbuf_pool_create(device, &options, &decoder.activations));
 
     decoder.cache = kv_cache_create(device, &model->config, max_length);

@@ -32,7 +32,7 @@ static void must_cl(cl_int code, const char *call)
 
 gpt2_kernels *kernels_build(devbuf_device *device, const gpt2_config *config)
 {
-    devbuf_device_info info = {.struct_size = sizeof info};
+    devbuf_device_info info = DEVBUF_INIT(devbuf_device_info);
     must(devbuf_device_get_info(device, &info));
     if (info.native_kind != DEVBUF_NATIVE_OPENCL)
         die("%s is not an OpenCL device; \"devbuf list\" shows which there are", info.spec);
@@ -79,7 +79,7 @@ static cl_kernel make_kernel(cl_program program, const kernel_call *call)
 
     set_argument(kernel, next++, sizeof call->items, &call->items);
     for (int i = 0; i < MAX_KERNEL_BUFFERS && call->buffers[i]; i++) {
-        devbuf_native native = {.struct_size = sizeof native};
+        devbuf_native native = DEVBUF_INIT(devbuf_native);
         must(devbuf_buffer_native(call->buffers[i], &native));
         cl_mem mem = (cl_mem)(uintptr_t)native.handle;
         set_argument(kernel, next++, sizeof mem, &mem);

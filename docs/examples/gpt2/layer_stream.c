@@ -16,7 +16,8 @@ struct layer_stream {
 layer_stream *layer_stream_create(devbuf_device *device, const gpt2_layer *example)
 {
     layer_stream *stream = allocate(1, sizeof *stream);
-    const devbuf_queue_options named = {.struct_size = sizeof named, .name = "load layers"};
+    devbuf_queue_options named = DEVBUF_INIT(devbuf_queue_options);
+    named.name = "load layers";
     must(devbuf_queue_create(device, &named, &stream->loader));
     for (int slot = 0; slot < SLOTS; slot++) {
         devbuf_buffer **tensors = stream->slots[slot].tensors;

@@ -37,7 +37,8 @@ static devbuf_status print_token(void *user, devbuf_status so_far)
 static void generate(gpt2_decoder *decoder, devbuf_device *device, uint32_t count)
 {
     devbuf_queue *output;
-    const devbuf_queue_options named = {.struct_size = sizeof named, .name = "print tokens"};
+    devbuf_queue_options named = DEVBUF_INIT(devbuf_queue_options);
+    named.name = "print tokens";
     must(devbuf_queue_create(device, &named, &output));
     token_printer printer = {.eos_token = decoder->model->config.eos_token, .separator = ""};
     devbuf_request printed[MAX_STEPS_AHEAD] = {0}; /* a zeroed request is already done */

@@ -31,7 +31,7 @@ static size_t find_tensor(const devbuf_weights *weights, const char *name)
 static devbuf_buffer *load_tensor(const loader *from, const char *name, uint32_t rows, uint32_t columns)
 {
     const size_t index = find_tensor(from->weights, name);
-    devbuf_tensor_info info = {.struct_size = sizeof info};
+    devbuf_tensor_info info = DEVBUF_INIT(devbuf_tensor_info);
     must(devbuf_weights_get_tensor(from->weights, index, &info));
     if (strcmp(info.dtype, "F32") != 0)
         die("the tensor \"%s\" is %s; this example computes only with F32", info.name, info.dtype);

@@ -57,7 +57,7 @@ layer *layer_create(devbuf_device *device, int depth)
     layer *self = allocate(sizeof *self);
     for (int i = 0; i < WIDTH * WIDTH; i++)
         self->weights[i] = (i * i / 3 + 5 * depth) % 17 - 8;
-    devbuf_device_info info = {.struct_size = sizeof info};
+    devbuf_device_info info = DEVBUF_INIT(devbuf_device_info);
     check(devbuf_device_get_info(device, &info));
     if (info.native_kind == DEVBUF_NATIVE_OPENCL) {
         self->kernel = build_kernel(device);
@@ -80,7 +80,7 @@ static devbuf_status launch_kernel(const launch *work, cl_command_queue stream)
 {
     devbuf_buffer *arguments[] = {work->output, work->input, work->self->device_weights};
     for (cl_uint i = 0; i < 3; i++) {
-        devbuf_native native = {.struct_size = sizeof native};
+        devbuf_native native = DEVBUF_INIT(devbuf_native);
         check(devbuf_buffer_native(arguments[i], &native));
         cl_mem memory = (cl_mem)(uintptr_t)native.handle;
         check(cl_status(clSetKernelArg(work->self->kernel, i, sizeof(cl_mem), &memory)));

@@ -38,8 +38,8 @@ static void run_first_half(devbuf_comm *comm, devbuf_device *device, devbuf_queu
     devbuf_message *sends[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
         devbuf_buffer *input = input_batch(device, batch), *hidden = new_batch(device);
-        devbuf_send_options options = {.struct_size = sizeof options,
-                                       .after = layer_enqueue(first, queue, hidden, input)};
+        devbuf_send_options options = DEVBUF_INIT(devbuf_send_options);
+        options.after = layer_enqueue(first, queue, hidden, input);
         check(devbuf_comm_start_send(comm, 1, batch, hidden, 0, BATCH_BYTES, &options, &sends[batch]));
         devbuf_buffer_release(input);
         devbuf_buffer_release(hidden);
