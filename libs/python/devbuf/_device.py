@@ -32,6 +32,7 @@ _ABILITIES = (
     "share_objects",
     "address",
     "export",
+    "suballocate",
 )
 _TYPES = ("unknown", "cpu", "integrated", "discrete")
 

@@ -31,7 +31,7 @@ def _order_before(buffer: Buffer, stream: int | None) -> None:
     if queue is None:
         buffer._wait_for_queued_work()
         return
-    unfinished = [request for request in buffer._queued_work() if not request.done()]
+    unfinished = buffer._queued_work()
     for request in unfinished:
         queue.after(request)
     if unfinished:

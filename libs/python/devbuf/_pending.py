@@ -47,11 +47,16 @@ class PendingWork:
         self._declared = [ref for ref in self._declared if ref() not in (None, queue)] + [weakref.ref(queue)]
 
     def requests(self, start: int, end: int) -> list[Request]:
-        """What must finish before someone else touches these bytes."""
-        found = [
-            Request(condition, value)
-            for (condition, used_start, used_end), value in self._latest.copy().items()
-            if used_start < end and start < used_end and not condition.closed
-        ]
+        """What must finish before someone else touches these bytes. A failure of that work is raised, once."""
+        found = []
+        for key, value in self._latest.copy().items():
+            condition, used_start, used_end = key
+            if used_start < end and start < used_end and not condition.closed:
+                try:
+                    if not _native.condition_test(condition, value):
+                        found.append(Request(condition, value))
+                except Error:
+                    self._latest.pop(key, None)
+                    raise
         queues = (ref() for ref in self._declared)
         return found + [queue.mark() for queue in queues if queue is not None and not queue.closed]

@@ -130,6 +130,17 @@ def test_an_export_waits_for_queued_work_on_its_own_bytes(cpu: devbuf.Device) ->
     assert np.from_dlpack(buffer).tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
 
 
+def test_an_export_raises_the_failure_of_queued_work_once(cpu: devbuf.Device) -> None:
+    buffer, start = cpu.alloc(8), devbuf.Condition()
+    with cpu.queue() as queue:
+        queue.after(start.request(1))
+        queue.fill(buffer, 1)
+    with pytest.raises(devbuf.CancelledError):
+        np.from_dlpack(buffer)
+    buffer.fill(2)
+    assert np.from_dlpack(buffer).tolist() == [2] * 8
+
+
 @pytest.mark.parametrize("known_stream", [True, False])
 def test_a_cuda_consumers_stream_follows_queued_work(cuda: devbuf.Device, known_stream: bool) -> None:
     buffer, producer, consumer, start = cuda.alloc(8), cuda.queue(), cuda.queue(), devbuf.Condition()

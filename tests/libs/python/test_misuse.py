@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import json
 import random
 import subprocess
 import sys
@@ -70,6 +71,13 @@ def test_the_interpreter_exits_with_work_pending(code: str, tmp_path: Path) -> N
 )
 def test_ctrl_c_ends_a_wait_or_a_load(code: str, tmp_path: Path) -> None:
     assert run(code, tmp_path).stderr.rstrip().endswith("KeyboardInterrupt")
+
+
+def test_a_profile_is_whole_after_exit(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("DEVBUF_PROFILE", str(tmp_path / "profile.json"))
+    run("buffer.set_label('kv cache'); device.queue(name='swap-in').fill(buffer, 0).wait()", tmp_path)
+    events = json.dumps(json.loads((tmp_path / "profile.json").read_text()))
+    assert "kv cache" in events and "swap-in" in events
 
 
 def test_closing_under_another_threads_call_is_safe() -> None:
