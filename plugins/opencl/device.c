@@ -2,6 +2,7 @@
 
 #include "errors.h"
 #include "support/units.h"
+#include "svm.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,11 @@ typedef struct device_settings {
     bool zero_copy;
     bool share_objects;
 } device_settings;
+
+static uint64_t zero_copy_alignment(const opencl_traits *traits)
+{
+    return dvb_max(traits->alignment, SVM_ALIGNMENT);
+}
 
 static void fill_info(uint32_t index, const opencl_traits *traits, const device_settings *settings,
                       devbuf_device_info *info)
@@ -37,7 +43,7 @@ static void fill_info(uint32_t index, const opencl_traits *traits, const device_
     if (settings->zero_copy) {
         info->abilities |= DEVBUF_CAN_HOST_POINTER;
         info->put_threshold = info->get_threshold = CPU_COPY_THRESHOLD;
-        info->alignment = dvb_max(info->alignment, SVM_ALIGNMENT);
+        info->alignment = zero_copy_alignment(traits);
         info->max_alloc_bytes -= info->alignment; /* each allocation is padded, in order to align it */
     }
     info->max_alloc_bytes = dvb_min(info->max_alloc_bytes, settings->capacity);
@@ -111,6 +117,8 @@ static devbuf_status make_state(const devbuf_device *handle, cl_context context,
     devbuf_status status = opencl_read_traits(env, id, &traits);
     if (status == DEVBUF_OK)
         status = require_1_2(env, &traits);
+    if (status == DEVBUF_OK && traits.has_unified_svm && !traits.is_cpu)
+        traits.has_unified_svm = opencl_svm_is_aligned(context, id, zero_copy_alignment(&traits));
     if (status == DEVBUF_OK)
         status = read_settings(handle, &traits, is_alone_in_context, &settings);
     if (status != DEVBUF_OK)

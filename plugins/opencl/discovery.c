@@ -68,11 +68,10 @@ static bool has_unified_memory(cl_device_id id)
 }
 
 /* A failed query means "no": a device older than OpenCL 2.0 does not know CL_DEVICE_SVM_CAPABILITIES. */
-static bool has_fine_grain_svm(cl_device_id id)
+static bool has_svm(cl_device_id id, cl_device_svm_capabilities kind)
 {
     cl_device_svm_capabilities svm = 0;
-    return clGetDeviceInfo(id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL) == CL_SUCCESS &&
-           (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER);
+    return clGetDeviceInfo(id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL) == CL_SUCCESS && (svm & kind);
 }
 
 static bool has_extension(cl_device_id id, const char *name)
@@ -127,7 +126,8 @@ devbuf_status opencl_read_traits(devbuf_env *env, cl_device_id id, opencl_traits
     traits->max_alloc_bytes = dvb_min(traits->max_alloc_bytes, SIZE_MAX / 2);
     traits->is_cpu = (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
     const bool is_unified = has_unified_memory(id);
-    traits->has_unified_svm = is_unified && opencl_svm_is_available() && has_fine_grain_svm(id);
+    traits->has_unified_svm = is_unified && opencl_svm_is_available() && has_svm(id, CL_DEVICE_SVM_FINE_GRAIN_BUFFER);
+    traits->has_system_svm = traits->has_unified_svm && has_svm(id, CL_DEVICE_SVM_FINE_GRAIN_SYSTEM);
     read_identity(id, type, is_unified, traits);
     return DEVBUF_OK;
 }

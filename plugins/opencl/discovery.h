@@ -16,6 +16,7 @@ typedef struct opencl_traits {
     uint8_t uuid[16];     /* zero without the extension cl_khr_device_uuid */
     bool is_cpu;          /* runs commands on host memory; false for a simulator, which claims every type at once */
     bool has_unified_svm; /* has fine-grain SVM, in physical memory that the host and the device share */
+    bool has_system_svm;  /* all host memory is SVM, and not only that from clSVMAlloc */
 } opencl_traits;
 
 /* Lists the devices of all platforms, in an array that the caller frees. Fails with UNAVAILABLE if there is none. */

@@ -60,16 +60,11 @@ static devbuf_status free_if_failed(opencl_object *object, devbuf_status status)
     return status;
 }
 
-/* The bytes between `memory` and the next multiple of the device's alignment. */
-static uint64_t padding_of(const opencl_device *device, const void *memory)
+/* Makes the object start at the first aligned byte of its mapping. */
+static void align_in_mapping(opencl_object *object, uint64_t size)
 {
-    return dvb_round_up((uintptr_t)memory, device->alignment) - (uintptr_t)memory;
-}
-
-/* Makes the object start `padding` bytes into its cl_mem, whose first byte the host reaches at `start`. */
-static void set_aligned_start(opencl_object *object, unsigned char *start, uint64_t padding, uint64_t size)
-{
-    object->host = start + padding;
+    const uint64_t padding = -(uintptr_t)object->mapping & (object->device->alignment - 1);
+    object->host = (unsigned char *)object->mapping + padding;
     object->offset = padding;
     object->root_offset += padding;
     object->size = size;
@@ -77,43 +72,18 @@ static void set_aligned_start(opencl_object *object, unsigned char *start, uint6
         object->backing_address += padding;
 }
 
-static devbuf_status create_at(opencl_object *object, opencl_device *device, unsigned char *start, uint64_t size)
-{
-    const uint64_t padding = padding_of(device, start);
-    const devbuf_status status =
-        create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, padding + size, start);
-    if (status == DEVBUF_OK)
-        set_aligned_start(object, start, padding, size);
-    return status;
-}
-
-/* A cl_mem is sure to share an SVM block's storage only if it starts at the base, so any padding goes into the offset.
- *
- * Programs prefer an offset of 0, though, and a CPU works in place on any aligned memory. There the cl_mem starts after
- * the padding, unless the driver makes it a sub-buffer of its own: Intel's runtime then misplaces its sub-buffers. */
-static devbuf_status create_on_block(opencl_object *object, opencl_device *device, unsigned char *base, uint64_t size)
-{
-    unsigned char *aligned = base + padding_of(device, base);
-    if (aligned != base && works_in_place(device, aligned)) {
-        const devbuf_status status = create_at(object, device, aligned, size);
-        if (status != DEVBUF_OK || object->root == object->mem)
-            return status;
-        opencl_free(object);
-    }
-    return create_at(object, device, base, size);
-}
-
 /* Allocates SVM and makes a cl_mem on it. The SVM is freed by the cl_mem's destructor callback, because the runtime
  * may retain the cl_mem for longer than the object lives. */
 static devbuf_status create_shared(opencl_object *object, opencl_device *device, uint64_t size)
 {
     opencl_svm_block *block = NULL;
-    devbuf_status status = opencl_svm_alloc(&device->context, size + device->alignment, device->alignment, &block);
+    devbuf_status status = opencl_svm_alloc(&device->context, &device->traits, size, device->alignment, &block);
     if (status != DEVBUF_OK)
         return status;
 
-    status = create_on_block(object, device, block->base, size);
+    status = create_buffer(object, device, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, block->start);
     if (status == DEVBUF_OK) {
+        object->host = block->start;
         cl_int code = clSetMemObjectDestructorCallback(object->mem, opencl_svm_free, block);
         status = free_if_failed(object, opencl_check(device->context.env, code, "clSetMemObjectDestructorCallback"));
     }
@@ -197,7 +167,7 @@ static devbuf_status create_mapped(opencl_object *object, opencl_device *device,
     if (status == DEVBUF_OK)
         status = free_if_failed(object, opencl_stream_pool_run(&device->blocking_streams, enqueue_map, object));
     if (status == DEVBUF_OK)
-        set_aligned_start(object, object->mapping, padding_of(device, object->mapping), size);
+        align_in_mapping(object, size);
     return status;
 }
 

@@ -119,12 +119,12 @@ void *clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uin
     if (fails(__func__) || (spy.misaligns && alignment > SVM_SKEW))
         return NULL;
     char *base =
-        count_made(REAL(clSVMAlloc)(context, flags, size + alignment + 2 * SVM_SKEW, alignment), &spy.svm_blocks);
+        count_made(REAL(clSVMAlloc)(context, flags, size + alignment + 3 * SVM_SKEW, alignment), &spy.svm_blocks);
     if (!base)
         return NULL;
     /* The word before the block leads clSVMFree back to the driver's pointer. */
-    const bool is_odd = (uintptr_t)base / SVM_SKEW % 2;
-    char *block = base + (spy.misaligns && !is_odd ? SVM_SKEW : alignment > 2 * SVM_SKEW ? alignment : 2 * SVM_SKEW);
+    const uintptr_t unit = alignment > 2 * SVM_SKEW ? alignment : 2 * SVM_SKEW;
+    char *block = base + (unit - (uintptr_t)base % unit) + (spy.misaligns ? SVM_SKEW : 0);
     ((void **)block)[-1] = base;
     spy.last_svm_block = block;
     return block;

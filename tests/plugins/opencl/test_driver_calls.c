@@ -376,25 +376,52 @@ static void host_memory_is_aligned_wherever_the_driver_maps_it(void **state)
     devbuf_device_release(device);
 }
 
+/* Checks that a buffer's bytes start its cl_mem, and gives the cl_mem's host pointer. */
+static void *assert_starts_its_cl_mem(devbuf_buffer *buffer)
+{
+    devbuf_native native = {.struct_size = sizeof native};
+    assert_ok(devbuf_buffer_native(buffer, &native));
+    assert_int_equal(native.offset, 0);
+    cl_mem mem = (cl_mem)(uintptr_t)native.handle;
+    unsigned char *start = NULL;
+    assert_int_equal(clGetMemObjectInfo(mem, CL_MEM_HOST_PTR, sizeof start, &start, NULL), CL_SUCCESS);
+    assert_ptr_equal(devbuf_buffer_host_pointer(buffer), start);
+    assert_int_equal((uintptr_t)start % 256, 0);
+    return start;
+}
+
 static void a_gpus_cl_mem_starts_at_the_base_of_its_shared_memory(void **state)
 {
     require_zero_copy(*state);
     spy.type = CL_DEVICE_TYPE_GPU;
+    devbuf_device *device = open_device(*state, "opencl");
+    devbuf_buffer *buffer = make_buffer(device, SIZE, 1), *refused = NULL;
+    assert_ptr_equal(assert_starts_its_cl_mem(buffer), spy.last_svm_block);
     spy.misaligns = true;
-    devbuf_device *device = open_device(*state, "opencl?put_threshold=0&get_threshold=0");
-    devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
-    unsigned char *host = devbuf_buffer_host_pointer(buffer), *start = NULL, *expected = make_bytes(SIZE, 1);
-    devbuf_native native = {.struct_size = sizeof native};
-    assert_ok(devbuf_buffer_native(buffer, &native));
-    clGetMemObjectInfo((cl_mem)(uintptr_t)native.handle, CL_MEM_HOST_PTR, sizeof start, &start, NULL);
-    assert_ptr_equal(start, spy.last_svm_block);
-    assert_int_not_equal(native.offset, 0);
-    assert_ptr_equal(host, start + native.offset);
-    assert_int_equal((uintptr_t)host % info_of(device).alignment, 0);
-    assert_memory_equal(host, expected, SIZE);
-    free(expected);
+    assert_fails(devbuf_buffer_alloc(device, SIZE, NULL, &refused), DEVBUF_ERR_DRIVER, "zero_copy=off");
     devbuf_buffer_release(buffer);
     devbuf_device_release(device);
+}
+
+static void a_plain_allocation_has_offset_0_where_shared_memory_is_misaligned(void **state)
+{
+    require_zero_copy(*state);
+    spy.misaligns = true;
+    const cl_device_type types[] = {CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        spy.type = types[i];
+        devbuf_device *device = open_device(*state, "opencl?put_threshold=0&get_threshold=0");
+        devbuf_buffer *buffer = make_buffer(device, SIZE, 1);
+        unsigned char *expected = make_bytes(SIZE, 1), *start = assert_starts_its_cl_mem(buffer);
+        const bool is_zero_copy = info_of(device).abilities & DEVBUF_CAN_HOST_POINTER;
+        assert_int_equal(is_zero_copy, types[i] == CL_DEVICE_TYPE_CPU);
+        assert_buffer_equals(buffer, 0, expected, SIZE);
+        if (is_zero_copy)
+            assert_memory_equal(start, expected, SIZE);
+        free(expected);
+        devbuf_buffer_release(buffer);
+        devbuf_device_release(device);
+    }
 }
 
 static void memory_that_the_driver_would_copy_is_not_shown_to_it(void **state)
@@ -503,6 +530,7 @@ int main(void)
         SPIED(the_type_and_uuid_come_from_the_driver),
         SPIED(host_memory_is_aligned_wherever_the_driver_maps_it),
         SPIED(a_gpus_cl_mem_starts_at_the_base_of_its_shared_memory),
+        SPIED(a_plain_allocation_has_offset_0_where_shared_memory_is_misaligned),
         SPIED(memory_that_the_driver_would_copy_is_not_shown_to_it),
         SPIED(a_device_from_before_1_2_is_listed_but_not_opened),
         SPIED(a_retained_cl_mem_of_registered_memory_is_a_warning_and_no_hang),

@@ -70,7 +70,8 @@ static void a_sub_buffer_of_any_allocation_is_at_its_origin(void **state)
     devbuf_buffer *buffers[COUNT];
     for (size_t i = 0; i < COUNT; i++) {
         buffers[i] = make_buffer(rt->device, 2 * ORIGIN + 100 * i, i);
-        cl_mem sub = make_sub_buffer(mem_of(buffers[i]), native_of(buffers[i]).offset + ORIGIN, 8);
+        assert_int_equal(native_of(buffers[i]).offset, 0);
+        cl_mem sub = make_sub_buffer(mem_of(buffers[i]), ORIGIN, 8);
         assert_cl(clEnqueueWriteBuffer(rt->queue, sub, CL_TRUE, 0, 3, "sub", 0, NULL, NULL));
         assert_cl(clFinish(rt->queue));
         assert_cl(clReleaseMemObject(sub));
