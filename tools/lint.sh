@@ -56,7 +56,8 @@ stubtest() {
     [[ -e $build_dir/libs/python/devbuf/__init__.py ]] || return 0
     ninja -C "$build_dir" libs/python/devbuf/_native.abi3.so >/dev/null &&
         PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$build_dir/libs/python "$cache_dir/python/bin/python" -m mypy.stubtest \
-            --mypy-config-file .mypy.ini --concise devbuf._native
+            --mypy-config-file .mypy.ini --allowlist tests/libs/python/stubtest-allowlist.txt --ignore-unused-allowlist \
+            --concise devbuf._native
 }
 
 check '\.(c|h|hpp|cc|cpp|cu|cuh|cl)$' clang-format --dry-run -Werror

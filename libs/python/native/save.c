@@ -69,7 +69,7 @@ static PyObject *save(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "yO!O&O!O", &path, &PyTuple_Type, &entries, dvp_to_buffer_list, &list, &PyTuple_Type,
                           &metadata, &progress.callback) ||
         !parse_contents(entries, list.count, metadata, &file))
-        return NULL;
+        return NULL; /* NOLINT(clang-analyzer-unix.Malloc): the analyser does not see the cleanup attribute */
     devbuf_weights_options options = DEVBUF_INIT(devbuf_weights_options);
     dvp_progress_begin(&progress, &options);
     const devbuf_status status = devbuf_weights_save(path, file.infos, list.buffers, list.count,
