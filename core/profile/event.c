@@ -19,7 +19,8 @@ void dvb_event_put_time(dvb_event *event, uint64_t ns)
     const unsigned rest = (unsigned)(ns % 1000);
     const char fraction[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10), (char)('0' + rest % 10)};
     dvb_event_put_number(event, ns / 1000);
-    event->end = mempcpy(event->end, fraction, sizeof fraction);
+    memcpy(event->end, fraction, sizeof fraction);
+    event->end += sizeof fraction;
 }
 
 /* The length of the UTF-8 sequence of two to four bytes that starts here, or 0 if none does. The C library can only

@@ -24,9 +24,12 @@ typedef struct dvb_event {
     char text[DVB_EVENT_SIZE];
 } dvb_event;
 
+/* In standard C the compiler turns a memcpy of a literal into a few stores, but calls mempcpy. */
 static inline void dvb_event_put(dvb_event *event, const char *json)
 {
-    event->end = mempcpy(event->end, json, strlen(json));
+    const size_t length = strlen(json);
+    memcpy(event->end, json, length); // NOLINT(bugprone-not-null-terminated-result): an event has a length
+    event->end += length;
 }
 
 void dvb_event_put_number(dvb_event *event, uint64_t number);
@@ -44,7 +47,7 @@ static inline void dvb_event_begin_args(dvb_event *event)
     dvb_event_put(event, ",\"args\":{");
 }
 
-static inline void dvb_event_put_key(dvb_event *event, const char *key)
+static inline __attribute__((always_inline)) void dvb_event_put_key(dvb_event *event, const char *key)
 {
     if (event->end[-1] != '{')
         dvb_event_put(event, ",");
