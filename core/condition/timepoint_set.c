@@ -60,6 +60,7 @@ devbuf_status dvb_timepoint_set_await(const dvb_timepoint_set *set, uint64_t dea
             if (!dvb_time_left(deadline) && !dvb_timepoint_has_passed(point))
                 return dvb_fail(DEVBUF_ERR_TIMEOUT, "timed out waiting for queued work that uses the memory");
         }
+        dvb_timeline_notify_all(point.timeline); /* This thread may have woken before the queue got to that. */
     }
     return DEVBUF_OK;
 }

@@ -159,7 +159,7 @@ typedef struct devbuf_range_ops {
     size_t struct_size;
     devbuf_status (*reserve)(void *obj, const devbuf_device *device, uint64_t size);
     devbuf_status (*commit)(void *obj, uint64_t offset, uint64_t size);   /* all of these pages, or none */
-    devbuf_status (*decommit)(void *obj, uint64_t offset, uint64_t size); /* any committed pages, none in use */
+    devbuf_status (*decommit)(void *obj, uint64_t offset, uint64_t size); /* any unused pages: all, or none */
 } devbuf_range_ops;
 
 enum { DEVBUF_EXTERNAL_DATA_SIZE = 48 };

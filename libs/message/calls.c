@@ -60,7 +60,7 @@ static devbuf_status check_bytes(const call_args *args)
         return devbuf_fail(DEVBUF_ERR_RANGE,
                            "%" PRIu64 " bytes at offset %" PRIu64 " are not inside a buffer of %" PRIu64 " bytes",
                            args->size, args->offset, whole);
-    if (args->kind == DVB_MESSAGE_RECEIVE && devbuf_buffer_host_flags(args->buffer) & DEVBUF_HOST_READ_ONLY)
+    if (args->kind == DVB_MESSAGE_RECEIVE && devbuf_buffer_flags(args->buffer) & DEVBUF_BUFFER_READ_ONLY)
         return devbuf_fail(DEVBUF_ERR_DENIED, "cannot receive into a read-only buffer");
     return DEVBUF_OK;
 }
