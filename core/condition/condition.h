@@ -83,7 +83,7 @@ static inline bool dvb_condition_is_imported(const devbuf_condition *condition)
     return shared && shared->is_imported;
 }
 
-/* Brings a shared condition up to date. Call it with no lock held. Accepts NULL. */
+/* Brings a shared condition up to date. It may lock the condition, as a signal does. Accepts NULL. */
 static inline void dvb_condition_refresh(devbuf_condition *condition)
 {
     dvb_shared_condition *shared = condition ? condition->shared : NULL;
@@ -110,6 +110,14 @@ static inline bool dvb_request_is_met(devbuf_request request)
 static inline bool dvb_request_is_over(devbuf_request request)
 {
     return !request.condition || dvb_request_is_met(request) || request.condition->failure != DEVBUF_OK;
+}
+
+/* An imported condition lags behind its exporter. Use this where "not yet" cancels or refuses something, and is not
+ * followed by a wait. */
+static inline bool dvb_request_is_over_after_refresh(devbuf_request request)
+{
+    dvb_condition_refresh(request.condition);
+    return dvb_request_is_over(request);
 }
 
 /* A request that is over only once the condition fails. */

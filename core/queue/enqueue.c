@@ -168,8 +168,7 @@ static devbuf_status push_with_condition(devbuf_queue *queue, dvb_step_kind kind
 
 devbuf_status devbuf_queue_after(devbuf_queue *queue, devbuf_request request)
 {
-    dvb_condition_refresh(request.condition);
-    if (!dvb_request_is_over(request) && dvb_condition_is_inherited(request.condition))
+    if (!dvb_request_is_over_after_refresh(request) && dvb_condition_is_inherited(request.condition))
         return dvb_condition_check_process(request.condition);
     return push_with_condition(queue, DVB_STEP_AFTER, request);
 }

@@ -415,7 +415,7 @@ static uint64_t first_external_wait(dvb_timeline *timeline, unsigned depth)
     for (dvb_step *step;
          found == UINT64_MAX && (step = DVB_ITEM(queue->external_waits.first, dvb_step, external_link));) {
         const uint64_t sequence = step->entry.sequence;
-        if (sequence == unblocked || dvb_request_is_over(step->request))
+        if (sequence == unblocked || dvb_request_is_over_after_refresh(step->request))
             forget_external_wait(queue, step);
         else if (leader_is_unblocked(queue, step, depth))
             unblocked = sequence;
@@ -538,7 +538,7 @@ devbuf_device *devbuf_queue_device(const devbuf_queue *queue)
 static uint64_t first_unmet_wait(const devbuf_queue *queue)
 {
     DVB_LIST_FOR_EACH(step, &queue->held, dvb_step, link)
-        if (step->kind == DVB_STEP_AFTER && !dvb_request_is_over(step->request))
+        if (step->kind == DVB_STEP_AFTER && !dvb_request_is_over_after_refresh(step->request))
             return step->entry.sequence;
     return UINT64_MAX;
 }

@@ -126,14 +126,32 @@ static void an_allocation_does_not_wait_for_another_process(void **state)
     devbuf_buffer_release(block);
     assert_fails(devbuf_pool_alloc(pool, 3 * MIB, NULL, &block), DEVBUF_ERR_NO_MEMORY, "");
     assert_ok(devbuf_condition_signal(exported, 1));
-    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     assert_ok(devbuf_pool_alloc(pool, 3 * MIB, NULL, &block));
+    assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
     devbuf_buffer_release(block);
     devbuf_queue_release(queue);
     devbuf_pool_release(pool);
     devbuf_device_release(small);
     devbuf_condition_release(exported);
     devbuf_condition_release(imported);
+}
+
+/* The import's thread needs a moment to hear of a signal, so each round is a new chance to be ahead of it. */
+static void a_queue_that_is_released_after_the_signal_finishes_its_work(void **state)
+{
+    (void)state;
+    devbuf_condition *exported = make_condition(env), *imported = import_of(exported), *done = make_condition(env);
+    for (uint64_t value = 1; value <= 50; value++) {
+        devbuf_queue *queue = make_queue(device);
+        assert_ok(devbuf_queue_after(queue, (devbuf_request){.condition = imported, .value = value}));
+        assert_ok(devbuf_queue_signal(queue, done, 1));
+        assert_ok(devbuf_condition_set(exported, value));
+        devbuf_queue_release(queue);
+        assert_ok(devbuf_condition_wait(done, value, 0));
+    }
+    devbuf_condition_release(exported);
+    devbuf_condition_release(imported);
+    devbuf_condition_release(done);
 }
 
 static void echo(int socket)
@@ -263,6 +281,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_failure_or_a_release_ends_only_unmet_waits),
         cmocka_unit_test(notifications_come_at_each_value),
         cmocka_unit_test(an_allocation_does_not_wait_for_another_process),
+        cmocka_unit_test(a_queue_that_is_released_after_the_signal_finishes_its_work),
         cmocka_unit_test(no_wake_up_is_lost),
         cmocka_unit_test(every_wait_ends_when_the_exporter_dies_though_its_child_lives),
         cmocka_unit_test(a_killed_waiter_holds_nobody_up),
