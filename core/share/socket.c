@@ -127,6 +127,9 @@ devbuf_status devbuf_shared_receive(int socket, uint64_t timeout_ns, devbuf_shar
         const ssize_t size = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
         if (size >= 0)
             return accept_message(&message, (size_t)size, out);
+        /* A packet socket reports a reset once, ahead of the messages that it still holds. */
+        if (errno == ECONNRESET)
+            continue;
         if (errno != EAGAIN && errno != EINTR)
             return fail_with_errno("receive a descriptor");
         if (!dvb_await_descriptor(socket, POLLIN, deadline))

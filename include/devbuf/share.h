@@ -54,7 +54,8 @@ DEVBUF_API devbuf_status devbuf_condition_import(devbuf_env *env, const devbuf_s
 
 /* These pass one over a connected Unix socket of any type, blocking or not. The sender's descriptor stays open.
  * They fail with TIMEOUT if nothing has moved in time, with UNAVAILABLE if the other end is closed, and with FORMAT if
- * something else arrives. A receiver whose descriptor table is full gets IO, and the message stays in the socket. */
+ * something else arrives. A receiver whose descriptor table is full gets IO, and the message stays in the socket.
+ * A datagram socket never tells its receiver that the other end is closed, so give that one a timeout. */
 DEVBUF_API devbuf_status devbuf_shared_send(int socket, const devbuf_shared *shared, uint64_t timeout_ns);
 DEVBUF_API devbuf_status devbuf_shared_receive(int socket, uint64_t timeout_ns, devbuf_shared *out);
 

@@ -165,6 +165,26 @@ static void sockets_fail_clearly(void **state)
     assert_fails(devbuf_shared_receive(sockets[0], PATIENCE_NS, &shared), DEVBUF_ERR_UNAVAILABLE, "closed");
 }
 
+/* The sender leaves a byte unread, which turns its close into a reset. */
+static void a_message_outlives_its_sender_on_every_type_of_socket(void **state)
+{
+    (void)state;
+    const int types[] = {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        int ends[2];
+        assert_int_equal(socketpair(AF_UNIX, types[i], 0, ends), 0);
+        tell(ends[1]);
+        assert_ok(devbuf_shared_send(ends[0], &good, 0));
+        close(ends[0]);
+        imported = receive_buffer(ends[1], device);
+        assert_buffer_has_seed(imported, 1);
+        devbuf_buffer_release(imported);
+        assert_fails(devbuf_shared_receive(ends[1], 0, &(devbuf_shared){.struct_size = sizeof(devbuf_shared)}),
+                     types[i] == SOCK_DGRAM ? DEVBUF_ERR_TIMEOUT : DEVBUF_ERR_UNAVAILABLE, "");
+        close(ends[1]);
+    }
+}
+
 static void only_what_was_allocated_for_it_is_shared(void **state)
 {
     (void)state;
@@ -189,9 +209,13 @@ static void only_what_was_allocated_for_it_is_shared(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        input_test(every_changed_bit_is_noticed), input_test(the_documented_format_imports),
-        input_test(a_wrong_descriptor_is_named),  input_test(a_full_descriptor_table_loses_nothing),
-        input_test(sockets_fail_clearly),         input_test(only_what_was_allocated_for_it_is_shared),
+        input_test(every_changed_bit_is_noticed),
+        input_test(the_documented_format_imports),
+        input_test(a_wrong_descriptor_is_named),
+        input_test(a_full_descriptor_table_loses_nothing),
+        input_test(sockets_fail_clearly),
+        input_test(only_what_was_allocated_for_it_is_shared),
+        input_test(a_message_outlives_its_sender_on_every_type_of_socket),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
