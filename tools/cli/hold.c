@@ -35,11 +35,7 @@ static int read_settings(int argc, char **argv, settings *out)
 {
     *out = (settings){0};
     const cli_option options[] = {
-        {.name = "device",
-         .value_name = "SPEC",
-         .help = "where to keep the model, as cuda:0 or cpu",
-         .text = &out->spec,
-         .required = true},
+        {.name = "device", .value_name = "SPEC", .help = "where to keep the model, as cpu (auto)", .text = &out->spec},
         {.name = "listen",
          .value_name = "unix:PATH",
          .help = "the socket for workers, which only this user may use",

@@ -19,7 +19,7 @@ holder_process start_holder(const char *command, const char *model, const char *
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(ends[1], STDOUT_FILENO);
         dup2(ends[1], STDERR_FILENO);
-        execl(command, "devbuf", "hold", model, "--device", spec, "--listen", address, "--json", NULL);
+        execl(command, "devbuf", "hold", model, "--listen", address, "--json", spec ? "--device" : NULL, spec, NULL);
         _exit(127);
     }
     close(ends[1]);

@@ -11,7 +11,7 @@ typedef struct holder_process {
     char line[1024];
 } holder_process;
 
-/* Starts it with --json, and waits for its first line. */
+/* Starts it with --json, and waits for its first line. A NULL spec leaves --device out. */
 holder_process start_holder(const char *command, const char *model, const char *spec, const char *socket);
 
 /* Waits for its next line. Gives "" once it has ended. */

@@ -300,6 +300,28 @@ static void a_holder_that_cannot_start_says_why(void **state)
     assert_int_equal(stop_holder(&holder, SIGTERM), 0);
 }
 
+/* What auto chooses depends on the machine, so the holder may also say that it cannot share. */
+static void the_default_device_is_auto(void **state)
+{
+    (void)state;
+    write_version(1000);
+    devbuf_env *env = make_env();
+    devbuf_device *chosen = open_device(env, "auto");
+    const devbuf_device_info info = info_of(chosen);
+    holder_process holder = start_holder(command, MODEL, NULL, SOCKET);
+    /* Standard output and standard error have a thread each, so the two lines come in either order. */
+    char lines[2 * sizeof holder.line];
+    const int length = snprintf(lines, sizeof lines, "%s", holder.line);
+    snprintf(lines + length, sizeof lines - (size_t)length, "%s", next_line(&holder));
+    assert_has(lines, "auto chose");
+    assert_has(lines, info.spec);
+    const bool can_share = info.abilities & DEVBUF_CAN_EXPORT;
+    assert_has(lines, can_share ? "\"bytes\":800800" : "cannot share its memory");
+    assert_int_equal(stop_holder(&holder, can_share ? SIGTERM : 0), W_EXITCODE(!can_share, 0));
+    devbuf_device_release(chosen);
+    devbuf_env_release(env);
+}
+
 static void files_attach_only_where_kernels_reach_them(void **state)
 {
     (void)state;
@@ -364,6 +386,7 @@ int main(int argc, char **argv)
         scratch_test(each_end_refuses_another_user),
         scratch_test(a_wrong_answer_is_named),
         scratch_test(a_holder_that_cannot_start_says_why),
+        scratch_test(the_default_device_is_auto),
         scratch_test(files_attach_only_where_kernels_reach_them),
         scratch_test(the_command_attaches_both_ways),
     };
