@@ -100,7 +100,7 @@ static devbuf_status pass_buffer(run *r, devbuf_buffer *buffer, devbuf_device *d
     return status;
 }
 
-static devbuf_status shared_memory_and_conditions(run *r)
+static devbuf_status shared_memory(run *r)
 {
     devbuf_buffer **b = r->buffers;
     const devbuf_buffer_options options = {.struct_size = sizeof options, .flags = DEVBUF_BUFFER_SHAREABLE};
@@ -114,7 +114,11 @@ static devbuf_status shared_memory_and_conditions(run *r)
         TRY(pass_buffer(r, b[2], r->peer, 3));
         TRY(expect_bytes(r, b[3], SMALL));
     }
+    return DEVBUF_OK;
+}
 
+static devbuf_status shared_conditions(run *r)
+{
     devbuf_shared shared = {.struct_size = sizeof shared};
     TRY(devbuf_condition_create(r->env, 0, &r->go));
     TRY(devbuf_condition_export(r->go, &shared));
@@ -427,9 +431,16 @@ TEST(reserved_buffers_and_sleep_survive_scarcity)
 
 TEST(sharing_survives_scarcity_and_a_failing_driver)
 {
-    refuse_each_request(shared_memory_and_conditions, "cpu mock");
-    fail_each_backend_call(shared_memory_and_conditions, DEVBUF_ERR_DRIVER);
-    fail_each_backend_call(shared_memory_and_conditions, DEVBUF_ERR_DEVICE_LOST);
+    refuse_each_request(shared_memory, "cpu mock");
+    fail_each_backend_call(shared_memory, DEVBUF_ERR_DRIVER);
+    fail_each_backend_call(shared_memory, DEVBUF_ERR_DEVICE_LOST);
+    assert_int_equal(count_shared_memory(getpid()), 0);
+}
+
+TEST(shared_conditions_survive_scarcity)
+{
+    skip_without_robust_futexes();
+    refuse_each_request(shared_conditions, "cpu");
     assert_int_equal(count_shared_memory(getpid()), 0);
 }
 

@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -101,6 +102,21 @@ void kill_peer(peer other)
     assert_int_equal(kill(other.pid, SIGKILL), 0);
     const int status = reap(other);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+bool has_robust_futexes(void)
+{
+    /* A system that has the call refuses this length, and changes nothing. */
+    if (syscall(SYS_set_robust_list, NULL, (size_t)0) == 0 || errno == EINVAL)
+        return true;
+    print_message("skipped: this system has no set_robust_list\n");
+    return false;
+}
+
+void skip_without_robust_futexes(void)
+{
+    if (!has_robust_futexes())
+        skip();
 }
 
 void tell(int socket)

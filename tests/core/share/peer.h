@@ -31,6 +31,11 @@ peer start_isolated_peer(const char *role_name);
 void finish_peer(peer other);
 void kill_peer(peer other);
 
+/* Exporting a condition needs robust futexes, which some emulators and sandboxes lack. The first says so if they are
+ * missing, and the second then skips the test. */
+bool has_robust_futexes(void);
+void skip_without_robust_futexes(void);
+
 /* One byte, to order the two processes' steps. */
 void tell(int socket);
 void await_word(int socket);

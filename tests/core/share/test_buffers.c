@@ -83,12 +83,14 @@ static void exchange_with(peer other)
 static void two_processes_take_turns_on_one_buffer(void **state)
 {
     (void)state;
+    skip_without_robust_futexes();
     exchange_with(start_peer("rewrite"));
 }
 
 static void they_need_no_common_namespace(void **state)
 {
     (void)state;
+    skip_without_robust_futexes();
     exchange_with(start_isolated_peer("rewrite"));
 }
 

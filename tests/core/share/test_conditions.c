@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ROUND_TRIPS = 2000 };
+enum { ROUND_TRIPS = 2000, EXIT_SKIPPED = 77 };
 
 static devbuf_env *env;
 static devbuf_device *device;
@@ -287,5 +287,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_killed_waiter_holds_nobody_up),
         cmocka_unit_test(a_forked_child_cannot_touch_them),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return !has_robust_futexes() ? EXIT_SKIPPED : cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -18,9 +18,21 @@ def write_and_signal(tensor: devbuf.Tensor, parent: Connection) -> None:
     parent.recv()
 
 
+def skip_without_robust_futexes() -> None:
+    ours, theirs = multiprocessing.Pipe()
+    try:
+        ours.send(devbuf.Condition())
+    except devbuf.UnsupportedError as error:
+        if "no robust futexes" in str(error):
+            pytest.skip(str(error))
+        raise
+    theirs.recv()
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_child_writes_the_parents_memory(cpu: devbuf.Device, method: str) -> None:
+    skip_without_robust_futexes()
     context: Any = multiprocessing.get_context(method)
     whole = cpu.alloc(8, shareable=True)
     whole.fill(0x2D)
