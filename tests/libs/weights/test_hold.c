@@ -366,7 +366,7 @@ static void the_command_attaches_both_ways(void **state)
     write_version(1000);
     holder_process holder = hold();
     run_load(MODEL, loaded, sizeof loaded);
-    const char *const ways[] = {MODEL " --attach", SOCKET " --attach", "unix:" SOCKET};
+    const char *const ways[] = {MODEL " --attach", SOCKET " --attach", ("unix:" SOCKET)};
     for (size_t i = 0; i < COUNT(ways); i++) {
         assert_has(run_load(ways[i], other, sizeof other), i < 2 ? "attached to" : "loaded onto");
         assert_string_equal(other, loaded);
