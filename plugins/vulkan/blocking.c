@@ -172,6 +172,22 @@ static bool run_in_place(const vulkan_device *device, const devbuf_op *op)
     return true;
 }
 
+/* Runs a write or a read whose host side is only a pointer, which may lead into registered memory. */
+static devbuf_status run_by_pointer(vulkan_device *device, vulkan_command *command)
+{
+    const devbuf_op *op = command->op;
+    const bool is_write = vulkan_op_is_write(op);
+    const uint64_t pitch = is_write ? op->src_pitch : op->dst_pitch;
+    vulkan_object *pinned = vulkan_borrow_pinned(device, op->host, (vulkan_op_rows(op) - 1) * pitch + op->size);
+    if (!pinned)
+        return run_staged(device, command);
+    *(is_write ? &command->src : &command->dst) =
+        vulkan_advance(pinned->start, (uint64_t)((uint8_t *)op->host - pinned->host));
+    const devbuf_status status = run_on_device(device, command, 1);
+    vulkan_return_pinned(pinned);
+    return status;
+}
+
 static devbuf_status run(vulkan_device *device, const devbuf_op *op)
 {
     if (vulkan_op_has_host_side(op) && run_in_place(device, op))
@@ -179,7 +195,7 @@ static devbuf_status run(vulkan_device *device, const devbuf_op *op)
     vulkan_command command;
     if (vulkan_command_prepare(device, op, &command))
         return run_on_device(device, &command, 1);
-    return vulkan_op_has_host_side(op) ? run_staged(device, &command) : DEVBUF_ERR_UNSUPPORTED;
+    return vulkan_op_has_host_side(op) ? run_by_pointer(device, &command) : DEVBUF_ERR_UNSUPPORTED;
 }
 
 devbuf_status vulkan_run_batch(const devbuf_device *owner, const devbuf_op *const *ops, size_t count)

@@ -20,7 +20,7 @@ static bool find_host_side(vulkan_device *device, const devbuf_op *op, uint64_t 
 {
     const bool knows_host_obj = op->struct_size >= offsetof(devbuf_op, host_offset) + sizeof op->host_offset;
     if (!knows_host_obj || !op->host_obj)
-        return vulkan_find_pinned(device, op->host, (vulkan_op_rows(op) - 1) * pitch + op->size, out);
+        return vulkan_find_allocated(device, op->host, (vulkan_op_rows(op) - 1) * pitch + op->size, out);
     *out = place_in(op->host_obj, op->host_offset);
     return true;
 }

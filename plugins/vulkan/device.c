@@ -205,7 +205,8 @@ static vulkan_device *allocate_device(const devbuf_device *owner)
     device->budget.context = &device->context;
     pthread_mutex_init(&device->budget.lock, NULL);
     pthread_mutex_init(&device->streams_lock, NULL);
-    pthread_rwlock_init(&device->pinned_lock, NULL);
+    pthread_mutex_init(&device->pinned_lock, NULL);
+    pthread_cond_init(&device->pinned_returned, NULL);
     return device;
 }
 
@@ -221,7 +222,8 @@ static void destroy_device(vulkan_device *device)
     vulkan_context_deinit(&device->context);
     pthread_mutex_destroy(&device->budget.lock);
     pthread_mutex_destroy(&device->streams_lock);
-    pthread_rwlock_destroy(&device->pinned_lock);
+    pthread_mutex_destroy(&device->pinned_lock);
+    pthread_cond_destroy(&device->pinned_returned);
     free(device);
 }
 

@@ -28,8 +28,9 @@ typedef struct vulkan_device {
     pthread_mutex_t streams_lock;
     dvb_list idle_streams;
 
-    pthread_rwlock_t pinned_lock;
-    void *pinned; /* the objects of host memory by address, for tsearch */
+    pthread_mutex_t pinned_lock;
+    pthread_cond_t pinned_returned; /* an object has lost its last borrower */
+    void *pinned;                   /* the objects of host memory by address, for tsearch */
 } vulkan_device;
 
 extern const devbuf_device_ops vulkan_device_ops;

@@ -14,27 +14,53 @@ static int compare_ranges(const void *left, const void *right)
     return (uintptr_t)b->host + b->size <= (uintptr_t)a->host;
 }
 
-bool vulkan_find_pinned(vulkan_device *device, const void *memory, uint64_t size, vulkan_place *out)
+/* The pinned object that holds all of these bytes, or NULL. The caller holds the lock. */
+static vulkan_object *find_pinned(vulkan_device *device, const void *memory, uint64_t size)
 {
     const vulkan_object first_byte = {.host = (uint8_t *)memory, .size = 1};
-    pthread_rwlock_rdlock(&device->pinned_lock);
-    const vulkan_object *const *found = tfind(&first_byte, &device->pinned, compare_ranges);
-    const uint64_t offset = found ? (uint64_t)(first_byte.host - (*found)->host) : 0;
-    const bool is_pinned = found && devbuf_range_fits(offset, size, (*found)->size);
-    if (is_pinned)
-        *out = vulkan_advance((*found)->start, offset);
-    pthread_rwlock_unlock(&device->pinned_lock);
-    return is_pinned;
+    vulkan_object *const *found = tfind(&first_byte, &device->pinned, compare_ranges);
+    return found && devbuf_range_fits((uint64_t)(first_byte.host - (*found)->host), size, (*found)->size) ? *found
+                                                                                                          : NULL;
+}
+
+bool vulkan_find_allocated(vulkan_device *device, const void *memory, uint64_t size, vulkan_place *out)
+{
+    pthread_mutex_lock(&device->pinned_lock);
+    const vulkan_object *object = find_pinned(device, memory, size);
+    const bool is_allocated = object && object->arena;
+    if (is_allocated)
+        *out = vulkan_advance(object->start, (uint64_t)((const uint8_t *)memory - object->host));
+    pthread_mutex_unlock(&device->pinned_lock);
+    return is_allocated;
+}
+
+vulkan_object *vulkan_borrow_pinned(vulkan_device *device, const void *memory, uint64_t size)
+{
+    pthread_mutex_lock(&device->pinned_lock);
+    vulkan_object *object = find_pinned(device, memory, size);
+    if (object)
+        object->borrowers++;
+    pthread_mutex_unlock(&device->pinned_lock);
+    return object;
+}
+
+void vulkan_return_pinned(vulkan_object *object)
+{
+    vulkan_device *device = object->device;
+    pthread_mutex_lock(&device->pinned_lock);
+    if (--object->borrowers == 0)
+        pthread_cond_broadcast(&device->pinned_returned);
+    pthread_mutex_unlock(&device->pinned_lock);
 }
 
 /* Completes an object of host memory, or empties it again. */
 static devbuf_status list_as_pinned(vulkan_object *object, uint32_t flags)
 {
     vulkan_device *device = object->device;
-    pthread_rwlock_wrlock(&device->pinned_lock);
+    pthread_mutex_lock(&device->pinned_lock);
     const vulkan_object *const *found = tsearch(object, &device->pinned, compare_ranges);
     const bool is_listed = found && *found == object;
-    pthread_rwlock_unlock(&device->pinned_lock);
+    pthread_mutex_unlock(&device->pinned_lock);
     if (is_listed) {
         object->host_flags = DEVBUF_HOST_PINNED | flags;
         return DEVBUF_OK;
@@ -59,9 +85,11 @@ devbuf_status vulkan_free(void *obj)
     vulkan_object *object = obj;
     vulkan_device *device = object->device;
     if (object->host_flags) {
-        pthread_rwlock_wrlock(&device->pinned_lock);
+        pthread_mutex_lock(&device->pinned_lock);
         tdelete(object, &device->pinned, compare_ranges);
-        pthread_rwlock_unlock(&device->pinned_lock);
+        while (object->borrowers)
+            pthread_cond_wait(&device->pinned_returned, &device->pinned_lock);
+        pthread_mutex_unlock(&device->pinned_lock);
     }
     if (object->arena)
         vulkan_arena_free(object->arena, &object->allocation);
@@ -184,9 +212,12 @@ static devbuf_status describe(void *obj, devbuf_memory_info *info)
 static bool is_pageable(const devbuf_device *owner, const void *memory, uint64_t size)
 {
     vulkan_device *device = devbuf_backend_state(owner);
-    vulkan_place place;
-    return !device->maps_device_memory && device->trusts_coherence &&
-           vulkan_device_has_arena(device, VULKAN_FOR_HOST) && !vulkan_find_pinned(device, memory, size, &place);
+    if (device->maps_device_memory || !device->trusts_coherence || !vulkan_device_has_arena(device, VULKAN_FOR_HOST))
+        return false;
+    pthread_mutex_lock(&device->pinned_lock);
+    const bool is_pinned = find_pinned(device, memory, size);
+    pthread_mutex_unlock(&device->pinned_lock);
+    return !is_pinned;
 }
 
 const devbuf_memory_ops vulkan_memory_ops = {

@@ -13,6 +13,7 @@ typedef struct vulkan_object {
     uint64_t size;
     uint8_t *host;       /* the first byte, if the CPU may use it at any time */
     uint32_t host_flags; /* DEVBUF_HOST_*; 0 for device memory */
+    uint32_t borrowers;  /* see vulkan_borrow_pinned; guarded by the device's pinned_lock */
 
     /* The memory is part of an arena, or a block of its own. A wrapped buffer has neither. */
     vulkan_arena *arena;
@@ -37,8 +38,14 @@ static inline vulkan_place vulkan_advance(vulkan_place place, uint64_t bytes)
     return place;
 }
 
-/* Finds where these host bytes are for the device. False unless one pinned object holds them all. */
-bool vulkan_find_pinned(vulkan_device *device, const void *memory, uint64_t size, vulkan_place *out);
+/* Finds where these host bytes are for the device. False unless one object from alloc_host holds them all. Such an
+ * object lives as long as its bytes are valid, but registered memory may be unregistered while they are in use. */
+bool vulkan_find_allocated(vulkan_device *device, const void *memory, uint64_t size, vulkan_place *out);
+
+/* Gives the allocated or registered object that holds all of these host bytes, or NULL. Freeing it waits until it is
+ * returned, so only a blocking call may borrow it. */
+vulkan_object *vulkan_borrow_pinned(vulkan_device *device, const void *memory, uint64_t size);
+void vulkan_return_pinned(vulkan_object *object);
 
 #pragma GCC visibility pop
 #endif

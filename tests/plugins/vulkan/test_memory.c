@@ -3,6 +3,7 @@
 #include "harness/fixture.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static devbuf_device *a_gpu(fake_gpu gpu, const char *spec)
 {
@@ -118,6 +119,26 @@ TEST(whole_pages_are_imported_and_other_ranges_stay_ordinary)
     assert_int_equal(fake.live_allocations, allocations + 1);
     assert_buffer_equals(buffer, 0, bytes + 1, 8191);
     assert_buffer_equals(buffer, 8191, bytes + 8191, 2);
+}
+
+TEST(a_registration_may_end_while_a_queued_write_uses_its_bytes_by_pointer)
+{
+    enum { SIZE = 8192 };
+    devbuf_device *device = a_gpu(FAKE_DISCRETE, "vulkan");
+    devbuf_queue *queue = a_queue(device);
+    devbuf_buffer *buffer = a_blank_buffer(device, SIZE);
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        unsigned char *bytes = some_bytes(SIZE, seed);
+        devbuf_buffer *registered = NULL;
+        assert_ok(devbuf_buffer_register_host(device, bytes, SIZE, 0, NULL, NULL, &registered));
+        assert_int_equal(devbuf_buffer_host_flags(registered), DEVBUF_HOST_PINNED);
+        assert_ok(devbuf_queue_write(queue, buffer, 0, bytes, SIZE, NULL));
+        /* Later rounds give the queue's thread time to start the write. */
+        usleep((useconds_t)(seed - 1) * 50);
+        devbuf_buffer_release(registered);
+        assert_ok(devbuf_queue_finish(queue, PATIENCE_NS));
+        assert_buffer_has_seed(buffer, seed);
+    }
 }
 
 TEST(buffers_outnumber_the_drivers_allocations)
