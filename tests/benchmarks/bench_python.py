@@ -71,6 +71,9 @@ def by_name(load: Callable[[str], dict[str, Any]], touch: bool = False) -> Loade
 
 
 def timed(loader: Loader, path: str) -> float:
+    # On a virtual machine, memory that has been free for a while is slow to touch again, so load once untimed.
+    with ExitStack() as cleanup:
+        loader(path, cleanup)
     with ExitStack() as cleanup:
         start = time.perf_counter()
         tensor = loader(path, cleanup)
