@@ -187,7 +187,7 @@ static void counters_follow_live_pending_and_reserved_memory(void **state)
     devbuf_condition_release(go);
     devbuf_env_release(other_env);
 
-    const json_t *events = finish(device), *counters[8];
+    const json_t *events = finish(device), *counters[8] = {0};
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(events) && count < 8; i++)
         if (has_text(json_array_get(events, i), "ph", "C"))
