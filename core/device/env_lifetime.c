@@ -7,6 +7,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+static pid_t loading_process;
+
+__attribute__((constructor)) static void note_loading_process(void)
+{
+    loading_process = getpid();
+}
+
+/* A forked child inherits DEVBUF_PROFILE, so the name is not its own even if it makes its own environment. */
+static pid_t owner_of_profile_name(bool is_from_variable)
+{
+    return is_from_variable && loading_process ? loading_process : getpid();
+}
+
 devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **out)
 {
     if (!out)
@@ -29,7 +42,7 @@ devbuf_status devbuf_env_create(const devbuf_env_options *options, devbuf_env **
                         .refs = 1,
                         .options = known,
                         .process = process,
-                        .creator = getpid(),
+                        .profile_name_owner = owner_of_profile_name(!known.profile_file),
                         .profile_is_from_variable = !known.profile_file};
     env->options.profile_file = memcpy(env->profile_file, profile_file, profile_file_size);
     *out = env;

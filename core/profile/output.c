@@ -17,10 +17,11 @@ static const char CLOSING[] = {'\n', ']', '\n'};
 /* ---- Choosing the file ---- */
 
 /* In clock ticks since the machine started, or 0. A process's id can be used again, but not together with this. */
-static unsigned long long process_start_time(void)
+static unsigned long long process_start_time(int pid)
 {
-    char line[1024];
-    FILE *file = fopen("/proc/self/stat", "re");
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
     const size_t size = file ? fread(line, 1, sizeof line - 1, file) : 0;
     if (file)
         fclose(file);
@@ -29,6 +30,26 @@ static unsigned long long process_start_time(void)
     for (int i = 2; i < 22 && field; i++)
         field = strchr(field + 1, ' ');
     return field ? strtoull(field, NULL, 10) : 0;
+}
+
+static void make_header(char header[DVB_OUTPUT_HEADER_SIZE], int pid, unsigned long long start_time)
+{
+    snprintf(header, DVB_OUTPUT_HEADER_SIZE,
+             "[\n{\"ph\":\"M\",\"name\":\"devbuf_profile\",\"pid\":%d,\"tid\":%d,\"ts\":0,"
+             "\"args\":{\"format\":1,\"process_start\":%llu}}",
+             pid, pid, start_time);
+}
+
+/* Whether the process that wrote a file with this beginning is still running. */
+static bool has_running_author(const char *beginning)
+{
+    static const char key[] = "\"pid\":";
+    const char *member = strstr(beginning, key);
+    const int pid = member ? (int)strtol(member + strlen(key), NULL, 10) : 0;
+    const unsigned long long start_time = process_start_time(pid);
+    char header[DVB_OUTPUT_HEADER_SIZE];
+    make_header(header, pid, start_time);
+    return (start_time || pid == getpid()) && strncmp(beginning, header, strlen(header)) == 0;
 }
 
 /* The rank that MPI, Slurm or torchrun has given this process, or 0. */
@@ -62,13 +83,12 @@ static bool make_path(char path[PATH_MAX], const char *pattern, const char *suff
     return used < PATH_MAX;
 }
 
-/* An earlier run's profile may be replaced, but not that of an earlier environment of this process. */
+/* An earlier run's profile may be replaced, but not one that this process or its parent has just finished. */
 static bool is_free(const dvb_output *output, bool may_replace)
 {
-    char start[sizeof output->header];
-    const size_t length = strlen(output->header);
-    const ssize_t size = pread(output->fd, start, length, 0);
-    return size == 0 || (may_replace && (size != (ssize_t)length || memcmp(start, output->header, length) != 0));
+    char beginning[DVB_OUTPUT_HEADER_SIZE] = "";
+    return pread(output->fd, beginning, sizeof beginning - 1, 0) == 0 ||
+           (may_replace && !has_running_author(beginning));
 }
 
 /* Opens and locks `path`. EBUSY if it is somebody else's. */
@@ -91,10 +111,7 @@ int dvb_output_open(dvb_output *output, const char *pattern, bool is_forked_chil
 {
     const int pid = getpid();
     *output = (dvb_output){.fd = -1};
-    snprintf(output->header, sizeof output->header,
-             "[\n{\"ph\":\"M\",\"name\":\"devbuf_profile\",\"pid\":%d,\"tid\":%d,\"ts\":0,"
-             "\"args\":{\"format\":1,\"process_start\":%llu}}",
-             pid, pid, process_start_time());
+    make_header(output->header, pid, process_start_time(pid));
     if (!make_path(output->path, pattern, ""))
         return ENAMETOOLONG;
     struct stat existing;

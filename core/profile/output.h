@@ -10,11 +10,14 @@
 /* The room that dvb_output_append needs behind the events. */
 enum { DVB_OUTPUT_SLACK = 8 };
 
+enum { DVB_OUTPUT_HEADER_SIZE = 256 };
+
 typedef struct dvb_output {
     int fd; /* -1 if it could not be opened */
     bool is_regular;
-    off_t length;     /* up to the end of the last event */
-    char header[256]; /* the array's opening, and a first event that tells this process from all others */
+    off_t length;                        /* up to the end of the last event */
+    char header[DVB_OUTPUT_HEADER_SIZE]; /* the array's opening, and a first event that tells this process from all
+                                            others */
     char path[PATH_MAX];
 } dvb_output;
 

@@ -48,10 +48,11 @@ static dvb_workers *make_workers(devbuf_env *env)
     dvb_thread_pool_init(&workers->helpers, env->options.max_helper_threads);
     dvb_file_scratch_pool_init(&workers->file_scratch);
     if (*env->profile_file)
-        workers->profile = dvb_profile_start(&(dvb_writer_options){.pattern = env->profile_file,
-                                                                   .is_forked_child = getpid() != env->creator,
-                                                                   .warn = warn_of_profile,
-                                                                   .user = env});
+        workers->profile =
+            dvb_profile_start(&(dvb_writer_options){.pattern = env->profile_file,
+                                                    .is_forked_child = getpid() != env->profile_name_owner,
+                                                    .warn = warn_of_profile,
+                                                    .user = env});
     if (workers->reaper && workers->notifier && (workers->profile || !*env->profile_file))
         return workers;
     free_workers(workers);

@@ -40,7 +40,7 @@ struct devbuf_env {
     devbuf_env_options options;
     dvb_env_process *process;
     dvb_list backends, plugins;
-    pid_t creator;
+    pid_t profile_name_owner; /* its forked children write to other files */
     bool profile_is_from_variable;
     char profile_file[]; /* options.profile_file points here; empty while profiling is off */
 };

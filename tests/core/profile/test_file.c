@@ -210,6 +210,39 @@ static void a_forked_child_gets_a_file_of_its_own(void **state)
     assert_has_only_label("child", "p.%d-1.json", child);
 }
 
+/* As the workers of a data loader do, it makes its environment after the fork. */
+static pid_t run_worker(const char *label)
+{
+    fflush(NULL);
+    const pid_t child = fork();
+    if (child == 0) {
+        setenv("DEVBUF_PROFILE", "p.json", 1);
+        devbuf_buffer_release(labelled(profiled_env(NULL), label));
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    return child;
+}
+
+static void forked_workers_that_follow_each_other_keep_their_files(void **state)
+{
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* It allows no new thread after a fork. */
+#endif
+    const pid_t first = run_worker("first"), second = run_worker("second");
+    assert_has_only_label("first", "p.%d-1.json", first);
+    assert_has_only_label("second", "p.%d-1.json", second);
+}
+
+static void a_spawned_child_leaves_the_finished_file_of_its_parent(void **state)
+{
+    (void)state;
+    devbuf_buffer_release(labelled(profiled_env("p.json"), "parent"));
+    assert_int_equal(run_self("child", NULL), 0);
+    assert_has_only_label("parent", "p.json", 0);
+}
+
 static void ranks_keep_apart_and_a_new_run_replaces_the_old(void **state)
 {
     (void)state;
@@ -284,8 +317,11 @@ int main(int argc, char **argv)
         profile_test(many_threads_lose_no_event_and_take_no_more_memory),
         profile_test(environments_of_one_process_get_files_of_their_own),
         profile_test(a_forked_child_gets_a_file_of_its_own),
+        profile_test(forked_workers_that_follow_each_other_keep_their_files),
+        profile_test(a_spawned_child_leaves_the_finished_file_of_its_parent),
         profile_test(ranks_keep_apart_and_a_new_run_replaces_the_old),
         profile_test(labels_stay_text),
+        cmocka_unit_test(numbers_and_times_of_every_length_are_written_exactly),
         profile_test(an_empty_option_overrides_the_variable),
         profile_test(a_program_with_raised_rights_ignores_the_variable),
     };
