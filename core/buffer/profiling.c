@@ -16,18 +16,22 @@ static const char *kind_of(const dvb_memory *memory)
     }
 }
 
-static void add_event(const devbuf_buffer *buffer, const char *name, const char *label)
+static void begin_event(dvb_event *event, const devbuf_buffer *buffer, const char *name)
 {
     dvb_profile *profile = dvb_buffer_profile(buffer);
-    const dvb_moment now = dvb_profile_now(profile);
+    dvb_profile_instant(profile, event, "memory", name, dvb_profile_now(profile));
+    dvb_event_add_number(event, "buffer", (uintptr_t)buffer & UINT64_MAX >> 11); /* JSON keeps 53 bits. */
+}
+
+static void add_event(const devbuf_buffer *buffer, const char *name, const char *label)
+{
     dvb_event event;
-    dvb_profile_instant(profile, &event, "memory", name, now);
-    dvb_event_add_number(&event, "buffer", (uintptr_t)buffer & UINT64_MAX >> 11); /* JSON keeps 53 bits. */
+    begin_event(&event, buffer, name);
     dvb_event_add_number(&event, "bytes", buffer->size);
     dvb_event_add_text(&event, "device", buffer->memory->device->info.spec);
-    dvb_event_add_text(&event, "kind", kind_of(buffer->memory));
+    dvb_event_add_word(&event, "kind", kind_of(buffer->memory));
     dvb_event_add_text(&event, "label", label);
-    dvb_profile_add(profile, &event);
+    dvb_profile_add(dvb_buffer_profile(buffer), &event);
 }
 
 void dvb_buffer_profile_alloc(const devbuf_buffer *buffer)

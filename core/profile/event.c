@@ -1,23 +1,41 @@
 #include "profile/event.h"
 
+enum { MAX_DIGITS = 20 };
+
+/* Writes a number below 100, with a leading zero if it needs one. */
+static void write_two_digits(char *place, uint32_t number)
+{
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
+                                "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
+                                "8081828384858687888990919293949596979899";
+    memcpy(place, pairs + 2 * (size_t)number, 2);
+}
+
 void dvb_event_put_number(dvb_event *event, uint64_t number)
 {
-    char digits[20], *first = digits + sizeof digits;
-    for (; number >= 100; number /= 100) {
-        const unsigned pair = (unsigned)(number % 100);
-        *--first = (char)('0' + pair % 10);
-        *--first = (char)('0' + pair / 10);
+    /* The second half lets the copy have a fixed size, which needs no call. */
+    char digits[2 * MAX_DIGITS] = "", *first = digits + MAX_DIGITS;
+    for (; number >= 10000; number /= 10000) {
+        const uint32_t group = (uint32_t)(number % 10000);
+        write_two_digits(first -= 2, group % 100);
+        write_two_digits(first -= 2, group / 100);
     }
-    *--first = (char)('0' + number % 10);
-    if (number >= 10)
-        *--first = (char)('0' + number / 10);
-    event->end = mempcpy(event->end, first, (size_t)(digits + sizeof digits - first));
+    uint32_t rest = (uint32_t)number;
+    if (rest >= 100) {
+        write_two_digits(first -= 2, rest % 100);
+        rest /= 100;
+    }
+    write_two_digits(first - 2, rest);
+    first -= rest >= 10 ? 2 : 1;
+    memcpy(event->end, first, MAX_DIGITS);
+    event->end += digits + MAX_DIGITS - first;
 }
 
 void dvb_event_put_time(dvb_event *event, uint64_t ns)
 {
     const unsigned rest = (unsigned)(ns % 1000);
-    const char fraction[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10), (char)('0' + rest % 10)};
+    char fraction[4] = {'.', (char)('0' + rest / 100)};
+    write_two_digits(fraction + 2, rest % 100);
     dvb_event_put_number(event, ns / 1000);
     memcpy(event->end, fraction, sizeof fraction);
     event->end += sizeof fraction;
@@ -73,7 +91,7 @@ void dvb_event_begin(dvb_event *event, char phase, const char *category, const c
     dvb_event_put(event, ",\n{\"ph\":\"");
     *event->end++ = phase;
     dvb_event_put(event, "\"");
-    dvb_event_add_text(event, "cat", category);
+    dvb_event_add_word(event, "cat", category);
     dvb_event_add_text(event, "name", name);
     dvb_event_add_number(event, "pid", process);
     dvb_event_add_number(event, "tid", at.track);

@@ -78,6 +78,17 @@ static inline void dvb_event_add_text(dvb_event *event, const char *key, const c
     }
 }
 
+/* The same, but faster, for one of the library's own words, which need no escaping. */
+static inline void dvb_event_add_word(dvb_event *event, const char *key, const char *word)
+{
+    if (word) {
+        dvb_event_put_key(event, key);
+        dvb_event_put(event, "\"");
+        event->end = stpcpy(event->end, word);
+        dvb_event_put(event, "\"");
+    }
+}
+
 /* Closes the arguments and the event, and returns its length. */
 static inline size_t dvb_event_end(dvb_event *event)
 {

@@ -200,7 +200,7 @@ static void add_slice(dvb_track *track, const dvb_step_record *record, interval 
     dvb_event_add_number(&event, "step", record->sequence);
     dvb_event_add_number(&event, "thread", record->enqueued.track);
     dvb_event_add_time(&event, "held_us", time.start - record->enqueued.time);
-    dvb_event_add_text(&event, "clock", record->ends_on_stream && group->has_driver_end ? "driver" : "host");
+    dvb_event_add_word(&event, "clock", record->ends_on_stream && group->has_driver_end ? "driver" : "host");
     if (record->ends_on_stream && group->count > 1)
         dvb_event_add_number(&event, "timed_together", group->count);
     if (record->has_failed)

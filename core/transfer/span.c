@@ -83,7 +83,7 @@ void dvb_span_add_args(const dvb_span *span, dvb_event *event)
         if (span->route_bytes[i])
             route = routes_taken++ ? "mixed" : names[i];
     dvb_event_add_number(event, "bytes", span->bytes);
-    dvb_event_add_text(event, "route", route);
+    dvb_event_add_word(event, "route", route);
     for (size_t i = 0; i < DVB_SPAN_ROUTES && routes_taken > 1; i++)
         dvb_event_add_number(event, keys[i], span->route_bytes[i]);
     dvb_event_add_text(event, "from", span->from);
@@ -119,7 +119,7 @@ void dvb_thread_span_end(dvb_thread_span *self, const char *category, const dvb_
     dvb_profile_slice(self->profile, &event, category, self->span.name, self->start, end);
     dvb_span_add_args(&self->span, &event);
     dvb_event_add_text(&event, "label", label);
-    dvb_event_add_text(&event, "clock", "host");
+    dvb_event_add_word(&event, "clock", "host");
     if (status != DEVBUF_OK)
         dvb_event_add_number(&event, "failed", 1);
     dvb_profile_add(self->profile, &event);

@@ -1,6 +1,7 @@
 /* The profile's file, when the program or its surroundings misbehave. Programs that must crash or exit are this one,
  * run again with a role. */
 #include "fixture.h"
+#include "profile/event.h"
 #include "support/six.h"
 
 #include <fcntl.h>
@@ -272,6 +273,32 @@ static void labels_stay_text(void **state)
     only_event(events, "label", "\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd");
     long_label[255] = '\0';
     only_event(events, "release", long_label);
+}
+
+static void assert_number_is_written(uint64_t number)
+{
+    dvb_event event;
+    event.end = event.text;
+    dvb_event_put_number(&event, number);
+    dvb_event_put(&event, " ");
+    dvb_event_put_time(&event, number);
+    *event.end = '\0';
+    char expected[64];
+    snprintf(expected, sizeof expected, "%ju %ju.%03u", (uintmax_t)number, (uintmax_t)(number / 1000),
+             (unsigned)(number % 1000));
+    assert_string_equal(event.text, expected);
+}
+
+static void numbers_and_times_of_every_length_are_written_exactly(void **state)
+{
+    (void)state;
+    for (uint64_t number = 0; number < 20000; number++)
+        assert_number_is_written(number);
+    for (uint64_t nines = 9, digits = 1; digits < 20; digits++, nines = nines * 10 + 9) {
+        assert_number_is_written(nines);
+        assert_number_is_written(nines + 1);
+    }
+    assert_number_is_written(UINT64_MAX);
 }
 
 static void an_empty_option_overrides_the_variable(void **state)
