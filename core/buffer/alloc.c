@@ -27,7 +27,7 @@ static void free_buffer(dvb_task *task)
     if (may_defer)
         dvb_backend_leave(device->backend, DEVBUF_OK);
     if (dvb_buffer_profile(&whole->buffer))
-        dvb_buffer_profile_count(&whole->buffer, 0, -1);
+        dvb_buffer_profile_free(&whole->buffer);
     if (whole->on_release)
         whole->on_release(whole->user);
     free(whole);

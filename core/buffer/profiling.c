@@ -66,11 +66,10 @@ void dvb_profile_memory_counters(dvb_profile *profile, const char *name, dvb_mom
     dvb_profile_add(profile, &event);
 }
 
-void dvb_buffer_profile_count(const devbuf_buffer *buffer, int live_change, int pending_change)
+/* The changes are in bytes, modulo 2^64. */
+static void change_counters(const devbuf_buffer *buffer, uint64_t live_change, uint64_t pending_change)
 {
     const dvb_memory *memory = buffer->memory;
-    if (memory->kind != DVB_MEMORY_DEVICE && memory->kind != DVB_MEMORY_HOST)
-        return;
     devbuf_device *device = memory->device;
     const bool is_host = memory->kind == DVB_MEMORY_HOST;
     char name[sizeof device->info.spec + 32];
@@ -79,10 +78,36 @@ void dvb_buffer_profile_count(const devbuf_buffer *buffer, int live_change, int 
     dvb_profile *profile = dvb_buffer_profile(buffer);
     dvb_moment now = {.track = dvb_profile_thread_track(profile)};
     dvb_spin_lock(&device->profiled.lock);
-    const uint64_t live = device->profiled.live[is_host] += (uint64_t)live_change * buffer->size;
-    const uint64_t pending = device->profiled.pending[is_host] += (uint64_t)pending_change * buffer->size;
+    const uint64_t live = device->profiled.live[is_host] += live_change;
+    const uint64_t pending = device->profiled.pending[is_host] += pending_change;
     now.time = dvb_now(); /* under the lock, so that the values are in the order of their times */
     dvb_spin_unlock(&device->profiled.lock);
     dvb_profile_memory_counters(profile, name, now,
                                 (dvb_memory_counters){.live = live, .reserved = live + pending, .pending = pending});
+}
+
+void dvb_buffer_profile_count(const devbuf_buffer *buffer, int live_change, int pending_change)
+{
+    if (buffer->memory->kind == DVB_MEMORY_DEVICE || buffer->memory->kind == DVB_MEMORY_HOST)
+        change_counters(buffer, (uint64_t)live_change * buffer->size, (uint64_t)pending_change * buffer->size);
+}
+
+void dvb_buffer_profile_free(const devbuf_buffer *buffer)
+{
+    if (buffer->memory->usable_pages)
+        change_counters(buffer, -buffer->memory->committed, 0);
+    else
+        dvb_buffer_profile_count(buffer, 0, -1);
+}
+
+void dvb_buffer_profile_pages(const devbuf_buffer *buffer, uint64_t committed_before)
+{
+    const uint64_t committed = buffer->memory->committed;
+    if (committed == committed_before)
+        return;
+    dvb_event event;
+    begin_event(&event, buffer, committed > committed_before ? "commit" : "decommit");
+    dvb_event_add_number(&event, "committed", committed);
+    dvb_profile_add(dvb_buffer_profile(buffer), &event);
+    change_counters(buffer, committed - committed_before, 0);
 }

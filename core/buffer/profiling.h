@@ -25,4 +25,10 @@ void dvb_profile_memory_counters(dvb_profile *profile, const char *name, dvb_mom
 /* For a buffer with memory of its own: moves its size between its device's counters. Each change is -1, 0 or 1. */
 void dvb_buffer_profile_count(const devbuf_buffer *buffer, int live_change, int pending_change);
 
+/* For such a buffer, once its memory has been given back. */
+void dvb_buffer_profile_free(const devbuf_buffer *buffer);
+
+/* For a reserved buffer that may have gained or lost pages. The caller holds its mapping lock. */
+void dvb_buffer_profile_pages(const devbuf_buffer *buffer, uint64_t committed_before);
+
 #endif

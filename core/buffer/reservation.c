@@ -1,6 +1,7 @@
 #include "buffer/reservation.h"
 
 #include "base/assert.h"
+#include "buffer/profiling.h"
 #include "device/device.h"
 
 #include <stdlib.h>
@@ -32,7 +33,10 @@ devbuf_status dvb_reservation_commit(dvb_memory *memory, dvb_run pages)
 {
     dvb_reservation *reservation = dvb_reservation_of(memory);
     pthread_mutex_lock(&reservation->mapping_lock);
+    const uint64_t committed_before = memory->committed;
     const devbuf_status status = dvb_memory_commit(memory, pages);
+    if (dvb_buffer_profile(reservation->owner))
+        dvb_buffer_profile_pages(reservation->owner, committed_before);
     if (status == DEVBUF_OK) {
         pthread_mutex_lock(&reservation->lock);
         dvb_page_set_add(&reservation->committed, pages);
@@ -108,6 +112,7 @@ void dvb_withdrawal_give_back(const dvb_withdrawal *withdrawal)
     dvb_memory *memory = withdrawal->memory;
     dvb_reservation *reservation = dvb_reservation_of(memory);
     DVB_ASSERT_LOCKED(&reservation->mapping_lock);
+    const uint64_t committed_before = memory->committed;
     pthread_mutex_lock(&reservation->lock);
     for (dvb_run run = {.end = withdrawal->pages.first}; next_leaving_run(withdrawal, &run);) {
         set_tickets(reservation, run, 0);
@@ -118,4 +123,6 @@ void dvb_withdrawal_give_back(const dvb_withdrawal *withdrawal)
         pthread_mutex_lock(&reservation->lock);
     }
     pthread_mutex_unlock(&reservation->lock);
+    if (dvb_buffer_profile(reservation->owner))
+        dvb_buffer_profile_pages(reservation->owner, committed_before);
 }

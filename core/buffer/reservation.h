@@ -12,6 +12,8 @@
 #include "device/memory.h"
 
 typedef struct dvb_reservation {
+    const devbuf_buffer *owner; /* not held, but it lasts as long as the memory */
+
     /* Held across the backend's calls. It guards which pages have memory, and comes before `lock`. */
     pthread_mutex_t mapping_lock;
 

@@ -39,7 +39,9 @@ devbuf_status devbuf_buffer_reserve(devbuf_device *device, uint64_t size, const 
     const dvb_memory wanted = {
         .device = device, .kind = DVB_MEMORY_RANGE, .size = range_size, .usable_pages = &reservation->committed};
     status = dvb_buffer_create_aligned(&wanted, size, alignment, free_reservation, reservation, out);
-    if (status != DEVBUF_OK)
+    if (status == DEVBUF_OK)
+        reservation->owner = *out;
+    else
         dvb_reservation_free(reservation);
     return status;
 }

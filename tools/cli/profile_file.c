@@ -183,6 +183,12 @@ static void read_slice(event_reader *event)
     APPEND(event->data->slices, slice);
 }
 
+static void set_memory_bytes(profile_data *data, profile_buffer *buffer, uint64_t bytes)
+{
+    APPEND(data->changes, (profile_change){.buffer = buffer, .growth = bytes - buffer->memory_bytes});
+    buffer->memory_bytes = bytes;
+}
+
 static void read_memory_event(event_reader *event)
 {
     profile_data *data = event->data;
@@ -197,13 +203,16 @@ static void read_memory_event(event_reader *event)
                                    .kind = text_arg(event, "kind")};
         insert(&data->live_buffers, &buffer->by_id, id);
         APPEND(data->buffers, buffer);
-        APPEND(data->changes, (profile_change){.buffer = buffer});
+        if (!has_text(event->args, "kind", "file") && !has_text(event->args, "kind", "reserved"))
+            set_memory_bytes(data, buffer, buffer->bytes);
+    } else if (buffer && json_object_get(event->args, "committed")) {
+        set_memory_bytes(data, buffer, number_of(event, event->args, "committed"));
     } else if (buffer && has_text(event->fields, "name", "label")) {
         buffer->label = text_arg(event, "label");
     } else if (buffer && has_text(event->fields, "name", "release")) {
         buffer->is_released = true;
         dvb_hash_unlink(&data->live_buffers, link);
-        APPEND(data->changes, (profile_change){.buffer = buffer, .is_release = true});
+        set_memory_bytes(data, buffer, 0);
     }
 }
 

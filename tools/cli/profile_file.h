@@ -52,13 +52,14 @@ typedef struct profile_slice {
 typedef struct profile_buffer {
     dvb_hash_link by_id; /* until it is released */
     uint64_t bytes, allocated;
+    uint64_t memory_bytes; /* at the end; a file has none, and a reserved buffer has its committed pages */
     const profile_text *label, *device, *kind; /* each may be NULL; the label is the last that it had */
     bool is_released;
 } profile_buffer;
 
 typedef struct profile_change {
     const profile_buffer *buffer;
-    bool is_release;
+    uint64_t growth; /* of its memory, in bytes, modulo 2^64 */
 } profile_change;
 
 typedef struct profile_sample {

@@ -1,7 +1,5 @@
 #include "profile_summary.h"
 
-#include <string.h>
-
 static int compare(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
@@ -124,13 +122,6 @@ static void sum_routes(const profile_data *data, profile_summary *summary)
 
 /* ---- Memory ---- */
 
-/* A file's size, and that of reserved addresses, is not memory. */
-static uint64_t memory_bytes(const profile_buffer *buffer)
-{
-    const char *kind = profile_text_or(buffer->kind, "");
-    return strcmp(kind, "file") == 0 || strcmp(kind, "reserved") == 0 ? 0 : buffer->bytes;
-}
-
 static int by_peak(const void *left, const void *right)
 {
     const label_summary *a = left, *b = right;
@@ -144,15 +135,15 @@ static void sum_labels(const profile_data *data, profile_summary *summary)
     uint64_t live_bytes = 0;
     for (size_t i = 0; i < data->changes.count; i++) {
         const profile_change *change = &data->changes.items[i];
-        const uint64_t bytes = memory_bytes(change->buffer), delta = change->is_release ? -bytes : bytes;
         label_summary *label = &by_text[number_from_1(change->buffer->label)];
         label->label = change->buffer->label;
-        label->buffers += !change->is_release;
-        label->live_bytes += delta;
+        label->live_bytes += change->growth;
         label->peak_bytes = dvb_max(label->peak_bytes, label->live_bytes);
-        live_bytes += delta;
+        live_bytes += change->growth;
         summary->peak_bytes = dvb_max(summary->peak_bytes, live_bytes);
     }
+    for (size_t i = 0; i < data->buffers.count; i++)
+        by_text[number_from_1(data->buffers.items[i]->label)].buffers++;
     for (size_t i = 0; i <= data->texts.count; i++)
         if (by_text[i].peak_bytes)
             summary->labels[summary->label_count++] = by_text[i];
@@ -172,7 +163,7 @@ static void list_unreleased(const profile_data *data, profile_summary *summary)
         const profile_buffer *buffer = data->buffers.items[i];
         if (!buffer->is_released) {
             summary->unreleased[summary->unreleased_count++] = *buffer;
-            summary->unreleased_bytes += memory_bytes(buffer);
+            summary->unreleased_bytes += buffer->memory_bytes;
         }
     }
     qsort(summary->unreleased, summary->unreleased_count, sizeof *summary->unreleased, by_buffer_bytes);

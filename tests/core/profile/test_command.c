@@ -56,6 +56,23 @@ static void sums_are_right(void **state)
     assert_true(json_is_null(json_object_get(json_array_get(unreleased, 1), "label")));
 }
 
+static void a_reserved_buffer_counts_with_its_committed_pages(void **state)
+{
+    (void)state;
+    // clang-format off
+    static const char profile[] = HEADER
+        MEMORY("allocate", 1, "\"bytes\":9000,\"kind\":\"reserved\"")
+        MEMORY("commit", 1, "\"committed\":300") MEMORY("decommit", 1, "\"committed\":100")
+        MEMORY("release", 1, "\"bytes\":9000")
+        MEMORY("decommit", 1, "\"committed\":0")
+        MEMORY("allocate", 1, "\"bytes\":9000,\"kind\":\"reserved\"")
+        MEMORY("commit", 1, "\"committed\":250") "]";
+    // clang-format on
+    assert_contains(devbuf(0, "profile", file_of(profile))->out, "1 buffer, 250 B of memory");
+    const json_t *label = json_array_get(array_of(devbuf(0, "profile", file_of(profile), "--json")->json, "labels"), 0);
+    assert_true(number_of(label, "peak_bytes") == 300 && number_of(label, "buffers") == 2);
+}
+
 static void text_and_picture_keep_names_as_text(void **state)
 {
     (void)state;
@@ -123,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         profile_test(sums_are_right),
+        profile_test(a_reserved_buffer_counts_with_its_committed_pages),
         profile_test(text_and_picture_keep_names_as_text),
         profile_test(a_file_cut_anywhere_is_read_as_far_as_it_goes),
         profile_test(other_files_get_a_clear_message),

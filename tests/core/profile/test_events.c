@@ -201,6 +201,37 @@ static void counters_follow_live_pending_and_reserved_memory(void **state)
     assert_int_equal(count_events(events, "release", NULL), 2);
 }
 
+static void committed_pages_count_as_memory(void **state)
+{
+    (void)state;
+    devbuf_device *device = start();
+    const uint64_t page = info_of(device).page_size;
+    devbuf_buffer *cache = NULL;
+    const devbuf_status status = devbuf_buffer_reserve(device, 64 * page, NULL, &cache);
+    if (status == DEVBUF_ERR_UNSUPPORTED) {
+        devbuf_device_release(device);
+        skip();
+    }
+    assert_ok(status);
+    devbuf_buffer_set_label(cache, "cache");
+    assert_ok(devbuf_buffer_commit(cache, 0, 2 * page));
+    assert_ok(devbuf_buffer_commit(cache, page, 2 * page));
+    assert_ok(devbuf_buffer_decommit(cache, 0, 2 * page));
+    devbuf_buffer_release(cache);
+
+    const json_t *events = finish(device);
+    const uint64_t live_pages[] = {2, 3, 1, 0};
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        if (has_text(event, "ph", "C"))
+            assert_true(count < 4 && number_of(args_of(event), "live") == live_pages[count++] * page);
+    }
+    assert_int_equal(count, 4);
+    const json_t *labels = array_of(devbuf(0, "profile", "p.json", "--json")->json, "labels");
+    assert_true(number_of(find_in(labels, "label", "cache"), "peak_bytes") == 3 * page);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +239,7 @@ int main(void)
         profile_test(queues_show_held_time_clocks_and_arrows),
         profile_test(steps_that_share_an_event_each_have_a_slice),
         profile_test(counters_follow_live_pending_and_reserved_memory),
+        profile_test(committed_pages_count_as_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
