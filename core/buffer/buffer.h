@@ -9,6 +9,7 @@
 
 struct devbuf_buffer {
     dvb_refs refs;
+    _Atomic bool is_backup; /* a sleeping pool keeps its bytes here */
     dvb_memory *memory;
     uint64_t offset, size;
     devbuf_buffer *owner; /* for a view, the buffer that owns the memory, which it holds; otherwise the buffer itself */

@@ -83,6 +83,8 @@ static devbuf_status copy_backup(const dvb_backup *backup, dvb_memory *range, di
 
 void dvb_pool_drop_backup(devbuf_pool *pool)
 {
+    if (pool->backup.buffer)
+        pool->backup.buffer->is_backup = false;
     devbuf_buffer_release(pool->backup.buffer);
     pool->backup.buffer = NULL;
     dvb_bitmap_deinit(&pool->backup.pages);
@@ -193,6 +195,8 @@ static devbuf_status save_live_blocks(devbuf_pool *pool, dvb_memory *range, dvb_
     dvb_backup *backup = &pool->backup;
     if (!dvb_bitmap_init(&backup->pages, all_pages(range).end))
         return dvb_fail_memory("a list of the saved pages");
+    if (atomic_exchange(&buffer->is_backup, true))
+        return dvb_fail(DEVBUF_ERR_INVALID, "the backup holds another sleeping pool; give each a view of its own");
     backup->buffer = devbuf_buffer_retain(buffer);
     uint64_t page_count = 0;
     for (dvb_block_chunk *chunk = chunks; chunk; chunk = chunk->next) {

@@ -29,6 +29,7 @@ typedef struct remote_queue {
     remote_device *owner;
     remote_channel channel;
     remote_counter counter;
+    uintptr_t read_start, read_end; /* host bytes that include all that its unfinished reads will fill; or both 0 */
 } remote_queue;
 
 typedef struct remote_event {
@@ -230,27 +231,47 @@ static devbuf_status create_queue(const devbuf_device *device, int32_t priority,
     return DEVBUF_OK;
 }
 
-static void finish_queue(remote_queue *queue)
+/* False if the time runs out. A failure of the work is left for the queue's next event to report. */
+static bool finish_queue(remote_queue *queue, uint64_t timeout_ns)
 {
     remote_connection *shared = queue->owner->connection;
-    remote_connection_wait(shared, &queue->counter, remote_connection_flush(shared, &queue->counter), DEVBUF_FOREVER);
+    const uint64_t count = remote_connection_flush(shared, &queue->counter);
+    return remote_connection_wait(shared, &queue->counter, count, timeout_ns) != DEVBUF_ERR_TIMEOUT;
 }
 
 static void destroy_queue(void *handle)
 {
     remote_queue *queue = handle;
-    finish_queue(queue);
+    finish_queue(queue, DEVBUF_FOREVER);
     remote_connection_trim(queue->owner->connection);
     free(queue);
 }
 
+/* A write's bytes are sent without waiting for earlier replies, so a write of bytes that a read has yet to bring must
+ * wait for that read. False if it would have to, and may not block. */
+static bool order_host_bytes(remote_queue *queue, const remote_call *call, bool may_block)
+{
+    const remote_transfer *bytes = &call->transfer;
+    const uintptr_t start = (uintptr_t)bytes->host, end = start + (bytes->rows - 1) * bytes->host_pitch + bytes->width;
+    if (call->request.kind == WIRE_READ) {
+        queue->read_start = queue->read_end ? dvb_min(queue->read_start, start) : start;
+        queue->read_end = dvb_max(queue->read_end, end);
+    } else if (call->request.kind == WIRE_WRITE && start < queue->read_end && queue->read_start < end) {
+        if (!finish_queue(queue, may_block ? DEVBUF_FOREVER : 0))
+            return false;
+        queue->read_start = queue->read_end = 0;
+    }
+    return true;
+}
+
 static devbuf_status submit(void *handle, const devbuf_op *op, bool may_block)
 {
-    (void)may_block;
     remote_queue *queue = handle;
     remote_call call;
     if (!call_of_op(queue->owner, op, &call))
         return DEVBUF_ERR_UNSUPPORTED;
+    if (!order_host_bytes(queue, &call, may_block))
+        return DEVBUF_ERR_TIMEOUT;
     call.channel = &queue->channel;
     call.counter = &queue->counter;
     if (!remote_connection_post(queue->owner->connection, &call))
@@ -265,7 +286,7 @@ static devbuf_status run_batch(const devbuf_device *device, const devbuf_op *con
     devbuf_status status = DEVBUF_OK;
     for (size_t i = 0; i < count && status == DEVBUF_OK; i++)
         status = submit(&queue, ops[i], true);
-    finish_queue(&queue);
+    finish_queue(&queue, DEVBUF_FOREVER);
     return queue.counter.first_failed ? report(device, &queue.counter.error) : status;
 }
 
@@ -274,7 +295,7 @@ static devbuf_status record(void *handle, void **out)
     remote_queue *queue = handle;
     remote_event *event = malloc(sizeof *event);
     if (!event) {
-        finish_queue(queue);
+        finish_queue(queue, DEVBUF_FOREVER);
         return devbuf_backend_fail(queue->owner->device, DEVBUF_ERR_NO_MEMORY, "no memory for an event");
     }
     *event =

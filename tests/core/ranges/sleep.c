@@ -147,6 +147,20 @@ TEST(a_second_sleep_names_its_cause_although_its_backup_is_sized_from_the_stats)
     assert_fails(devbuf_pool_sleep(pool, backup, 0), DEVBUF_ERR_INVALID, "asleep already");
 }
 
+TEST(two_pools_cannot_sleep_in_one_backup_at_a_time)
+{
+    devbuf_pool *first = a_pool(the.device), *second = a_pool(the.device);
+    devbuf_buffer *first_block = a_block(first, 64, 1), *second_block = a_block(second, 64, 2);
+    devbuf_buffer *backup = a_host_buffer(the.device, stats_of(first).reserved_bytes, 0);
+    assert_ok(devbuf_pool_sleep(first, backup, PATIENCE_NS));
+    assert_fails(devbuf_pool_sleep(second, backup, PATIENCE_NS), DEVBUF_ERR_INVALID, "another sleeping pool");
+    assert_ok(devbuf_pool_wake(first));
+    assert_ok(devbuf_pool_sleep(second, backup, PATIENCE_NS));
+    assert_ok(devbuf_pool_wake(second));
+    assert_buffer_has_seed(first_block, 1);
+    assert_buffer_has_seed(second_block, 2);
+}
+
 TEST(the_timeout_of_a_sleep_covers_the_prior_use_of_its_backup)
 {
     const uint64_t page = page_size();
