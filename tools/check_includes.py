@@ -1,5 +1,5 @@
-"""Checks the include rule of docs/architecture.md, and that no files of one folder of core/ depend on each other in a
-circle.
+"""Checks the include rule of docs/maintainers/architecture.md, and that no files of one folder of core/ depend on
+each other in a circle.
 
 Usage: python3 tools/check_includes.py [ROOT]
 """

@@ -1,5 +1,5 @@
 /* A timeline is a queue as buffers, pools and other queues see it: a sequence of numbered steps that retire in order.
- * It outlives its queue for as long as somebody holds it. docs/architecture.md explains the terms. */
+ * It outlives its queue for as long as somebody holds it. docs/maintainers/architecture.md explains the terms. */
 #ifndef CORE_CONDITION_TIMELINE_H
 #define CORE_CONDITION_TIMELINE_H
 

@@ -1,6 +1,6 @@
 /* A queue keeps steps in order. It numbers each new step and holds it until the steps before it have started. The
  * enqueueing thread starts a step itself if that cannot block; otherwise the queue's worker thread does. See
- * docs/architecture.md for the states of a step. */
+ * docs/maintainers/architecture.md for the states of a step. */
 #ifndef CORE_QUEUE_QUEUE_H
 #define CORE_QUEUE_QUEUE_H
 

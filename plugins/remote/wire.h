@@ -1,4 +1,4 @@
-/* The wire format, which docs/protocol.md describes. Numbers here are kept for ever. */
+/* The wire format, which docs/maintainers/protocol.md describes. Numbers here are kept for ever. */
 #ifndef REMOTE_WIRE_H
 #define REMOTE_WIRE_H
 
