@@ -104,6 +104,19 @@ need_python_program() {
     PATH=$bin_dir:$PATH
 }
 
+# Makes the conda environment $1 with these packages, unless it was made with the same ones.
+need_environment() {
+    local prefix=$1 conda
+    shift
+    [[ $(cat "$prefix/devbuf-packages" 2>/dev/null) != "$*" ]] || return 0
+    conda=$(type -P micromamba mamba conda | head -n 1) || true
+    [[ $conda ]] || die "Install micromamba, mamba or conda first, to get these from conda-forge: $*"
+    say "Installing from conda-forge, in $prefix: $*"
+    rm -rf "$prefix"
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
+    echo "$*" >"$prefix/devbuf-packages"
+}
+
 meson_is_new_enough() {
     [[ $(meson --version 2>/dev/null) == [1-9]* ]]
 }

@@ -14,19 +14,6 @@ native_dir=$cache_dir/interop-native
 programs=$build_dir/interop
 library_dirs=("$build_dir"/{core,libs/weights,libs/onnxruntime})
 
-# Makes the environment $1 with these packages, unless it was made with the same ones.
-need_environment() {
-    local prefix=$1 conda
-    shift
-    [[ $(cat "$prefix/devbuf-packages" 2>/dev/null) != "$*" ]] || return 0
-    conda=$(type -P micromamba mamba conda | head -n 1) || true
-    [[ $conda ]] || die "These tests need micromamba, mamba or conda, for the C libraries of ONNX Runtime and ggml"
-    say "Installing from conda-forge, in $prefix: $*"
-    rm -rf "$prefix"
-    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
-    echo "$*" >"$prefix/devbuf-packages"
-}
-
 # Builds the C file $1 with the libraries that follow. Meson cannot, because it lacks the runtimes' headers.
 compile() {
     local flags=(-std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -Wno-missing-field-initializers -Iinclude -Icore
