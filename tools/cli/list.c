@@ -23,6 +23,7 @@ static const struct {
     {.bit = DEVBUF_CAN_HOST_POINTER, .name = "host_pointer", .otherwise = UNAVAILABLE},
     {.bit = DEVBUF_CAN_SHARE_OBJECTS, .name = "share_objects", .otherwise = UNAVAILABLE},
     {.bit = DEVBUF_CAN_EXPORT, .name = "export", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_SUBALLOCATE, .name = "suballocate", .otherwise = UNAVAILABLE},
 };
 
 /* Only an open device can tell. One that cannot be opened gives null. */
