@@ -50,7 +50,7 @@ static devbuf_status add_tensors(job *save, const devbuf_tensor_info *infos, siz
 {
     /* The caller's struct may be larger than this release's, so its size gives the array's stride. */
     const size_t min_size = offsetof(devbuf_tensor_info, file_offset) + sizeof(uint64_t);
-    const size_t stride = count > 0 && infos->struct_size ? infos->struct_size : min_size;
+    const size_t stride = count > 0 ? infos->struct_size : min_size;
     if (stride < min_size || stride % _Alignof(devbuf_tensor_info))
         return devbuf_fail(DEVBUF_ERR_INVALID, "struct_size is %zu: set it to sizeof(devbuf_tensor_info)", stride);
     devbuf_status status = DEVBUF_OK;

@@ -147,8 +147,11 @@ static void bad_arguments_leave_the_old_file(void **state)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         infos[0] = cases[i].info;
+        infos[0].struct_size = sizeof *infos;
         assert_fails(save("m", NULL, NULL), cases[i].status, cases[i].cause);
     }
+    infos[0].struct_size = 0;
+    assert_fails(save("m", NULL, NULL), DEVBUF_ERR_INVALID, "struct_size is 0");
     release_all(buffers, TENSORS);
     assert_only_the_old_file_is_there();
 }
