@@ -22,6 +22,7 @@ typedef struct dvp_handle {
     bool closed;
     dvp_region *region;     /* only for a pool, its blocks and a reserved buffer, and their views */
     uint64_t region_offset; /* where a buffer starts in its region */
+    uint64_t gil_threshold; /* of a buffer, or 0 until its first transfer; see transfer.c */
 } dvp_handle;
 
 typedef struct dvp_borrow {

@@ -2,6 +2,9 @@
 
 #include "arguments.h"
 #include "buffer.h"
+#include "support/math.h"
+
+enum { MAX_GIL_THRESHOLD = 4096 };
 
 /* Parses (memory, /, offset=0) without building a tuple. */
 static bool parse_offset(PyObject *const *args, Py_ssize_t positional, PyObject *keywords, uint64_t *offset)
@@ -16,6 +19,31 @@ static bool parse_offset(PyObject *const *args, Py_ssize_t positional, PyObject 
     return positional + named == 1 || dvp_to_u64(args[1], offset);
 }
 
+/* The size from which a transfer releases the GIL. Releasing it costs more than a small memcpy, and up to 5 ms if
+ * another thread takes it. A pool's block always releases it, because it may wait for the memory's prior use. */
+static uint64_t gil_threshold(dvp_handle *buffer)
+{
+    if (buffer->gil_threshold)
+        return buffer->gil_threshold;
+    devbuf_device_info info = DEVBUF_INIT(devbuf_device_info);
+    uint64_t memcpy_below = 0;
+    if (!buffer->region && devbuf_buffer_host_pointer(buffer->pointer) &&
+        devbuf_device_get_info(devbuf_buffer_device(buffer->pointer), &info) == DEVBUF_OK)
+        memcpy_below = dvb_min(dvb_min(info.put_threshold, info.get_threshold), MAX_GIL_THRESHOLD);
+    buffer->gil_threshold = dvb_max(memcpy_below, 1);
+    return buffer->gil_threshold;
+}
+
+static devbuf_status run_transfer(dvp_handle *buffer, uint64_t offset, void *host, uint64_t size, bool to_host)
+{
+    PyThreadState *saved = size < gil_threshold(buffer) ? NULL : PyEval_SaveThread();
+    const devbuf_status status = to_host ? devbuf_buffer_read(host, buffer->pointer, offset, size)
+                                         : devbuf_buffer_write(buffer->pointer, offset, host, size);
+    if (saved)
+        PyEval_RestoreThread(saved);
+    return status;
+}
+
 static PyObject *transfer_with_host(PyObject *self, PyObject *const *args, Py_ssize_t positional, PyObject *keywords,
                                     bool to_host)
 {
@@ -25,9 +53,7 @@ static PyObject *transfer_with_host(PyObject *self, PyObject *const *args, Py_ss
     if (!parse_offset(args, positional, keywords, &offset) || !dvp_borrow_begin(self, &buffer) ||
         !dvp_to_bytes(args[0], &host, to_host) || !dvp_borrow_access(&buffer, offset, (uint64_t)host.len))
         return NULL;
-    const uint64_t size = (uint64_t)host.len;
-    return dvp_none_or_raise(DVP_WITHOUT_GIL(to_host ? devbuf_buffer_read(host.buf, buffer.pointer, offset, size)
-                                                     : devbuf_buffer_write(buffer.pointer, offset, host.buf, size)));
+    return dvp_none_or_raise(run_transfer(buffer.handle, offset, host.buf, (uint64_t)host.len, to_host));
 }
 
 static PyObject *buffer_write(PyObject *self, PyObject *const *args, Py_ssize_t positional, PyObject *keywords)
@@ -51,8 +77,7 @@ static PyObject *buffer_read(PyObject *module, PyObject *args)
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, size > devbuf_buffer_size(buffer.pointer) ? 0 : (Py_ssize_t)size);
     if (!bytes)
         return NULL;
-    char *host = PyBytes_AsString(bytes);
-    const devbuf_status status = DVP_WITHOUT_GIL(devbuf_buffer_read(host, buffer.pointer, offset, size));
+    const devbuf_status status = run_transfer(buffer.handle, offset, PyBytes_AsString(bytes), size, true);
     if (status == DEVBUF_OK)
         return bytes;
     Py_DECREF(bytes);
