@@ -87,7 +87,8 @@ devbuf_status dvb_memfd_check(int fd, uint64_t size, uint64_t inode)
     return DEVBUF_OK;
 }
 
-devbuf_status dvb_memfd_map(int fd, uint64_t size, uint64_t alignment, bool is_read_only, uint8_t **out)
+devbuf_status dvb_memfd_map(int fd, uint64_t size, uint64_t alignment, bool is_read_only, bool is_private,
+                            uint8_t **out)
 {
     /* The kernel maps a huge page as one only at an aligned address. So reserve more addresses than are needed, map the
      * memory among them, and give both ends back. */
@@ -99,7 +100,8 @@ devbuf_status dvb_memfd_map(int fd, uint64_t size, uint64_t alignment, bool is_r
         return dvb_fail_memory("the addresses of shared memory");
     const uint64_t head = -(uintptr_t)reserved & (alignment - 1);
     const int protection = is_read_only ? PROT_READ : PROT_READ | PROT_WRITE;
-    if (mmap(reserved + head, length, protection, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    const int sharing = is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED;
+    if (mmap(reserved + head, length, protection, sharing | MAP_FIXED, fd, 0) == MAP_FAILED) {
         const devbuf_status status =
             errno == EACCES ? dvb_fail(DEVBUF_ERR_DENIED, "the descriptor is read-only, and its description is not")
                             : dvb_descriptor_fail("map shared memory");

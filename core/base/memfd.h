@@ -11,8 +11,10 @@ devbuf_status dvb_memfd_create(const char *name, uint64_t size, int *fd, uint64_
 /* FORMAT unless the descriptor is the memfd with this inode number and size, and nobody can change that size. */
 devbuf_status dvb_memfd_check(int fd, uint64_t size, uint64_t inode);
 
-/* Maps all of it at a multiple of `alignment`, a power of two. The size is not 0. */
-devbuf_status dvb_memfd_map(int fd, uint64_t size, uint64_t alignment, bool is_read_only, uint8_t **out);
+/* Maps all of it at a multiple of `alignment`, a power of two. The size is not 0. On Linux, a private mapping still
+ * shows what others write, until it is written to itself. */
+devbuf_status dvb_memfd_map(int fd, uint64_t size, uint64_t alignment, bool is_read_only, bool is_private,
+                            uint8_t **out);
 void dvb_memfd_unmap(uint8_t *bytes, uint64_t size);
 
 /* Backs a new, writable mapping with huge pages, as far as the kernel has them. */

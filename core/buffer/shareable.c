@@ -24,6 +24,8 @@ static devbuf_status create(dvb_memory memory, const dvb_shared_memory *describe
     shared->external.struct_size = sizeof shared->external;
     shared->external.fd = -1;
     shared->external.alignment = dvb_max(described->external.alignment, memory.device->info.alignment);
+    /* A GPU's driver pins the pages, and pinning a private mapping would copy them. */
+    shared->is_private = shared->external.is_read_only && memory.device->info.type == DEVBUF_DEVICE_CPU;
     memory.size = shared->external.size;
     status =
         shared->is_imported ? dvb_shared_memory_open(shared, described->external.fd) : dvb_shared_memory_create(shared);

@@ -15,7 +15,8 @@ static devbuf_status map(dvb_shared_memory *shared)
     const devbuf_external_memory *external = &shared->external;
     if (external->size == 0)
         return DEVBUF_OK;
-    return dvb_memfd_map(external->fd, external->size, external->alignment, external->is_read_only, &shared->mapping);
+    return dvb_memfd_map(external->fd, external->size, external->alignment, external->is_read_only, shared->is_private,
+                         &shared->mapping);
 }
 
 devbuf_status dvb_shared_memory_create(dvb_shared_memory *shared)

@@ -12,6 +12,7 @@ typedef struct dvb_shared_memory {
     uint8_t id[DVB_SHARED_ID_SIZE];  /* random, and equal in all processes that have this allocation */
     bool is_imported;
     bool is_memfd;
+    bool is_private;  /* a read-only memfd is mapped so that a binding can make it copy-on-write */
     uint64_t inode;   /* of a memfd */
     uint8_t *mapping; /* of a memfd that is not empty */
 } dvb_shared_memory;

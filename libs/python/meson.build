@@ -25,9 +25,9 @@ endif
 python_headers = declare_dependency(compile_args: python_include)
 native_sources = []
 foreach name : [
-  'arguments', 'buffer', 'buffer_list', 'buffer_type', 'condition', 'deferred', 'device', 'dlpack', 'enqueue', 'env',
-  'error', 'export', 'handle', 'load', 'model', 'module', 'notifier', 'pool', 'progress', 'queue', 'region', 'reserved',
-  'save', 'share', 'transfer',
+  'arguments', 'buffer', 'buffer_list', 'buffer_type', 'condition', 'copy_on_write', 'deferred', 'device', 'dlpack',
+  'enqueue', 'env', 'error', 'export', 'handle', 'load', 'model', 'module', 'notifier', 'pool', 'progress', 'queue',
+  'region', 'reserved', 'save', 'share', 'transfer',
 ]
   native_sources += files('native' / name + '.c')
 endforeach

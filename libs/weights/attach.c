@@ -63,6 +63,14 @@ static void unmap(void *user)
     free(mapped);
 }
 
+/* A binding can make a private mapping copy-on-write. But a GPU's driver pins the pages, and that would copy them. */
+static int sharing_for(devbuf_device *device)
+{
+    devbuf_device_info info = {.struct_size = sizeof info};
+    devbuf_device_get_info(device, &info);
+    return info.type == DEVBUF_DEVICE_CPU ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED;
+}
+
 /* Makes a buffer of these bytes of a file, which start on a page. The mapping needs no descriptor. */
 static devbuf_status map_range(const dvb_model_file *file, uint64_t offset, uint64_t size, devbuf_device *device,
                                devbuf_buffer **out)
@@ -73,7 +81,7 @@ static devbuf_status map_range(const dvb_model_file *file, uint64_t offset, uint
     dvb_model_file borrowed;
     devbuf_status status = dvb_model_file_borrow(file, &borrowed);
     if (status == DEVBUF_OK) {
-        void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, borrowed.fd, (off_t)offset) : NULL;
+        void *bytes = size ? mmap(NULL, size, PROT_READ, sharing_for(device), borrowed.fd, (off_t)offset) : NULL;
         if (bytes != MAP_FAILED)
             *mapped = (mapping){.bytes = bytes, .size = size};
         status = dvb_model_file_return(&borrowed, bytes == MAP_FAILED ? dvb_fail_errno("map it") : DEVBUF_OK);

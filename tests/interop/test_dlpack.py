@@ -26,6 +26,14 @@ class Export(Scratch):
             self.assertTrue(same_bytes(got, expected[name]), name)
             self.assertEqual(got.data_ptr(), tensor.host_pointer)
 
+    def test_pytorch_may_write_to_an_attached_tensor_and_the_file_is_unchanged(self) -> None:
+        save_file({"a": torch.arange(3.0)}, self.file)
+        with devbuf.open(self.file, "cpu") as model:
+            attached = model.attach()["a"]
+        got = torch.from_dlpack(attached).add_(1)
+        self.assertEqual((got.tolist(), got.data_ptr()), ([1, 2, 3], attached.host_pointer))
+        self.assertEqual(load_file(self.file)["a"].tolist(), [0, 1, 2])
+
     def test_scalars_and_empty_tensors(self) -> None:
         save_file({"scalar": torch.tensor(2.5), "empty": torch.zeros(3, 0)}, self.file)
         tensors = devbuf.load_file(self.file, "cpu")

@@ -3,6 +3,7 @@
 #include "arguments.h"
 #include "buffer.h"
 #include "buffer_list.h"
+#include "copy_on_write.h"
 #include "device.h"
 #include "model.h"
 #include "progress.h"
@@ -54,6 +55,15 @@ static PyObject *model_load(PyObject *module, PyObject *args)
     return fill_all(out, buffers, indices.count, status);
 }
 
+static devbuf_status attach(devbuf_weights *weights, devbuf_device *device, const dvp_integers *indices,
+                            devbuf_buffer **out)
+{
+    const devbuf_status status = devbuf_weights_attach(weights, device, indices->values, indices->count, out);
+    for (size_t i = 0; i < indices->count && status == DEVBUF_OK; i++)
+        dvp_allow_copy_on_write(out[i]);
+    return status;
+}
+
 static PyObject *model_attach(PyObject *module, PyObject *args)
 {
     DVP_BORROW(model, dvp_model_kind);
@@ -65,8 +75,7 @@ static PyObject *model_attach(PyObject *module, PyObject *args)
     devbuf_buffer **buffers = make_slots(indices.count);
     if (!buffers)
         return NULL;
-    const devbuf_status status =
-        DVP_WITHOUT_GIL(devbuf_weights_attach(model.pointer, device.pointer, indices.values, indices.count, buffers));
+    const devbuf_status status = DVP_WITHOUT_GIL(attach(model.pointer, device.pointer, &indices, buffers));
     return fill_all(out, buffers, indices.count, status);
 }
 

@@ -2,6 +2,7 @@
 
 #include "buffer.h"
 #include "condition.h"
+#include "copy_on_write.h"
 #include "device.h"
 #include "env.h"
 
@@ -52,6 +53,8 @@ static PyObject *buffer_import(PyObject *module, PyObject *args)
         return NULL;
     devbuf_buffer *buffer = NULL;
     const devbuf_status status = DVP_WITHOUT_GIL(devbuf_buffer_import(device.pointer, &shared, &buffer));
+    if (status == DEVBUF_OK)
+        dvp_allow_copy_on_write(buffer);
     return dvp_handle_fill(out, &dvp_buffer_kind, buffer, status);
 }
 

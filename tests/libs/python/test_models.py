@@ -1,10 +1,13 @@
 """Loading, slicing, attaching and saving."""
 
+import ctypes
 import json
+import pickle
 import random
 import struct
 import subprocess
 import sys
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +70,32 @@ def test_an_open_model_lists_attaches_and_loads_in_place(path: Path) -> None:
     assert_same(attached)
 
 
+def overwrite_as_pytorch_would(tensor: devbuf.Tensor) -> None:
+    assert tensor.read_only and tensor.host_pointer
+    ctypes.memset(tensor.host_pointer, 0xFF, tensor.nbytes)
+    assert tensor.read() == b"\xff" * tensor.nbytes
+
+
+def test_a_write_that_ignores_read_only_leaves_the_file_alone(path: Path) -> None:
+    with devbuf.open(path, "cpu") as model:
+        overwrite_as_pytorch_would(model.attach()["cube"])
+        assert_same(model.attach())
+    assert_same(devbuf.load_file(path, "cpu"))
+
+
+def test_a_model_above_the_limit_on_writable_memory_is_attached(tmp_path: Path) -> None:
+    size = 2**31
+    header = json.dumps({"a": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    with open(tmp_path / "m", "wb") as file:
+        file.write(struct.pack("<Q", len(header)) + header)
+        file.truncate(file.tell() + size)
+    code = (
+        "import devbuf, resource; model = devbuf.open('m', 'cpu')\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)); print(model.attach()['a'].read(2**30, 1))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, timeout=120) == b"b'\\x00'\n"
+
+
 def test_slices_match_numpy(device: devbuf.Device, path: Path) -> None:
     choose = random.Random(1)
 
@@ -114,6 +143,10 @@ def test_a_held_model_is_attached(path: Path, tmp_path: Path) -> None:
             assert holder.stdout is not None and b"address" in holder.stdout.readline()
             with devbuf.open(tmp_path / "s", "cpu") as model:
                 tensors = model.attach()
+            with devbuf.open(tmp_path / "s", "cpu") as model:
+                cube = model.attach()["cube"]
+                overwrite_as_pytorch_would(pickle.loads(ForkingPickler.dumps(cube)))
+                overwrite_as_pytorch_would(cube)
         finally:
             holder.terminate()
     assert_same(tensors)
