@@ -1,4 +1,5 @@
-/* The everyday headers. A plugin needs only devbuf/backend.h. */
+/** @file
+ * The everyday headers. A plugin needs only devbuf/backend.h. */
 #ifndef DEVBUF_DEVBUF_H
 #define DEVBUF_DEVBUF_H
 

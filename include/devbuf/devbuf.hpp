@@ -1,4 +1,5 @@
-/* For C++17: handles that retain and release, and a check that throws. The calls are still those of the C headers.
+/** @file
+ * For C++17: handles that retain and release, and a check that throws. The calls are still those of the C headers.
  *
  *     devbuf::buffer buffer;
  *     devbuf::check(devbuf_buffer_alloc(device.get(), size, nullptr, buffer.out()));
@@ -12,6 +13,7 @@
 #include <stdexcept>
 #include <utility>
 
+/** The C++ wrappers. A wrapper object, like a std::shared_ptr, must not be changed by two threads at once. */
 namespace devbuf
 {
 
@@ -19,10 +21,12 @@ namespace devbuf
 class error : public std::runtime_error
 {
   public:
+    /** Copies `text`. */
     error(devbuf_status status, const char *text) : std::runtime_error(text), status_(status)
     {
     }
 
+    /** What the call returned. */
     devbuf_status status() const noexcept
     {
         return status_;
@@ -49,18 +53,25 @@ template <class T, T *(*Retain)(T *), void (*Release)(T *)> class handle
     class output
     {
       public:
+        /** Stores into `target`, which must outlive this object. */
         explicit output(handle &target) noexcept : target_(target)
         {
         }
+
+        /** An output cannot be copied, since it stores once. */
         output(const output &) = delete;
+
+        /** An output cannot be assigned. */
         output &operator=(const output &) = delete;
 
+        /** Hands the call's result to the handle, if there is one. */
         ~output()
         {
             if (pointer_)
                 target_ = adopt(pointer_);
         }
 
+        /** The address that the call writes to. */
         operator T **() noexcept
         {
             return &pointer_;
@@ -71,6 +82,7 @@ template <class T, T *(*Retain)(T *), void (*Release)(T *)> class handle
         T *pointer_ = nullptr;
     };
 
+    /** Makes an empty handle. */
     handle() noexcept = default;
 
     /** Takes over the caller's reference. */
@@ -87,30 +99,36 @@ template <class T, T *(*Retain)(T *), void (*Release)(T *)> class handle
         return adopt(Retain(pointer));
     }
 
+    /** Adds a reference. */
     handle(const handle &other) noexcept : pointer_(Retain(other.pointer_))
     {
     }
 
+    /** Takes the reference of `other`, which becomes empty. */
     handle(handle &&other) noexcept : pointer_(other.detach())
     {
     }
 
+    /** Copies or moves, and releases the old reference. */
     handle &operator=(handle other) noexcept
     {
         std::swap(pointer_, other.pointer_);
         return *this;
     }
 
+    /** Releases the reference, and blocks where the C call does, as for a queue's last one. */
     ~handle()
     {
         Release(pointer_);
     }
 
+    /** Borrows the C handle, or gives nullptr. */
     T *get() const noexcept
     {
         return pointer_;
     }
 
+    /** True unless it is empty. */
     explicit operator bool() const noexcept
     {
         return pointer_ != nullptr;
@@ -135,11 +153,13 @@ template <class T, T *(*Retain)(T *), void (*Release)(T *)> class handle
         return std::exchange(pointer_, nullptr);
     }
 
+    /** True if both refer to the same object, or both are empty. */
     friend bool operator==(const handle &a, const handle &b) noexcept
     {
         return a.pointer_ == b.pointer_;
     }
 
+    /** The opposite of `==`. */
     friend bool operator!=(const handle &a, const handle &b) noexcept
     {
         return !(a == b);
@@ -149,16 +169,31 @@ template <class T, T *(*Retain)(T *), void (*Release)(T *)> class handle
     T *pointer_ = nullptr;
 };
 
+/** Owns a devbuf_env. */
 using env = handle<devbuf_env, devbuf_env_retain, devbuf_env_release>;
+
+/** Owns a devbuf_device. */
 using device = handle<devbuf_device, devbuf_device_retain, devbuf_device_release>;
+
+/** Owns a devbuf_buffer. */
 using buffer = handle<devbuf_buffer, devbuf_buffer_retain, devbuf_buffer_release>;
+
+/** Owns a devbuf_queue. */
 using queue = handle<devbuf_queue, devbuf_queue_retain, devbuf_queue_release>;
+
+/** Owns a devbuf_condition. */
 using condition = handle<devbuf_condition, devbuf_condition_retain, devbuf_condition_release>;
+
+/** Owns a devbuf_pool. */
 using pool = handle<devbuf_pool, devbuf_pool_retain, devbuf_pool_release>;
 
-/* Only a program that uses one of these must link its library. */
+/** Owns a devbuf_weights. Only a program that uses it must link libdevbuf-weights. */
 using weights = handle<devbuf_weights, devbuf_weights_retain, devbuf_weights_release>;
+
+/** Owns a devbuf_comm. Only a program that uses it must link libdevbuf-message. */
 using comm = handle<devbuf_comm, devbuf_comm_retain, devbuf_comm_release>;
+
+/** Owns a devbuf_message. Only a program that uses it must link libdevbuf-message. */
 using message = handle<devbuf_message, devbuf_message_retain, devbuf_message_release>;
 
 } // namespace devbuf

@@ -1,4 +1,5 @@
-/* A range of a file as a buffer. Copying from it loads, and copying to it saves or swaps out. */
+/** @file
+ * A range of a file as a buffer. Copying from it loads, and copying to it saves or swaps out. */
 #ifndef DEVBUF_FILE_H
 #define DEVBUF_FILE_H
 
@@ -6,12 +7,13 @@
 
 DEVBUF_BEGIN_DECLS
 
+/** Flags of a file buffer. */
 enum {
-    DEVBUF_FILE_WRITABLE = 1 << 0, /* it may be a destination, and the range may reach past the file's end */
-    DEVBUF_FILE_DIRECT = 1 << 1    /* bypass the page cache for whatever it does not already hold; a hint */
+    DEVBUF_FILE_WRITABLE = 1 << 0, /**< It may be a destination, and the range may reach past the file's end. */
+    DEVBUF_FILE_DIRECT = 1 << 1    /**< Bypass the page cache for whatever it does not already hold; a hint. */
 };
 
-/* Makes a buffer of `size` bytes of a file, from any `offset`. Reads nothing. Views, read, write, fill, copy, rows and
+/** Makes a buffer of `size` bytes of a file, from any `offset`. Reads nothing. Views, read, write, fill, copy, rows and
  * batches all accept it, blocking or queued, on every backend. It has no host pointer and no native handle.
  *
  * The caller may close `fd` at once, and its flags and position never change. The buffer has descriptors of its own,

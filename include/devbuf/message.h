@@ -1,4 +1,5 @@
-/* Tagged point-to-point messages, as in MPI: any buffer, on any backend, is received into any other. Link
+/** @file
+ * Tagged point-to-point messages, as in MPI: any buffer, on any backend, is received into any other. Link
  * libdevbuf-message.
  *
  * A receive takes the earliest message that matches it, and a message goes to the earliest receive that matches it,
@@ -10,8 +11,10 @@
 #include <devbuf/buffer.h>
 #include <devbuf/condition.h>
 
-/* Wildcards for the source and the tag of a receive or a probe. */
+/** As the source of a receive or a probe: matches every rank. */
 #define DEVBUF_ANY_SOURCE (-1)
+
+/** As the tag of a receive or a probe: matches every tag. */
 #define DEVBUF_ANY_TAG (-1)
 
 DEVBUF_BEGIN_DECLS
@@ -22,37 +25,42 @@ typedef struct devbuf_comm devbuf_comm;
 /** A send, receive or barrier that has been started. */
 typedef struct devbuf_message devbuf_message;
 
+/** Options of a new communicator. */
 typedef struct devbuf_comm_options {
-    size_t struct_size;
-    uint64_t buffered_limit; /* each rank's pool for buffered sends, in bytes of host memory; 16 MiB by default */
+    size_t struct_size;      /**< The size of this struct. */
+    uint64_t buffered_limit; /**< Each rank's pool for buffered sends, in bytes of host memory; 16 MiB by default. */
 } devbuf_comm_options;
 
+/** A rank's limits, and its use of them. */
 typedef struct devbuf_comm_info {
-    size_t struct_size;
-    uint64_t buffered_limit;
-    uint64_t buffered_bytes; /* taken by messages that are not yet known to be received */
-    int32_t max_tag;         /* tags run from 0 to this, which is at least 32767 */
+    size_t struct_size;      /**< The size of this struct. */
+    uint64_t buffered_limit; /**< The size of the rank's pool for buffered sends. */
+    uint64_t buffered_bytes; /**< Taken by messages that are not yet known to be received. */
+    int32_t max_tag;         /**< Tags run from 0 to this, which is at least 32767. */
 } devbuf_comm_info;
 
 /** The send modes. Each says when a send is done, which is when its buffer may be written again. */
 enum {
-    DEVBUF_SEND_STANDARD = 0,    /* when the bytes have left, which may have to wait for the receive */
-    DEVBUF_SEND_SYNCHRONOUS = 1, /* the same, and never before a receive has matched it */
-    DEVBUF_SEND_BUFFERED = 2     /* when the bytes are in the rank's pool, where they stay until received */
+    DEVBUF_SEND_STANDARD = 0,    /**< When the bytes have left, which may have to wait for the receive. */
+    DEVBUF_SEND_SYNCHRONOUS = 1, /**< The same, and never before a receive has matched it. */
+    DEVBUF_SEND_BUFFERED = 2     /**< When the bytes are in the rank's pool, where they stay until received. */
 };
 
+/** Options of a send. */
 typedef struct devbuf_send_options {
-    size_t struct_size;
-    /* Defers the send: its buffer is not read before this request is met. The message takes its place in the matching
+    size_t struct_size; /**< The size of this struct. */
+    /** Defers the send: its buffer is not read before this request is met. The message takes its place in the matching
      * order at once, and delays no other message. If the request fails, so do the send and its receive. */
     devbuf_request after;
-    uint32_t mode; /* DEVBUF_SEND_* */
+    uint32_t mode; /**< A `DEVBUF_SEND_*` value. */
 } devbuf_send_options;
 
+/** Describes a message. */
 typedef struct devbuf_message_status {
-    size_t struct_size;
-    int32_t source, tag;
-    uint64_t size; /* the size that was sent, even if the receive had room for less */
+    size_t struct_size; /**< The size of this struct. */
+    int32_t source;     /**< The sender's rank. */
+    int32_t tag;        /**< The tag that it was sent with. */
+    uint64_t size;      /**< The size that was sent, even if the receive had room for less. */
 } devbuf_message_status;
 
 /** Makes a communicator of `count` ranks for threads of this process, and stores rank i's handle in out[i].

@@ -1,4 +1,5 @@
-/* Messages (devbuf/message.h) between the processes of an MPI job. Link libdevbuf-mpi. */
+/** @file
+ * Messages (devbuf/message.h) between the processes of an MPI job. Link libdevbuf-mpi. */
 #ifndef DEVBUF_MPI_H
 #define DEVBUF_MPI_H
 

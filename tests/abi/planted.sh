@@ -57,7 +57,7 @@ changed_and_removed_functions_are_caught() {
 }
 
 swap_hidden_by_an_appended_field_is_caught() {
-    plant include/devbuf/pool.h 's/live_bytes, peak_live_bytes;/peak_live_bytes, live_bytes;/'
+    plant include/devbuf/pool.h 's/_t live_bytes;/_t peak_live_bytes;/; t; s/_t peak_live_bytes;/_t live_bytes;/'
     plant include/devbuf/pool.h 's/^\} devbuf_pool_stats;/uint64_t planted; &/'
     refute check_copy layout
     reported 'devbuf_pool_stats.live_bytes has moved'

@@ -1,4 +1,5 @@
-/* Lets a backend written to SoftNeuro's device-buffer callbacks compile against devbuf, in a runtime or in a plugin.
+/** @file
+ * Lets a backend written to SoftNeuro's device-buffer callbacks compile against devbuf, in a runtime or in a plugin.
  * The compatibility is of source only: results are devbuf's statuses. */
 #ifndef DEVBUF_COMPAT_MORAPI_H
 #define DEVBUF_COMPAT_MORAPI_H
@@ -8,30 +9,52 @@
 
 DEVBUF_BEGIN_DECLS
 
+/** An environment. */
 typedef devbuf_env morapi_Env;
+
+/** An open device. */
 typedef devbuf_device morapi_Device;
+
+/** A status; 0 is success. */
 typedef devbuf_status morapi_Result;
+
+/** A size or an offset, in bytes. */
 typedef uint64_t morapi_Size;
+
+/** A character of a name. */
 typedef char morapi_Char;
 
+/** Makes an empty object, or gives NULL. */
 typedef void *(*morapi_Create_DeviceBufCB)(morapi_Env *env);
+
+/** Destroys an empty object. */
 typedef morapi_Result (*morapi_Destroy_DeviceBufCB)(morapi_Env *env, void *obj);
+
+/** Gives an empty object `size` bytes of device memory. */
 typedef morapi_Result (*morapi_DeviceBufCB_Malloc)(void *obj, const morapi_Device *device, morapi_Size size);
+
+/** Gives up an object's memory. */
 typedef morapi_Result (*morapi_DeviceBufCB_Free)(void *obj);
+
+/** Copies from `src` to `offset` in the object, and is finished when it returns. It must not write `src`. */
 typedef morapi_Result (*morapi_DeviceBufCB_MemcpyCpuToDevice)(void *obj, void *src, morapi_Size offset,
                                                               morapi_Size size);
+
+/** Copies from `offset` in the object to `dst`, and is finished when it returns. */
 typedef morapi_Result (*morapi_DeviceBufCB_MemcpyDeviceToCpu)(void *obj, void *dst, morapi_Size offset,
                                                               morapi_Size size);
 
-/* The contract is that of the six callbacks in devbuf/backend.h, one call at a time. `src` must not be written. */
+/** A backend. The contract is that of the first six slots of devbuf_callbacks: one call at a time, on any thread. */
 typedef struct morapi_DeviceBufCB {
-    morapi_Create_DeviceBufCB create;
-    morapi_Destroy_DeviceBufCB destroy;
-    morapi_DeviceBufCB_Malloc malloc;
-    morapi_DeviceBufCB_Free free;
-    morapi_DeviceBufCB_MemcpyCpuToDevice memcpy_cpu_to_device;
-    morapi_DeviceBufCB_MemcpyDeviceToCpu memcpy_device_to_cpu;
+    morapi_Create_DeviceBufCB create;                          /**< Required. */
+    morapi_Destroy_DeviceBufCB destroy;                        /**< Required. */
+    morapi_DeviceBufCB_Malloc malloc;                          /**< Required. */
+    morapi_DeviceBufCB_Free free;                              /**< Required. */
+    morapi_DeviceBufCB_MemcpyCpuToDevice memcpy_cpu_to_device; /**< Required. */
+    morapi_DeviceBufCB_MemcpyDeviceToCpu memcpy_device_to_cpu; /**< Required. */
 } morapi_DeviceBufCB;
+
+/** @cond INTERNAL */
 
 /* The devbuf_morapi_* names are this header's own workings. A create callback cannot tell which table it serves, so
  * the user's object is made at the first malloc, whose device can. */
@@ -104,6 +127,9 @@ static inline devbuf_status devbuf_morapi_download(void *obj, void *dst, uint64_
     return devbuf_morapi_copy(obj, false, dst, offset, size);
 }
 
+/** @endcond */
+
+/** Zeroes a table. NULL is INVALID. */
 static inline morapi_Result morapi_DeviceBufCB_clear(morapi_DeviceBufCB *table)
 {
     if (!table)
@@ -112,7 +138,7 @@ static inline morapi_Result morapi_DeviceBufCB_clear(morapi_DeviceBufCB *table)
     return DEVBUF_OK;
 }
 
-/* Installs a copy of `table` as the backend `name`, with one device. The copy lives as long as the environment.
+/** Installs a copy of `table` as the backend `name`, with one device. The copy lives as long as the environment.
  * Gives NULL where devbuf_install would fail, and the last error says why. */
 static inline morapi_DeviceBufCB *morapi_installDeviceBufCB(morapi_Env *env, const morapi_Char *name,
                                                             const morapi_DeviceBufCB *table)
@@ -147,6 +173,7 @@ static inline morapi_DeviceBufCB *morapi_installDeviceBufCB(morapi_Env *env, con
     return NULL;
 }
 
+/** Calls morapi_installDeviceBufCB(), in a runtime or in a plugin. */
 #define MORAPI_INSTALL_DEVICE_BUF(env, name, table) morapi_installDeviceBufCB(env, name, table)
 
 DEVBUF_END_DECLS

@@ -1,4 +1,5 @@
-/* A condition inside OpenCL C kernels: a 32-bit counter that work-groups signal and wait for.
+/** @file
+ * A condition inside OpenCL C kernels: a 32-bit counter that work-groups signal and wait for.
  *
  * It is any aligned word of a read-write buffer, given its first value before the launch. What a work-item wrote
  * before a signal or a set is visible to one that has seen the new value. Before OpenCL C 2.0, declare such data
@@ -8,17 +9,20 @@
 
 #if __OPENCL_C_VERSION__ == 200 || (defined(__opencl_c_atomic_order_acq_rel) && defined(__opencl_c_atomic_scope_device))
 
+/** Reads the counter, with acquire order. */
 static inline uint devbuf_kernel_condition_value(volatile __global uint *condition)
 {
     return atomic_load_explicit((volatile __global atomic_uint *)condition, memory_order_acquire, memory_scope_device);
 }
 
+/** Adds to the counter, with release order. It wraps at 32 bits, unchecked. */
 static inline void devbuf_kernel_condition_signal(volatile __global uint *condition, uint delta)
 {
     atomic_fetch_add_explicit((volatile __global atomic_uint *)condition, delta, memory_order_release,
                               memory_scope_device);
 }
 
+/** Sets the counter, with release order. Nothing keeps it from going backwards. */
 static inline void devbuf_kernel_condition_set(volatile __global uint *condition, uint value)
 {
     atomic_store_explicit((volatile __global atomic_uint *)condition, value, memory_order_release, memory_scope_device);
@@ -56,20 +60,20 @@ static inline void devbuf_kernel_condition_set(volatile __global uint *condition
 
 #endif
 
-/* Met when the counter is >= value. */
+/** Tells whether the counter is at least `value`. */
 static inline bool devbuf_kernel_condition_test(volatile __global uint *condition, uint value)
 {
     return devbuf_kernel_condition_value(condition) >= value;
 }
 
-/* Spins until it is met. */
+/** Spins, without limit, until the counter is at least `value`. */
 static inline void devbuf_kernel_condition_wait(volatile __global uint *condition, uint value)
 {
     while (!devbuf_kernel_condition_test(condition, value))
         continue;
 }
 
-/* Tests at most `spins` times, and says whether it was met. */
+/** Tests at most `spins` times, and says whether it was met. */
 static inline bool devbuf_kernel_condition_wait_spins(volatile __global uint *condition, uint value, uint spins)
 {
     for (; spins > 0; spins--)
