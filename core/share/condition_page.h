@@ -1,5 +1,5 @@
-/* The memory that an exported condition shares with its importers. docs/sharing.md gives its layout, which other
- * releases read. Any process may die at any moment, so it has no lock and no count of its users. */
+/* The memory that an exported condition shares with its importers. docs/maintainers/formats.md gives its layout, which
+ * other releases read. Any process may die at any moment, so it has no lock and no count of its users. */
 #ifndef CORE_SHARE_CONDITION_PAGE_H
 #define CORE_SHARE_CONDITION_PAGE_H
 

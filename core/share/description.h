@@ -1,4 +1,5 @@
-/* The bytes that describe a shared descriptor. docs/sharing.md gives their layout, which other releases read. */
+/* The bytes that describe a shared descriptor. docs/maintainers/formats.md gives their layout, which other releases
+ * read. */
 #ifndef CORE_SHARE_DESCRIPTION_H
 #define CORE_SHARE_DESCRIPTION_H
 

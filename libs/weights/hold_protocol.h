@@ -1,5 +1,5 @@
-/* The messages between `devbuf hold` and devbuf_weights_connect; docs/sharing.md describes them. The worker sends a
- * hello and the holder a reply. Unless that refuses, the catalog's descriptor and each block's follow. */
+/* The messages between `devbuf hold` and devbuf_weights_connect; docs/maintainers/formats.md describes them. The worker
+ * sends a hello and the holder a reply. Unless that refuses, the catalog's descriptor and each block's follow. */
 #ifndef WEIGHTS_HOLD_PROTOCOL_H
 #define WEIGHTS_HOLD_PROTOCOL_H
 

@@ -1,4 +1,4 @@
-/* The transport between MPI processes. docs/messages.md describes its protocol. */
+/* The transport between MPI processes. docs/maintainers/formats.md describes its protocol. */
 #ifndef MESSAGE_MPI_TRANSPORT_H
 #define MESSAGE_MPI_TRANSPORT_H
 

@@ -1,4 +1,5 @@
-/* The layouts of what ranks send each other, in their common byte order. docs/messages.md describes the exchange. */
+/* The layouts of what ranks send each other, in their common byte order. docs/maintainers/formats.md describes the
+ * exchange. */
 #ifndef MESSAGE_MPI_WIRE_H
 #define MESSAGE_MPI_WIRE_H
 

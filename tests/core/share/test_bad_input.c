@@ -67,7 +67,7 @@ static void every_changed_bit_is_noticed(void **state)
     }
 }
 
-/* Built from docs/sharing.md alone, as another release or language would. */
+/* Built from docs/maintainers/formats.md alone, as another release or language would. */
 static devbuf_shared describe(int fd, uint8_t kind, uint64_t memory_size, uint64_t offset, uint64_t size)
 {
     struct stat about;
