@@ -5,17 +5,16 @@
 # on the new library, its client and server against the new ones, and its traces and key files.
 # shellcheck source=tests/support/cases.sh
 . "$(dirname "$0")/../support/cases.sh"
+# shellcheck source=tests/support/releases.sh
+. tests/support/releases.sh
 
-releases=(e21baff)
 new=$build_dir/tools/cli/devbuf
 new_libraries=$build_dir/core:$build_dir/libs/weights
 
 need_packages git zlib1g-dev
 
 builds() {
-    mkdir "$work/$1"
-    git archive "$1" | tar -x -C "$work/$1"
-    meson setup "$work/$1/build" "$work/$1" --prefix "$old" --libdir lib -Ddebug=false -Doptimization=0 -Dtests=disabled \
+    build_release "$1" "$work/$1" --prefix "$old" --libdir lib -Ddebug=false -Doptimization=0 \
         -Dcuda=disabled -Dmessage=disabled -Dmpi=disabled -Dadapters=disabled -Dcli=enabled -Dremote=enabled
     meson install -C "$work/$1/build" --quiet
 }

@@ -1,7 +1,7 @@
 /* Usage: bench_load_cpu CASE [COMMAND OF THE PEER...]
  * A model of 1 GiB into new cpu buffers, warm or cold, whole or a slice of it. Opening and allocation are timed too. */
-#include "bench_load_peer.h"
 #include "bench_model.h"
+#include "peer.h"
 #include "support/math.h"
 
 #include <fcntl.h>

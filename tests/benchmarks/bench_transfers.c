@@ -100,12 +100,23 @@ int main(void)
     compare(env, "cpu", SMALL,
             (bench_case){"cpu: 64-byte write, against memcpy", write_buffer, copy_on_host, .goal = NS_MORE, 15});
     compare(env, "cpu", LARGE,
-            (bench_case){"cpu: 256 MiB write, against memcpy", write_buffer, copy_on_host, .target = 1.4});
+            (bench_case){"cpu: 256 MiB write, with helper threads, against memcpy", write_buffer, copy_on_host,
+                         .target = 1.4});
     compare(env, "cpu", LARGE,
-            (bench_case){"cpu: 256 MiB read, against memcpy", read_buffer, copy_on_host, .target = 1.4});
+            (bench_case){"cpu: 256 MiB read, with helper threads, against memcpy", read_buffer, copy_on_host,
+                         .target = 1.4});
     compare(env, "cpu?strict=on&bandwidth=1GB/s", LARGE,
             (bench_case){"cpu: 256 MiB between two at 1 GB/s, against read and write", copy_between, read_then_write,
                          .target = 1.7, 9});
+    devbuf_env_release(env);
+
+    env = bench_env_with(&(devbuf_env_options){.struct_size = sizeof(devbuf_env_options),
+                                               .max_helper_threads = DEVBUF_NO_HELPER_THREADS});
+    compare(env, "cpu", LARGE,
+            (bench_case){.name = "cpu: 256 MiB write, on one thread, against memcpy",
+                         .ours = write_buffer,
+                         .baseline = copy_on_host,
+                         .target = 1});
     devbuf_env_release(env);
     return 0;
 }

@@ -1,6 +1,6 @@
 """Usage: load_cpu_baseline.py safetensors|runai
 
-A Python package's side of bench_load_cpu.c. bench_load_peer.h describes the commands."""
+A Python package's side of bench_load_cpu.c. peer.h describes the commands."""
 
 import socket
 import sys

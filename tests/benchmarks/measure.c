@@ -85,12 +85,17 @@ double bench_compare(const bench_case *test)
     return figure;
 }
 
-devbuf_env *bench_env(void)
+devbuf_env *bench_env_with(const devbuf_env_options *options)
 {
     devbuf_env *env = NULL;
-    must(devbuf_env_create(NULL, &env));
+    must(devbuf_env_create(options, &env));
     must(devbuf_env_load_plugins(env, NULL));
     return env;
+}
+
+devbuf_env *bench_env(void)
+{
+    return bench_env_with(NULL);
 }
 
 devbuf_device *bench_open(devbuf_env *env, const char *spec)

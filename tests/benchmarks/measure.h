@@ -41,6 +41,7 @@ double bench_seconds(void);
 
 /* An environment with the built plugins, and an open device of it. */
 devbuf_env *bench_env(void);
+devbuf_env *bench_env_with(const devbuf_env_options *options);
 devbuf_device *bench_open(devbuf_env *env, const char *spec);
 
 /* Touched, page-aligned memory with random_fill's bytes, to be freed. */

@@ -90,7 +90,7 @@ endif
 
 if is_variable('weight_files')
   bench_model = declare_dependency(
-    link_with: static_library('bench-model', 'bench_model.c', 'bench_load_peer.c',
+    link_with: static_library('bench-model', 'bench_model.c', 'peer.c',
       dependencies: [bench_support, weight_files]),
     dependencies: [bench_support, weight_files])
   weights_bench_kwargs = {'suite': 'weights', 'env': bench_env, 'depends': test_depends, 'timeout': 600}
@@ -101,13 +101,16 @@ if is_variable('weight_files')
       args: devbuf_cli, env: bench_env, depends: plugin_modules, suite: 'share', timeout: 300)
   endif
   bench_load_cpu = executable('bench_load_cpu', 'bench_load_cpu.c', dependencies: bench_model)
-  load_worker = executable('bench_load_worker', 'bench_load_worker.c', dependencies: [bench_model, dl])
+  release_worker = executable('release_worker', 'release_worker.c', 'small_writes.c', dependencies: [bench_model, dl])
+  benchmark('small-writes',
+    executable('bench_small_writes', 'bench_small_writes.c', 'small_writes.c', dependencies: bench_model),
+    args: release_worker, env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
   load_python = files('../interop/python.sh', 'load_cpu_baseline.py')
   foreach name, arguments : {
     'cpu': ['safetensors', load_python, 'safetensors'],
-    'warm': ['warm', load_worker],
-    'warm-direct': ['warm-direct', load_worker],
-    'columns': ['columns', load_worker],
+    'warm': ['warm', release_worker],
+    'warm-direct': ['warm-direct', release_worker],
+    'columns': ['columns', release_worker],
     'cold': ['cold'],
     'cold-runai': ['runai', load_python, 'runai'],
   }

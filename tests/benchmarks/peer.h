@@ -1,12 +1,21 @@
 /* A baseline that runs in another process: a Python package, or release 0.1. The process is started once, so its start
  * is not timed. It reads one-letter commands from a socket on its standard input, and answers each with its letter. */
-#ifndef TESTS_BENCHMARKS_BENCH_LOAD_PEER_H
-#define TESTS_BENCHMARKS_BENCH_LOAD_PEER_H
+#ifndef TESTS_BENCHMARKS_PEER_H
+#define TESTS_BENCHMARKS_PEER_H
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { PEER_IS_READY = '?', PEER_LOAD = 'l', PEER_LOAD_COLUMNS = 'c', PEER_VERIFY_AND_FREE = 'v' };
+enum {
+    PEER_IS_READY = '?',
+    PEER_LOAD = 'l',
+    PEER_LOAD_COLUMNS = 'c',
+    PEER_VERIFY_AND_FREE = 'v',
+    /* These three are the functions of small_writes.h. */
+    PEER_WRITE = 'w',
+    PEER_WRITE_AND_WAIT = 'W',
+    PEER_VERIFY_WRITES = 'V',
+};
 
 typedef struct bench_peer {
     pid_t process;
@@ -17,7 +26,7 @@ typedef struct bench_peer {
  * process already ended, if it does not become ready. */
 bool peer_start(bench_peer *peer, char **command);
 
-/* Starts `worker`, which is bench_load_worker, on the libraries of the build of 0.1 that $DEVBUF_BASELINE_BUILD names.
+/* Starts `worker`, which is release_worker, on the libraries of the build of 0.1 that $DEVBUF_BASELINE_BUILD names.
  * False, after saying why, if that is not set. */
 bool peer_start_release(bench_peer *peer, char *worker);
 

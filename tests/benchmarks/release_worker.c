@@ -1,6 +1,7 @@
-/* The side of release 0.1 in the loading benchmarks; see bench_load_peer.h. It calls only what 0.1 has. */
-#include "bench_load_peer.h"
+/* The side of release 0.1 in the benchmarks; see peer.h. It calls only what 0.1 has. */
 #include "bench_model.h"
+#include "peer.h"
+#include "small_writes.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -39,6 +40,7 @@ int main(void)
     devbuf_env *env = bench_env();
     devbuf_device *device = bench_open(env, "cpu");
     devbuf_buffer *buffers[MODEL_TENSORS] = {0};
+    small_writes writes = small_writes_create(device);
     char folder[PATH_MAX];
     for (int command; (command = getchar()) != EOF;) {
         if (command == PEER_LOAD)
@@ -47,10 +49,15 @@ int main(void)
             load_columns(device, buffers);
         else if (command == PEER_VERIFY_AND_FREE)
             verify_and_release(buffers);
+        else if (command == PEER_WRITE || command == PEER_WRITE_AND_WAIT)
+            small_writes_run(&writes, command == PEER_WRITE_AND_WAIT);
+        else if (command == PEER_VERIFY_WRITES)
+            small_writes_verify_and_clear(&writes);
         require(write(STDIN_FILENO, &(char){(char)command}, 1) == 1);
         if (command == PEER_IS_READY)
             require(fgets(folder, sizeof folder, stdin) && chdir(strtok(folder, "\n")) == 0);
     }
+    small_writes_deinit(&writes);
     devbuf_device_release(device);
     devbuf_env_release(env);
     return 0;

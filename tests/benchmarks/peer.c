@@ -1,4 +1,4 @@
-#include "bench_load_peer.h"
+#include "peer.h"
 
 #include "bench_model.h"
 
@@ -40,7 +40,7 @@ bool peer_start_release(bench_peer *peer, char *worker)
 {
     const char *build = getenv("DEVBUF_BASELINE_BUILD");
     if (!build) {
-        puts("skipped: set DEVBUF_BASELINE_BUILD to the absolute path of a build folder of release 0.1");
+        puts("skipped: DEVBUF_BASELINE_BUILD names no build of release 0.1; tools/bench.sh makes one and sets it");
         return false;
     }
     char libraries[2 * PATH_MAX], plugins[PATH_MAX];
