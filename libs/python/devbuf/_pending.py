@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from typing import TYPE_CHECKING
 
@@ -25,9 +26,14 @@ def _is_over(condition: Condition, value: int) -> bool:
 class PendingWork:
     """A buffer and its views share one. It keeps no queue alive."""
 
-    __slots__ = ("_declared", "_latest", "_prune_at")
+    __slots__ = ("_declared", "_latest", "_lock", "_prune_at")
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all work. A forked child does this, and the lock may have been held at the fork."""
+        self._lock = threading.RLock()  # a finaliser or a signal handler may enqueue while its thread holds this
         # The latest request's value, by its queue's condition and the start and end of the view that it used.
         self._latest: dict[tuple[Condition, int, int], int] = {}
         self._prune_at = _MIN_ENTRIES_TO_PRUNE
@@ -35,16 +41,18 @@ class PendingWork:
 
     def add(self, request: Request, start: int, end: int) -> None:
         key = request.condition, start, end
-        self._latest[key] = max(request.value, self._latest.get(key, 0))
-        if len(self._latest) >= self._prune_at:
-            for old, value in self._latest.copy().items():
-                if _is_over(old[0], value) and self._latest.get(old) == value:
-                    self._latest.pop(old, None)
-            self._prune_at = max(_MIN_ENTRIES_TO_PRUNE, 2 * len(self._latest))
+        with self._lock:
+            self._latest[key] = max(request.value, self._latest.get(key, 0))
+            if len(self._latest) >= self._prune_at:
+                for old, value in self._latest.copy().items():
+                    if _is_over(old[0], value) and self._latest.get(old) == value:
+                        self._latest.pop(old, None)
+                self._prune_at = max(_MIN_ENTRIES_TO_PRUNE, 2 * len(self._latest))
 
     def declare(self, queue: Queue) -> None:
         """Notes that the runtime's own kernels on `queue` may use the memory."""
-        self._declared = [ref for ref in self._declared if ref() not in (None, queue)] + [weakref.ref(queue)]
+        with self._lock:
+            self._declared = [ref for ref in self._declared if ref() not in (None, queue)] + [weakref.ref(queue)]
 
     def requests(self, start: int, end: int) -> list[Request]:
         """What must finish before someone else touches these bytes. A failure of that work is raised, once."""
