@@ -1,6 +1,8 @@
 """Shareable buffers and conditions under multiprocessing."""
 
 import multiprocessing
+import subprocess
+import sys
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -52,3 +54,26 @@ def test_a_buffer_that_is_not_shareable_says_so(cpu: devbuf.Device) -> None:
     ours, _ = multiprocessing.Pipe()
     with pytest.raises(devbuf.InvalidError, match="(?i)shareable"):
         ours.send(cpu.alloc(8))
+
+
+FORK_WITH_MANY_VIEWS = """
+import os, resource, threading, devbuf
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+whole = devbuf.Device("cpu").alloc(300, shareable=True)
+outer = whole.view(100)
+whole.close()
+outer.fill(0)
+rows = [outer.as_tensor(1, "U8", offset) for offset in range(200)]
+if os.fork() == 0:
+    queue, start = outer.device.queue(), devbuf.Condition()
+    queue.after(start.request(1))
+    queue.write(outer, bytes(range(200)))
+    threading.Timer(0.02, start.signal).start()
+    assert [row.numpy()[0] for row in rows] == list(range(200))
+else:
+    assert os.wait()[1] == 0 and outer.read() == bytes(range(200))
+"""
+
+
+def test_inherited_views_share_one_descriptor_and_their_queued_work() -> None:
+    subprocess.run([sys.executable, "-c", FORK_WITH_MANY_VIEWS], check=True, timeout=120)
