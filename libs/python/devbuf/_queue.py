@@ -44,11 +44,11 @@ class Queue(_native.Handle):
 
     def write(self, dst: Buffer, data: HostArray, offset: int = 0) -> Request:
         """Copies all bytes of `data`, which must not change until the request is done."""
-        return self._request(_native.queue_transfer(self, dst, offset, data, False), dst)
+        return self._transfer(dst, offset, data, to_host=False)
 
     def read_into(self, out: HostArray, src: Buffer, offset: int = 0) -> Request:
         """Fills `out` with the bytes from `offset`."""
-        return self._request(_native.queue_transfer(self, src, offset, out, True), src)
+        return self._transfer(src, offset, out, to_host=True)
 
     def fill(self, dst: Buffer, pattern: int | bytes, offset: int = 0, size: Size | None = None) -> Request:
         size = checked_buffer(dst)._size_from(offset, size)
@@ -103,6 +103,8 @@ class Queue(_native.Handle):
 
     def after(self, request: Request) -> None:
         """Holds later work until the request is done. If that fails, so does the queue."""
+        if not isinstance(request, Request):
+            raise TypeError(f"expected a request, not {type(request).__name__}; condition.request(value) makes one")
         _native.queue_after(self, request.condition, request.value)
 
     def signal(self, condition: Condition, delta: int = 1) -> None:
@@ -127,6 +129,10 @@ class Queue(_native.Handle):
         stream = _waiting.wait(partial(_native.queue_native, self), timeout)
         self.device._queues_by_stream.setdefault(stream, self)
         return stream
+
+    def _transfer(self, buffer: Buffer, offset: int, host: HostArray, *, to_host: bool) -> Request:
+        request = self._request(_native.queue_transfer(self, buffer, offset, host, to_host), buffer)
+        return host._note(request) if isinstance(host, Buffer) else request
 
     def _request(self, value: int, *used: Buffer) -> Request:
         if self._condition is None or self._condition.closed:

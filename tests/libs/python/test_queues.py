@@ -123,3 +123,18 @@ def test_queued_work_is_awaited(device: devbuf.Device) -> None:
         return buffer.read()
 
     assert asyncio.run(main()) == b"data"
+
+
+def test_a_buffer_that_is_given_as_host_data_waits_for_its_transfer(cpu: devbuf.Device) -> None:
+    queue, start, source, out = cpu.queue(), devbuf.Condition(), cpu.alloc(4), cpu.empty(4, "U8")
+    source.fill(7)
+    out.fill(0)
+    queue.after(start.request(1))
+    queue.read_into(out, source)
+    threading.Timer(0.02, start.signal).start()
+    assert out.numpy().tolist() == [7] * 4
+
+
+def test_a_queue_waits_for_a_request_and_not_for_a_condition(cpu: devbuf.Device) -> None:
+    with pytest.raises(TypeError, match=r"condition\.request\(value\)"):
+        cpu.queue().after(devbuf.Condition())  # type: ignore[arg-type]
