@@ -164,8 +164,11 @@ class Buffer(_native.BufferBase):
         return copy
 
     def _copy_to_host(self) -> Self:
+        from ._device import as_device
+
+        device = as_device("cpu") if self.device.closed else self.device
         # An empty allocation has no address, and so would not count as host memory.
-        return self._copy_into(self.device.alloc_host(max(1, self.nbytes)))
+        return self._copy_into(device.alloc_host(max(1, self.nbytes)))
 
     def _note(self, request: Request) -> Request:
         self._pending.add(request, self._start, self._start + self.nbytes)

@@ -56,7 +56,8 @@ int dvp_borrow_begin(PyObject *object, void *address)
         return 0;
     }
     if (handle->closed || !handle->pointer) {
-        dvp_raise(devbuf_fail(DEVBUF_ERR_INVALID, "the %s is closed", borrow->kind->name));
+        const char *state = handle->closed ? "closed" : "empty: make it with a method of a device, not with its class";
+        dvp_raise(devbuf_fail(DEVBUF_ERR_INVALID, "the %s is %s", borrow->kind->name, state));
         return 0;
     }
     Py_INCREF(object);

@@ -141,3 +141,15 @@ def test_a_pool_sleeps_under_an_array_only_by_force(cpu: devbuf.Device) -> None:
         memoryview(block)
     pool.wake()
     assert (array == 3).all()
+
+
+def test_a_tensor_gives_an_array_after_its_device_is_closed(device: devbuf.Device) -> None:
+    tensor = device.empty(4, "U8")
+    tensor.fill(3)
+    device.close()
+    assert tensor.numpy().tolist() == np.from_dlpack(tensor, device="cpu", copy=True).tolist() == [3] * 4
+
+
+def test_an_object_that_no_device_made_says_so(cpu: devbuf.Device) -> None:
+    with pytest.raises(devbuf.InvalidError, match="the queue is empty"):
+        devbuf.Queue(cpu).finish()
