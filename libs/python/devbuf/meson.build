@@ -7,10 +7,13 @@ python_sources = [
 
 # One build serves Python 3.11 and every later version, except those without a GIL, which have no such stable ABI.
 has_stable_abi = python.get_variable('Py_GIL_DISABLED', 0) != 1
+# At exit, Python ends a daemon thread by unwinding it. With -fexceptions, which some distributions add, that would run
+# the extension's cleanup attributes without the GIL.
+native_args = ['-DPY_SSIZE_T_CLEAN', '-Wno-unused-parameter', '-fno-exceptions']
 python_extension = shared_module('_native', native_sources,
   name_prefix: '',
   name_suffix: has_stable_abi ? 'abi3.so' : 'so',
-  c_args: ['-DPY_SSIZE_T_CLEAN', '-Wno-unused-parameter'] + (has_stable_abi ? ['-DPy_LIMITED_API=0x030B0000'] : []),
+  c_args: native_args + (has_stable_abi ? ['-DPy_LIMITED_API=0x030B0000'] : []),
   include_directories: core_include,
   dependencies: [devbuf_weights_dep, python_headers, threads],
   gnu_symbol_visibility: 'hidden',
