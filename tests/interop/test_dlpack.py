@@ -87,6 +87,13 @@ class Import(Scratch):
         devbuf.from_dlpack(base[2:].T).write(np.float32(7))
         self.assertEqual(base.nonzero().tolist(), [[2, 0]])
 
+    def test_a_parameter_is_loaded_in_place(self) -> None:
+        save_file({"a": torch.arange(3.0)}, self.file)
+        parameter = torch.nn.Parameter(torch.zeros(3))
+        with devbuf.open(self.file) as model:
+            model.load_into({"a": parameter})
+        self.assertEqual(parameter.tolist(), [0, 1, 2])
+
     def test_a_read_only_array_stays_unwritten(self) -> None:
         array = np.frombuffer(bytes(16), np.float32)
         with self.assertRaises(devbuf.DeniedError):

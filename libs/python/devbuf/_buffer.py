@@ -45,6 +45,7 @@ class Buffer(_native.BufferBase):
 
     @property
     def pinned(self) -> bool:
+        """Whether it is host memory that the driver has pinned."""
         return bool(_native.buffer_describe(self)[2] & _native.HOST_PINNED)
 
     @property
@@ -75,6 +76,7 @@ class Buffer(_native.BufferBase):
         return tensor
 
     def read(self, offset: int = 0, size: Size | None = None) -> bytes:
+        """A copy of the bytes. read_into fills an array of your own instead."""
         return _native.buffer_read(self, offset, self._size_from(offset, size))
 
     def fill(self, pattern: int | bytes, offset: int = 0, size: Size | None = None) -> None:

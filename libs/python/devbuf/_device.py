@@ -38,6 +38,8 @@ _TYPES = ("unknown", "cpu", "integrated", "discrete")
 
 
 class DeviceInfo(NamedTuple):
+    """What devices() and Device.info say about a device."""
+
     spec: str
     name: str
     type: str  # "cpu", "integrated", "discrete" or "unknown"
@@ -98,6 +100,7 @@ class Device(_native.Handle):
 
     @property
     def spec(self) -> str:
+        """The backend and the ordinal, such as "cuda:0", with no options."""
         return self.info.spec
 
     def free_bytes(self) -> int:
@@ -129,7 +132,10 @@ class Device(_native.Handle):
     def alloc_host(
         self, size: Size, *, mapped: bool = False, portable: bool = False, shareable: bool = False
     ) -> Buffer:
-        """Host memory for fast transfers, pinned if the device can. Kernels can reach it if it is `mapped`."""
+        """Host memory for fast transfers, pinned if the device can.
+
+        Kernels can reach it if it is `mapped`, and it is pinned for the backend's other devices if it is `portable`.
+        """
         buffer = Buffer(self)
         wanted = flags(
             (mapped, _native.HOST_MAPPED), (portable, _native.HOST_PORTABLE), (shareable, _native.HOST_SHAREABLE)
@@ -139,12 +145,15 @@ class Device(_native.Handle):
             _inheriting.track(buffer)
         return buffer
 
-    def register(self, memory: HostArray, *, read_only: bool = False, mapped: bool = False) -> Buffer:
+    def register(
+        self, memory: HostArray, *, mapped: bool = False, portable: bool = False, read_only: bool = False
+    ) -> Buffer:
         """A buffer on an array's own bytes, pinned if the device can. It keeps the array alive."""
         buffer = Buffer(self)
-        _native.buffer_register(
-            buffer, self, memory, flags((read_only, _native.HOST_READ_ONLY), (mapped, _native.HOST_MAPPED))
+        wanted = flags(
+            (mapped, _native.HOST_MAPPED), (portable, _native.HOST_PORTABLE), (read_only, _native.HOST_READ_ONLY)
         )
+        _native.buffer_register(buffer, self, memory, wanted)
         return buffer
 
     def reserve(self, size: Size, *, alignment: int = 0) -> Buffer:

@@ -69,6 +69,11 @@ def from_dlpack(source: Any, device: DeviceLike | None = None, *, queue: Queue |
     return tensor
 
 
+def from_weight(source: Any) -> Tensor:
+    """Also takes a parameter that needs gradients, which PyTorch does not export."""
+    return from_dlpack(source.detach() if hasattr(source, "detach") else source)
+
+
 def host_tensor(source: Any) -> Tensor:
     """The extension calls this for host data that lacks the buffer protocol, such as a PyTorch tensor."""
     if _spec_of(source) != "cpu":

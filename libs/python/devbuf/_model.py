@@ -12,7 +12,7 @@ from ._arguments import Progress, StrPath, flags
 from ._buffer import Buffer
 from ._device import Device, DeviceLike, as_device
 from ._errors import InvalidError, MissingFileError, NotFoundError
-from ._importing import from_dlpack
+from ._importing import from_weight
 from ._slices import Entry, TensorSlice
 from ._tensor import Tensor
 
@@ -50,6 +50,7 @@ class Model(_native.Handle):
         return dict(_native.model_metadata(self))
 
     def get_tensor(self, name: str) -> Tensor:
+        """Loads one tensor. For many, load is faster."""
         return self.load([name])[name]
 
     def get_slice(self, name: str) -> TensorSlice:
@@ -114,7 +115,7 @@ class Model(_native.Handle):
 
     def _checked_target(self, name: str, target: Any) -> Buffer:
         entry = self._entry(name)
-        buffer = target if isinstance(target, Buffer) else from_dlpack(target)
+        buffer = target if isinstance(target, Buffer) else from_weight(target)
         if isinstance(buffer, Tensor) and not (
             buffer.dtype == entry.dtype and buffer.shape == entry.shape and buffer.is_contiguous
         ):

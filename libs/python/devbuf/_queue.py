@@ -51,6 +51,7 @@ class Queue(_native.Handle):
         return self._transfer(src, offset, out, to_host=True)
 
     def fill(self, dst: Buffer, pattern: int | bytes, offset: int = 0, size: Size | None = None) -> Request:
+        """Repeats a byte value, or a pattern of 1, 2, 4 or 8 bytes."""
         size = checked_buffer(dst)._size_from(offset, size)
         return self._request(_native.queue_fill(self, dst, offset, size, to_pattern(pattern)), dst)
 
@@ -85,6 +86,7 @@ class Queue(_native.Handle):
         """Copies block src_blocks[i] to block dst_blocks[i] for each i, as one step and in any order.
 
         With `layers`, each buffer is that many equal parts, and the blocks are copied in every part.
+        No destination block may repeat, or be a source too.
         """
         size = to_bytes(block_size)
         pitches = [size, size] if layers == 1 else [_layer_size(buffer, layers) for buffer in (dst, src)]
@@ -95,7 +97,10 @@ class Queue(_native.Handle):
     def copy_batch(
         self, dst: Buffer, dst_offsets: Integers, src: Buffer, src_offsets: Integers, sizes: Integers
     ) -> Request:
-        """Copies sizes[i] bytes from src_offsets[i] to dst_offsets[i] for each i, as one step and in any order."""
+        """Copies sizes[i] bytes from src_offsets[i] to dst_offsets[i] for each i, as one step and in any order.
+
+        No copy may write bytes that another reads or writes.
+        """
         value = _native.queue_copy_batch(
             self, dst, _integers(dst_offsets), src, _integers(src_offsets), 1, (0, 1, 0, 0), _integers(sizes)
         )

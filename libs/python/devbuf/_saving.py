@@ -7,17 +7,15 @@ from typing import Any
 from . import _native, _progress
 from ._arguments import Progress, StrPath
 from ._errors import InvalidError, MissingFileError, NotFoundError
-from ._importing import from_dlpack
+from ._importing import from_weight
 from ._tensor import Tensor
 
 
 def _to_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(name, str):
         raise TypeError(f"a tensor's name must be a str, not {name!r}")
-    if hasattr(value, "detach"):  # PyTorch does not export a parameter that needs gradients
-        value = value.detach()
     try:
-        tensor = value if isinstance(value, Tensor) else from_dlpack(value)
+        tensor = value if isinstance(value, Tensor) else from_weight(value)
     except (TypeError, BufferError) as error:
         raise type(error)(f"cannot save {name!r}: {error}") from None
     if not tensor.is_contiguous:

@@ -62,9 +62,11 @@ class TensorSlice:
         self.nbytes = entry.nbytes
 
     def get_shape(self) -> list[int]:
+        """`shape`, as the safetensors package gives it."""
         return list(self.shape)
 
     def get_dtype(self) -> str:
+        """`dtype`, as the safetensors package gives it."""
         return self.dtype
 
     def __getitem__(self, key: _Index | tuple[_Index, ...]) -> Tensor:

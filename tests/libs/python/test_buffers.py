@@ -59,6 +59,12 @@ def test_a_plugin_that_does_not_load_says_why(tmp_path: Path, monkeypatch: pytes
     assert "no backend 'mine', because its plugin did not load" in run.stderr
 
 
+def test_portable_memory_is_registered(cuda: devbuf.Device) -> None:
+    array = np.zeros(2**16, np.uint8)
+    buffer = cuda.register(array, portable=True)
+    assert buffer.pinned and devbuf._native.buffer_describe(buffer)[2] & devbuf._native.HOST_PORTABLE
+
+
 def test_registered_memory_is_shared_and_held(device: devbuf.Device) -> None:
     array = np.zeros(4096, np.uint8)
     alive = weakref.ref(array)
