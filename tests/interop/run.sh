@@ -57,6 +57,7 @@ export DEVBUF_SHARED_DIR=${DEVBUF_SHARED_DIR:-$PWD/../shared} DEVICES='cpu cpu?s
 step "Declarations, against the headers of DLPack, ONNX Runtime and ggml" abi
 step "Files, DLPack, and the ggml and GPT-2 examples" "$python" -m unittest discover -v -s tests/interop
 step "PyTorch and NumPy" "$python" docs/examples/pytorch_model.py "$MODELS/sentence-transformers/all-MiniLM-L6-v2"
+step "The code of docs/python.md" "$python" tests/libs/python/manual.py
 step "ONNX Runtime" onnxruntime_pool "$MODELS/Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 ((${#failed[@]} == 0)) || die "Failed: $(printf '%s; ' "${failed[@]}")"
 say "All passed"
