@@ -11,7 +11,6 @@ subdir('fake-cuda')
 
 # The environment of every test and benchmark, as a dictionary so that each can add to it.
 test_env = {
-  'DEVBUF_SHARED_DIR': meson.project_source_root() / '..' / 'shared',
   'DEVBUF_PLUGIN_PATH': '',
   'POCL_DEVICES': 'pthread pthread',
 }

@@ -177,3 +177,12 @@ build() {
         log=$(ninja -C "$build_dir" 2>&1) || die "$(grep -v '^\[[0-9]*/[0-9]*\] ' <<<"$log")"
     fi
 }
+
+# Runs the tests of $build_dir with these arguments of `meson test`, and prints their totals.
+run_tests() {
+    local results=$build_dir/meson-logs/testlog.json status=0
+    : >"$results"
+    meson test -C "$build_dir" --no-rebuild --print-errorlogs "$@" || status=$?
+    python3 tools/count_results.py "$results" || status=$?
+    return "$status"
+}

@@ -35,18 +35,4 @@ fi
 
 # shellcheck source=.ci/sanitizers.sh
 . .ci/sanitizers.sh
-results=$build_dir/meson-logs/testlog.json
-: >"$results"
-status=0
-meson test -C "$build_dir" --no-rebuild --print-errorlogs "${test_options[@]}" || status=$?
-
-python3 - "$results" <<'EOF'
-import json, sys
-with open(sys.argv[1], encoding="utf-8") as log:
-    results = [json.loads(line)["result"] for line in log]
-passed = results.count("OK") + results.count("EXPECTEDFAIL")
-skipped = results.count("SKIP")
-print(f"{passed} passed, {len(results) - passed - skipped} failed" + (f", {skipped} skipped" if skipped else ""))
-sys.exit(not results)
-EOF
-exit "$status"
+run_tests "${test_options[@]}"

@@ -46,7 +46,7 @@ record() {
         describe_library "$library" "$release/$(basename "${library%.so*}").abi"
     done
     describe_layout >"$release/layout.def"
-    cc -MM -Iinclude include/devbuf/backend.h | grep -o 'include/[^ ]*' | sort -u | xargs cp --parents -t "$release"
+    cp -r --parents include/devbuf "$release"
     say "Recorded in $release"
 }
 

@@ -145,6 +145,7 @@ class Files(Scratch):
             self.assert_loads(SAMPLES / name, by_safetensors(SAMPLES / name))
         for name in ("dummy.gguf", "test-le-v3.gguf"):
             self.assert_loads(SAMPLES / name, by_gguf(SAMPLES / name))
+        self.assert_refused(SAMPLES / "test-be-v3.gguf", "big-endian")
 
 
 def metadata_of(path: Path) -> Any:

@@ -177,31 +177,6 @@ static void files_are_closed_by_the_last_release_or_a_failure(void **state)
     assert_int_equal(count_open_files(), before);
 }
 
-static void public_samples_have_their_known_tensors(void **state)
-{
-    (void)state;
-    static const struct {
-        const char *file;
-        size_t count;
-        uint64_t data_start; /* 0: not checked */
-    } samples[] = {{"jfk-codes.safetensors", 1},
-                   {"multi_layer.safetensors", 9},
-                   {"mnist.safetensors", 20},
-                   {"dummy.gguf", 10, 1216},
-                   {"test-le-v3.gguf", 3, 448}};
-    const char *shared = getenv("DEVBUF_SHARED_DIR");
-    if (!shared || chdir(shared) != 0 || chdir("samples") != 0)
-        skip();
-    for (size_t i = 0; i < COUNT(samples); i++) {
-        devbuf_weights *weights = open_weights(samples[i].file);
-        assert_int_equal(devbuf_weights_tensor_count(weights), samples[i].count);
-        if (samples[i].data_start)
-            assert_int_equal(tensor_of(weights, 0).file_offset, samples[i].data_start);
-        devbuf_weights_release(weights);
-    }
-    assert_refused("test-be-v3.gguf", DEVBUF_ERR_UNSUPPORTED, "big-endian");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,7 +189,6 @@ int main(void)
         scratch_test(a_folder_gives_its_one_model),
         scratch_test(files_that_are_no_model_are_named_for_what_they_are),
         scratch_test(files_are_closed_by_the_last_release_or_a_failure),
-        scratch_test(public_samples_have_their_known_tensors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
