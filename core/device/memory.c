@@ -391,8 +391,15 @@ uint64_t dvb_memory_slack(const devbuf_device *device, dvb_memory_kind kind, uin
     return can_be_misaligned && alignment > given ? alignment - given : 0;
 }
 
+uint64_t dvb_memory_position(const dvb_memory *memory)
+{
+    const bool binds_offsets = !dvb_memory_is_host(memory) && !memory->handle_is_address &&
+                               dvb_device_can(memory->device, DEVBUF_CAN_SUBALLOCATE);
+    return binds_offsets ? memory->native.offset : dvb_memory_address(memory);
+}
+
 uint64_t dvb_memory_padding(const dvb_memory *memory, uint64_t alignment)
 {
-    const uint64_t padding = -dvb_memory_address(memory) & (alignment - 1);
+    const uint64_t padding = -dvb_memory_position(memory) & (alignment - 1);
     return dvb_min(padding, dvb_memory_slack(memory->device, memory->kind, alignment));
 }

@@ -87,12 +87,17 @@ static inline bool dvb_memory_is_host(const dvb_memory *memory)
 }
 
 /* Where the first byte is: for the CPU if it is host memory, and otherwise for kernels if they use addresses. If there
- * is no address, it is the offset in the native handle, which is then what alignment applies to. */
+ * is no address, it is the offset in the native handle. */
 static inline uint64_t dvb_memory_address(const dvb_memory *memory)
 {
     if (!dvb_memory_is_host(memory) && memory->handle_is_address)
         return memory->native.handle + memory->native.offset;
     return memory->host ? (uintptr_t)memory->host : memory->native.offset;
 }
+
+/* The number that a requested alignment applies to. Where allocations share a handle that is no address, kernels bind
+ * the offset, so that comes before the host pointer: a driver may map the handle anywhere, and then only one of the two
+ * can be aligned. */
+uint64_t dvb_memory_position(const dvb_memory *memory);
 
 #endif

@@ -132,7 +132,7 @@ void dvb_pool_reserve_range(devbuf_pool *pool)
     dvb_region *range = NULL;
     dvb_pool_begin_move(pool);
     if (open_region(pool, DVB_MEMORY_RANGE, size, &range) == DEVBUF_OK &&
-        dvb_memory_address(&range->memory) % pool->granule) {
+        dvb_memory_position(&range->memory) % pool->granule) {
         close_region(range);
         range = NULL;
     }

@@ -13,17 +13,19 @@ static devbuf_native native_of(devbuf_buffer *buffer)
     return native;
 }
 
-/* Checks the buffer's address on the device or, if handles are not addresses, its host pointer. Where allocations
- * share a handle it also checks the offset. Returns false if it has none of these, so that nothing could be checked. */
+/* Checks the buffer's address on the device. If handles are not addresses, it checks the offset where allocations share
+ * a handle, and otherwise the host pointer. Returns false if it has none of these, so that nothing could be checked. */
 static bool expect_aligned(fixture *f, devbuf_buffer *buffer, uint64_t alignment)
 {
     const bool has_address = f->info.abilities & DEVBUF_CAN_ADDRESS;
+    if (!has_address && f->info.abilities & DEVBUF_CAN_SUBALLOCATE) {
+        const uint64_t offset = native_of(buffer).offset;
+        EXPECT(offset % alignment == 0, "the offset 0x%" PRIx64 " is no multiple of %" PRIu64, offset, alignment);
+        return true;
+    }
     const uint64_t address = has_address ? native_of(buffer).handle : (uintptr_t)devbuf_buffer_host_pointer(buffer);
     EXPECT(address % alignment == 0, "the address 0x%" PRIx64 " is no multiple of %" PRIu64, address, alignment);
-    const bool has_offset = !has_address && f->info.abilities & DEVBUF_CAN_SUBALLOCATE;
-    const uint64_t offset = has_offset ? native_of(buffer).offset : 0;
-    EXPECT(offset % alignment == 0, "the offset 0x%" PRIx64 " is no multiple of %" PRIu64, offset, alignment);
-    return has_address || has_offset || address != 0;
+    return has_address || address != 0;
 }
 
 static bool check_requested_alignment(fixture *f, uint64_t alignment)

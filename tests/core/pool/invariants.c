@@ -63,7 +63,7 @@ static const char *check_region(const devbuf_pool *pool, const dvb_region *regio
         DVB_REQUIRE(block->before == before && block->buffer.memory == memory);
         DVB_REQUIRE(!before || block->buffer.offset == before->buffer.offset + before->extent);
         DVB_REQUIRE(block->extent > 0 && block->extent % pool->granule == 0);
-        DVB_REQUIRE((dvb_memory_address(memory) + block->buffer.offset) % pool->granule == 0);
+        DVB_REQUIRE((dvb_memory_position(memory) + block->buffer.offset) % pool->granule == 0);
         DVB_REQUIRE(devbuf_range_fits(block->buffer.offset, block->extent, memory->size));
         const char *violation = check_state(pool, block, sum);
         if (violation)

@@ -182,9 +182,8 @@ TEST(random_allocations_never_overlap_and_merge_again)
     a_blank_buffer(device, 32 * MIB);
 }
 
-TEST(a_larger_alignment_applies_to_the_offset)
+static void assert_offsets_are_aligned(devbuf_device *device)
 {
-    devbuf_device *device = a_gpu(FAKE_DISCRETE, "vulkan");
     for (uint64_t alignment = 512; alignment <= MIB; alignment *= 8) {
         devbuf_buffer *buffer = NULL;
         a_blank_buffer(device, 1);
@@ -192,6 +191,18 @@ TEST(a_larger_alignment_applies_to_the_offset)
         assert_ok(devbuf_buffer_alloc(device, 10, &options, &buffer));
         assert_int_equal(native_of(keep(KEPT_BUFFER, buffer)).offset % alignment, 0);
     }
+}
+
+TEST(a_larger_alignment_applies_to_the_offset)
+{
+    assert_offsets_are_aligned(a_gpu(FAKE_DISCRETE, "vulkan"));
+}
+
+TEST(offsets_are_aligned_although_their_mapping_is_not)
+{
+    devbuf_device *device = a_gpu(FAKE_MOBILE, "vulkan");
+    assert_non_null(devbuf_buffer_host_pointer(a_blank_buffer(device, 1)));
+    assert_offsets_are_aligned(device);
 }
 
 TEST(the_budget_is_kept_and_a_full_device_can_still_be_read)
