@@ -122,12 +122,27 @@ static void list_shows_whether_handles_are_addresses(void **state)
     }
 }
 
+/* A copy of a listing without the devices' free memory, which changes from one run to the next. */
+static char *without_free_memory(const char *listing)
+{
+    char *copy = strdup(listing);
+    for (char *end = strstr(copy, " free\n"); end; end = strstr(copy, " free\n")) {
+        char *start = memrchr(copy, ',', (size_t)(end - copy));
+        assert_non_null(start);
+        end += strlen(" free");
+        memmove(start, end, strlen(end) + 1);
+    }
+    return copy;
+}
+
 static void list_is_the_default(void **state)
 {
     (void)state;
-    char *listing = strdup(devbuf(0, "list")->out);
+    char *listing = without_free_memory(devbuf(0, "list")->out);
+    char *by_default = without_free_memory(run_devbuf(0, NULL, (const char *[]){"devbuf", NULL})->out);
     assert_contains(listing, "cpu:0");
-    assert_string_equal(run_devbuf(0, NULL, (const char *[]){"devbuf", NULL})->out, listing);
+    assert_string_equal(by_default, listing);
+    free(by_default);
     free(listing);
 }
 
