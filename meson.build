@@ -1,4 +1,4 @@
-project('devbuf', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+project('devbuf', 'c', version: '0.2.0', license: 'MIT', meson_version: '>=1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')

@@ -9,7 +9,7 @@
 #define DEVBUF_VERSION_MAJOR 0
 
 /** Their minor version. */
-#define DEVBUF_VERSION_MINOR 1
+#define DEVBUF_VERSION_MINOR 2
 
 /** Their patch level. */
 #define DEVBUF_VERSION_PATCH 0
