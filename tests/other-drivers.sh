@@ -44,10 +44,6 @@ say "Building in $build_dir"
 log=$(meson setup "$build_dir" "${options[@]}" 2>&1) || die "$log"
 
 # These are the suites of the two, and the tests that run once for each device. Only what they need is built.
-mapfile -t tests < <(meson introspect "$build_dir" --tests | python3 -c '
-import json, sys
-for test in json.load(sys.stdin):
-    if ("opencl" in test["name"] or "devbuf:mpi" in test["suite"]) and "devbuf:slow" not in test["suite"]:
-        print(test["name"])')
+mapfile -t tests < <(test_names | grep -E 'opencl.* | mpi$' | cut -d ' ' -f 1)
 ((${#tests[@]})) || die "The build has no tests of OpenCL or MPI"
 meson test -C "$build_dir" --print-errorlogs "$@" "${tests[@]}"

@@ -186,3 +186,12 @@ run_tests() {
     python3 tools/count_results.py "$results" || status=$?
     return "$status"
 }
+
+# Prints a line for each test of $build_dir outside the suite `slow`: its name and its first suite.
+test_names() {
+    meson introspect "$build_dir" --tests | python3 -c '
+import json, sys
+for test in json.load(sys.stdin):
+    if "devbuf:slow" not in test["suite"]:
+        print(test["name"], test["suite"][0].removeprefix("devbuf:"))'
+}

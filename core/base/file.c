@@ -80,7 +80,7 @@ static devbuf_status check_access(int fd, mode_t type, int open_flags, bool is_w
 
 static uint8_t *map_for_mincore(const dvb_file *file, uint64_t offset, uint64_t size)
 {
-    void *mapping = mmap(NULL, size, PROT_NONE, MAP_SHARED, file->fd, (off_t)offset);
+    void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, file->fd, (off_t)offset);
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 

@@ -36,7 +36,7 @@ static uint64_t cached_pages(int fd, uint64_t size)
 {
     const uint64_t pages = (size + PAGE - 1) / PAGE;
     unsigned char *states = some_bytes(pages, 0);
-    void *mapping = mmap(NULL, size, PROT_NONE, MAP_SHARED, fd, 0);
+    void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     assert_true(mapping != MAP_FAILED && mincore(mapping, size, states) == 0);
     munmap(mapping, size);
     uint64_t count = 0;
