@@ -1,6 +1,6 @@
 """The manual's Python blocks parse, and their calls of the package fit its signatures.
 
-They are not run, because most need PyTorch or a GPU.
+This test does not run them, because most need PyTorch or a GPU.
 """
 
 import ast
