@@ -31,8 +31,9 @@ describe_library() {
     grep -q '<function-decl' "$2" || die "$1 has no debug information"
 }
 
+# ccache would give back an old dump of the syntax tree after a header has changed.
 describe_layout() {
-    python3 tests/abi/layout.py "$work/headers.c" "${header_options[@]}"
+    CCACHE_DISABLE=1 python3 tests/abi/layout.py "$work/headers.c" "${header_options[@]}"
 }
 
 record() {
