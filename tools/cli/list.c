@@ -2,7 +2,7 @@
 #include "cli.h"
 
 /* What a device without the ability does instead. */
-typedef enum when_absent { FALLS_BACK, UNAVAILABLE } when_absent;
+typedef enum when_absent { FALLS_BACK, UNAVAILABLE, LACKS_NOTHING } when_absent;
 
 static const struct {
     uint64_t bit;
@@ -23,7 +23,7 @@ static const struct {
     {.bit = DEVBUF_CAN_HOST_POINTER, .name = "host_pointer", .otherwise = UNAVAILABLE},
     {.bit = DEVBUF_CAN_SHARE_OBJECTS, .name = "share_objects", .otherwise = UNAVAILABLE},
     {.bit = DEVBUF_CAN_EXPORT, .name = "export", .otherwise = UNAVAILABLE},
-    {.bit = DEVBUF_CAN_SUBALLOCATE, .name = "suballocate", .otherwise = UNAVAILABLE},
+    {.bit = DEVBUF_CAN_SUBALLOCATE, .name = "suballocate", .otherwise = LACKS_NOTHING},
 };
 
 /* Only an open device can tell. One that cannot be opened gives null. */
@@ -63,9 +63,12 @@ static json_t *gather_uuid(const devbuf_device_info *info)
 static json_t *gather_device(const devbuf_device_info *info, json_t *free_bytes)
 {
     json_t *native = json_array(), *lacking[] = {[FALLS_BACK] = json_array(), [UNAVAILABLE] = json_array()};
-    for (size_t i = 0; i < CLI_COUNT(abilities); i++)
-        json_array_append_new(info->abilities & abilities[i].bit ? native : lacking[abilities[i].otherwise],
-                              json_string(abilities[i].name));
+    for (size_t i = 0; i < CLI_COUNT(abilities); i++) {
+        if (info->abilities & abilities[i].bit)
+            json_array_append_new(native, json_string(abilities[i].name));
+        else if (abilities[i].otherwise != LACKS_NOTHING)
+            json_array_append_new(lacking[abilities[i].otherwise], json_string(abilities[i].name));
+    }
     return json_pack("{so so ss so so so so so so so so so so}", "spec", cli_json_text(info->spec), "name",
                      cli_json_text(info->name), "type", type_name(info->type), "uuid", gather_uuid(info), "total_bytes",
                      cli_json_u64(info->total_bytes), "free_bytes", free_bytes, "max_alloc_bytes",

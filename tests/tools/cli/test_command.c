@@ -163,7 +163,7 @@ static void list_shows_native_abilities_and_fallbacks(void **state)
 
     device = json_array_get(array_of(find_in(array_of(listing, "backends"), "name", "faulty"), "devices"), 0);
     assert_int_equal(json_array_size(array_of(device, "fallback")), 8);
-    assert_int_equal(json_array_size(array_of(device, "unsupported")), 7);
+    assert_int_equal(json_array_size(array_of(device, "unsupported")), 6);
     assert_true(json_is_null(json_object_get(device, "free_bytes")));
     assert_contains(devbuf(0, "--plugin", faulty_plugin("none"))->out, "fallback     alloc_host register_host fill");
 }
