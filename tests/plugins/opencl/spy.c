@@ -25,7 +25,8 @@ static bool fails(const char *call)
 
 static void *refuse(cl_int *code)
 {
-    *code = spy.fail_code;
+    if (code)
+        *code = spy.fail_code;
     return NULL;
 }
 
@@ -191,6 +192,22 @@ cl_int clEnqueueCopyBufferRect(cl_command_queue queue, cl_mem src, cl_mem dst, c
 {
     return ENQUEUE(clEnqueueCopyBufferRect, queue, src, dst, src_origin, dst_origin, region, src_pitch, src_slice,
                    dst_pitch, dst_slice);
+}
+
+cl_int clEnqueueWriteBufferRect(cl_command_queue queue, cl_mem mem, cl_bool blocking, const size_t *origin,
+                                const size_t *host_origin, const size_t *region, size_t pitch, size_t slice,
+                                size_t host_pitch, size_t host_slice, const void *host, WAITS)
+{
+    return ENQUEUE(clEnqueueWriteBufferRect, queue, mem, blocking, origin, host_origin, region, pitch, slice,
+                   host_pitch, host_slice, host);
+}
+
+cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem mem, cl_bool blocking, const size_t *origin,
+                               const size_t *host_origin, const size_t *region, size_t pitch, size_t slice,
+                               size_t host_pitch, size_t host_slice, void *host, WAITS)
+{
+    return ENQUEUE(clEnqueueReadBufferRect, queue, mem, blocking, origin, host_origin, region, pitch, slice, host_pitch,
+                   host_slice, host);
 }
 
 cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, WAITS)
