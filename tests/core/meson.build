@@ -58,13 +58,10 @@ test('host-alignment', executable('test_host_alignment', 'test_host_alignment.c'
 test('auto', executable('test_auto', 'test_auto.c', dependencies: test_support),
   suite: 'core', env: test_env + {'LD_LIBRARY_PATH': ''}, kwargs: core_test_kwargs)
 
-soak = executable('test_soak', 'test_soak.c', dependencies: fixture)
 event_loop = executable('event_loop', meson.project_source_root() / 'docs' / 'examples' / 'event_loop.c',
   dependencies: devbuf_dep)
 foreach name : ['cpu', 'cpu-strict', 'opencl-discrete', 'cuda']
   if name in test_devices
-    test('soak-' + name, soak, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': test_devices[name]},
-      kwargs: core_test_kwargs)
     test('example-event-loop-' + name, event_loop, args: test_devices[name], suite: 'core', env: test_env,
       kwargs: core_test_kwargs)
   endif
@@ -97,7 +94,8 @@ foreach name : ['malloc', 'calloc', 'aligned_alloc', 'posix_memalign', 'realloc'
                 'tsearch', 'pthread_create']
   wrapped += '-Wl,--wrap=' + name
 endforeach
-scarcity = executable('test_scarcity', 'test_scarcity.c', 'harness/scarcity.c',
+fail_once = files('harness/fail_once.c', 'harness/scarcity.c')
+scarcity = executable('test_scarcity', 'test_scarcity.c', fail_once,
   objects: plugins['cpu'].extract_all_objects(recursive: false), link_whole: libdevbuf.get_static_lib(),
   c_args: test_module_args, link_args: wrapped, dependencies: [fixture, share_peer])
 test('scarcity', scarcity, suite: 'core', env: test_env + {'DEVBUF_TEST_DEVICE': 'six'}, kwargs: core_test_kwargs)

@@ -1,45 +1,8 @@
-/* Fails everything once: each host allocation, each thread start and each call of a backend, in turn. A run must give
- * that failure or the right bytes, and give everything back. The core and the cpu plugin are linked into this program,
- * so that the allocations of both are covered. */
-#include "harness/jobs.h"
-#include "harness/scarcity.h"
+/* Fails everything once, one feature at a time: each host allocation, each thread start and each call of a backend. */
+#include "harness/fail_once.h"
 #include "share/peer.h"
-#include "support/six.h"
 
-#include <fcntl.h>
 #include <unistd.h>
-
-devbuf_status devbuf_plugin_v1(devbuf_env *env);
-
-#define SMALL (4 * KIB)
-#define LARGE (4 * MIB) /* enough to be shared with a helper thread */
-
-/* All that a run makes, so that it can stop anywhere. */
-typedef struct run {
-    const char *spec;
-    unsigned char *bytes, *got;
-    int fd, swap_fd;
-    devbuf_env *env;
-    devbuf_device *device, *peer;
-    devbuf_queue *queues[6];
-    devbuf_buffer *buffers[8];
-    devbuf_condition *go, *done;
-    devbuf_pool *pool;
-    int calls_queued, calls_run;
-} run;
-
-typedef devbuf_status scenario(run *r);
-
-static devbuf_status open_devices(run *r, mock *m)
-{
-    devbuf_callbacks six = six_callbacks();
-    TRY(devbuf_env_create(NULL, &r->env));
-    TRY(devbuf_plugin_v1(r->env));
-    TRY(devbuf_install(r->env, "six", &six));
-    TRY(mock_install(m, r->env, "mock"));
-    TRY(devbuf_device_open(r->env, r->spec, &r->device));
-    return devbuf_device_open(r->env, "six?put_threshold=1", &r->peer);
-}
 
 static devbuf_status expect_bytes(run *r, devbuf_buffer *buffer, uint64_t size)
 {
@@ -292,97 +255,16 @@ static devbuf_status a_sleeping_pool(run *r)
     return expect_bytes(r, b[2], LARGE / 8);
 }
 
-static void release_everything(run *r)
-{
-    devbuf_env_release(r->env);
-    devbuf_device_release(r->device);
-    devbuf_device_release(r->peer);
-    devbuf_pool_release(r->pool);
-    for (size_t i = COUNT_OF(r->buffers); i-- > 0;)
-        devbuf_buffer_release(r->buffers[i]);
-    for (size_t i = 0; i < COUNT_OF(r->queues); i++)
-        devbuf_queue_release(r->queues[i]);
-    devbuf_condition_release(r->go);
-    devbuf_condition_release(r->done);
-}
-
-/* The nth call of a mock's slot fails with `status`; or, for HOST_REQUESTS, the nth allocation or thread start. */
-#define HOST_REQUESTS MOCK_SLOT_COUNT
-typedef struct fault {
-    mock_slot slot;
-    devbuf_status status;
-    uint64_t nth;
-} fault;
-
-static bool has_leaked(void)
-{
-    for (uint64_t since = now_ns(); scarcity_outstanding() > 0 && now_ns() - since < PATIENCE_NS;)
-        pause_ns(MILLISECOND / 10);
-    return scarcity_outstanding() > 0;
-}
-
-/* Tells whether the run got as far as the fault. */
-static bool survives(scenario *play, run r, fault due, uint64_t *failures)
-{
-    mock *m = mock_create();
-    if (due.slot != HOST_REQUESTS)
-        mock_fail(m, due.slot, due.nth, due.status);
-    scarcity_begin(due.slot == HOST_REQUESTS ? due.nth : UINT64_MAX);
-    devbuf_status status = open_devices(&r, m);
-    if (status == DEVBUF_OK)
-        status = play(&r);
-    char error[1024];
-    snprintf(error, sizeof error, "%s", devbuf_last_error());
-    release_everything(&r);
-
-    bool has_struck = due.slot != HOST_REQUESTS && mock_calls(m, due.slot) >= due.nth;
-    const char *harm = mock_finish(m);
-    if (!harm && has_leaked())
-        harm = "memory or a thread was left";
-    has_struck |= scarcity_end();
-    if (r.calls_run != r.calls_queued)
-        harm = "a queued call did not run exactly once";
-    if (status != DEVBUF_OK &&
-        !(has_struck && status == due.status && strstr(error, due.slot == HOST_REQUESTS ? " " : MOCK_FAILURE_TEXT)))
-        harm = "the failure is not the one that was injected";
-    if (harm)
-        fail_msg("%s, call %llu of slot %d: %s; %s: %s", r.spec, (unsigned long long)due.nth, due.slot, harm,
-                 devbuf_status_string(status), error);
-    *failures += status != DEVBUF_OK;
-    return has_struck;
-}
-
-static run a_run(const char *spec)
-{
-    run r = {spec, some_bytes(LARGE, 1), some_bytes(LARGE, 0)};
-    r.fd = a_descriptor(a_file("bytes", r.bytes, LARGE), O_RDONLY);
-    r.swap_fd = a_descriptor(a_file("swap", "", 0), O_RDWR);
-    return r;
-}
-
-/* Gives the number of runs that failed. */
-static uint64_t fail_each_call(scenario *play, run r, mock_slot slot, devbuf_status status)
-{
-    uint64_t failures = 0;
-    for (fault due = {slot, status, 1}; survives(play, r, due, &failures); due.nth++)
-        continue;
-    return failures;
-}
-
 static void refuse_each_request(scenario *play, const char *specs)
 {
     run r = a_run(NULL);
     for (char *rest = (char *)some_text("%s", specs); (r.spec = strsep(&rest, " "));)
-        assert_true(fail_each_call(play, r, HOST_REQUESTS, DEVBUF_ERR_NO_MEMORY) > 5);
+        assert_true(fail_each_host_request(play, r) > 5);
 }
 
 static void fail_each_backend_call(scenario *play, devbuf_status status)
 {
-    run r = a_run("mock");
-    uint64_t failures = 0;
-    for (mock_slot slot = 0; slot < MOCK_SLOT_COUNT; slot++)
-        failures += fail_each_call(play, r, slot, status);
-    assert_true(failures > 2);
+    assert_true(fail_each_mock_call(play, a_run("mock"), status) > 2);
 }
 
 TEST(loading_plugins_survives_scarcity)

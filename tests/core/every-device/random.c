@@ -3,12 +3,6 @@
 
 enum { SUBJECTS = 7, THREADS = 4 };
 
-static uint64_t first_seed(void)
-{
-    const char *text = getenv("DEVBUF_TEST_SEED");
-    return text ? strtoull(text, NULL, 10) : 1;
-}
-
 static void make_subjects(modelled subjects[SUBJECTS], devbuf_buffer *first, devbuf_device *peer)
 {
     uint64_t size = devbuf_buffer_size(first);

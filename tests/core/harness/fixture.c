@@ -79,6 +79,12 @@ static void release_all(kept_kind kind)
             release_entry(i);
 }
 
+void release_all_but_memory(void)
+{
+    for (kept_kind kind = KEPT_QUEUE; kind < KEPT_MEMORY; kind++)
+        release_all(kind);
+}
+
 mock *a_mock(void)
 {
     assert_true(made.mock_count < MAX_MOCKS);
@@ -108,11 +114,15 @@ const char *the_folder(void)
     return made.folder;
 }
 
-int a_descriptor(const char *file, int flags)
+int keep_descriptor(int fd)
 {
-    int fd = open(file, flags, 0600);
     assert_true(fd >= 0 && made.descriptor_count < MAX_DESCRIPTORS);
     return made.descriptors[made.descriptor_count++] = fd;
+}
+
+int a_descriptor(const char *file, int flags)
+{
+    return keep_descriptor(open(file, flags, 0600));
 }
 
 void evict_file(int fd)
@@ -149,8 +159,7 @@ static int tear_down(void **state)
         for (mock_slot slot = 0; slot < MOCK_SLOT_COUNT; slot++)
             mock_resume(made.mocks[i], slot);
     join_forgotten_jobs();
-    for (kept_kind kind = KEPT_QUEUE; kind < KEPT_MEMORY; kind++)
-        release_all(kind);
+    release_all_but_memory();
 
     const char *broken_promise = NULL;
     for (size_t i = 0; i < made.mock_count && !broken_promise; i++)

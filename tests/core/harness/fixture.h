@@ -43,6 +43,14 @@ typedef enum kept_kind {
 /* Hands a reference to the fixture, and returns it. release_now gives it up early. */
 void *keep(kept_kind kind, void *thing);
 void release_now(void *thing);
+void release_all_but_memory(void);
+int keep_descriptor(int fd);
+
+/* Replaces the environment and the device with ones that write a profile, and gives its path. They have no mocks. */
+const char *start_profiling(void);
+
+/* The seed of the random tests: DEVBUF_TEST_SEED, or 1. */
+uint64_t first_seed(void);
 
 /* What these make is kept. */
 devbuf_env *an_empty_env(void);

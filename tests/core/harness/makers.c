@@ -1,11 +1,32 @@
 /* The fixture's short ways to make and inspect things. */
 #include "fixture.h"
 
+#include "support/six.h"
+
 devbuf_env *an_empty_env(void)
 {
     devbuf_env *env = NULL;
     assert_ok(devbuf_env_create(NULL, &env));
     return keep(KEPT_ENV, env);
+}
+
+const char *start_profiling(void)
+{
+    const char *path = some_text("%s/profile.json", the_folder());
+    const devbuf_env_options options = {.struct_size = sizeof options, .profile_file = path};
+    const devbuf_callbacks six = six_callbacks();
+    assert_ok(devbuf_env_create(&options, &the.env));
+    keep(KEPT_ENV, the.env);
+    assert_ok(devbuf_env_load_plugins(the.env, NULL));
+    assert_ok(devbuf_install(the.env, "six", &six));
+    the.device = a_device(device_under_test());
+    return path;
+}
+
+uint64_t first_seed(void)
+{
+    const char *text = getenv("DEVBUF_TEST_SEED");
+    return text ? strtoull(text, NULL, 10) : 1;
 }
 
 devbuf_device *a_device(const char *spec)

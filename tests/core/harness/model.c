@@ -199,6 +199,42 @@ static devbuf_status step_batch(walker *w)
     return devbuf_queue_copy_batch(w->queue, copies, count, NULL);
 }
 
+/* The entries divide the destination among them, each from a source of its own. Some continue the one before on both
+ * sides, so that they can be merged. */
+static devbuf_status step_rows_batch(walker *w)
+{
+    modelled dst = any_subject(w), src = any_subject(w);
+    devbuf_rows_copy copies[24];
+    const uint64_t entries = 1 + up_to(w, COUNT_OF(copies) - 1), row_count = 1 + up_to(w, 3);
+    const uint64_t dst_pitch = any_size(w, size_of(dst)) / row_count;
+    uint64_t to = 0, from = 0, src_pitch = 0;
+    size_t count = 0;
+    for (uint64_t i = 0; w->queue && i < entries; i++) {
+        const uint64_t gap = up_to(w, 3) ? 0 : up_to(w, dst_pitch / entries);
+        const uint64_t width = up_to(w, dst_pitch / entries - gap);
+        if (i == 0 || up_to(w, 2) == 0) {
+            src = any_subject(w);
+            src_pitch = up_to(w, size_of(src) / row_count);
+            from = up_to(w, src_pitch / 2);
+        }
+        to += gap;
+        const bool shares_memory = dst.bytes < src.bytes + size_of(src) && src.bytes < dst.bytes + size_of(dst);
+        if (shares_memory || from + width > src_pitch)
+            continue;
+        copies[count++] = (devbuf_rows_copy){
+            .dst = dst.buffer,
+            .dst_offset = to,
+            .src = src.buffer,
+            .src_offset = from,
+            .rows = {.width = width, .count = row_count, .dst_pitch = dst_pitch, .src_pitch = src_pitch}};
+        for (uint64_t row = 0; row < row_count; row++)
+            memcpy(dst.bytes + to + row * dst_pitch, src.bytes + from + row * src_pitch, width);
+        to += width;
+        from += width;
+    }
+    return w->queue ? devbuf_queue_copy_rows_batch(w->queue, copies, count, NULL) : DEVBUF_OK;
+}
+
 static devbuf_status step_outside(walker *w)
 {
     modelled dst = any_subject(w);
@@ -224,9 +260,9 @@ static devbuf_status step_change_queue(walker *w)
 
 devbuf_status take_random_walk(void *walk)
 {
-    static devbuf_status (*const steps[])(walker *) = {step_write,   step_read,        step_read, step_fill,
-                                                       step_copy,    step_copy,        step_rows, step_batch,
-                                                       step_outside, step_change_queue};
+    static devbuf_status (*const steps[])(walker *) = {step_write,      step_read,    step_read,        step_fill,
+                                                       step_copy,       step_copy,    step_rows,        step_batch,
+                                                       step_rows_batch, step_outside, step_change_queue};
     walker w = {walk, ((random_walk *)walk)->seed};
     for (uint64_t done = 0; done < w.walk->steps; done++) {
         devbuf_status status = steps[up_to(&w, COUNT_OF(steps) - 1)](&w);

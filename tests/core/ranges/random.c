@@ -3,12 +3,6 @@
 
 #include "base/page_set.h"
 
-static uint64_t first_seed(void)
-{
-    const char *text = getenv("DEVBUF_TEST_SEED");
-    return text ? strtoull(text, NULL, 10) : 1;
-}
-
 /* As likely to be short as long. */
 static dvb_run any_run(uint64_t *seed, uint64_t count)
 {

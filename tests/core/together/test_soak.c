@@ -1,7 +1,7 @@
 /* A server's life: many requests, each with a queue of its own, against weights and a pool that live throughout.
  * Memory, threads, descriptors, mappings and the time of a request must stay flat. DEVBUF_TEST_REQUESTS sets how many
  * requests there are. */
-#include "harness/jobs.h"
+#include "workload.h"
 
 #include <dirent.h>
 #include <malloc.h>
@@ -51,8 +51,9 @@ static void signal_when_told(void *condition, devbuf_status outcome)
         devbuf_condition_signal(condition, 1);
 }
 
-static void serve_request(server *s, uint64_t number)
+static void serve_request(void *argument, uint64_t number)
 {
+    server *s = argument;
     devbuf_queue *queue = make_queue(the.device);
     devbuf_buffer *activation = NULL;
     devbuf_request answered;
@@ -81,15 +82,14 @@ static server a_server(void)
     return s;
 }
 
-TEST(requests_leave_nothing_behind)
+static void soak(void (*serve)(void *user, uint64_t number), void *user, uint64_t usual_requests)
 {
     const char *wanted = getenv("DEVBUF_TEST_REQUESTS");
-    const uint64_t per_round = (wanted ? strtoull(wanted, NULL, 10) : 2500) / ROUNDS;
-    server s = a_server();
+    const uint64_t per_round = (wanted ? strtoull(wanted, NULL, 10) : usual_requests) / ROUNDS;
     usage after[ROUNDS + 1] = {measure()};
     for (uint64_t round = 1, number = 1; round <= ROUNDS; round++) {
         for (uint64_t i = 0; i < per_round; i++)
-            serve_request(&s, number++);
+            serve(user, number++);
         const usage *now = &after[round];
         after[round] = measure();
         print_message(
@@ -105,6 +105,29 @@ TEST(requests_leave_nothing_behind)
     assert_int_equal(last.descriptors, first.descriptors);
     assert_true(is_sanitized || last.mappings <= first.mappings + 8);
     assert_true(last.cpu_ns - after[ROUNDS - 1].cpu_ns < 4 * (first.cpu_ns - after[0].cpu_ns));
+}
+
+TEST(requests_leave_nothing_behind)
+{
+    server s = a_server();
+    soak(serve_request, &s, 2500);
+}
+
+static void serve_with_every_feature(void *s, uint64_t number)
+{
+    assert_ok(workload_serve(s, number));
+}
+
+TEST(requests_that_use_every_feature_leave_nothing_behind)
+{
+    start_profiling();
+    static workload w;
+    w = a_workload();
+    assert_ok(workload_start(&w, the.device));
+    soak(serve_with_every_feature, &w, 250);
+    assert_true(workload_has_used_everything(&w));
+    workload_stop(&w);
+    assert_eventually(counters_of(the.device).live_bytes == 0 && counters_of(the.device).host_bytes == 0);
 }
 
 TEST(a_burst_of_queues_is_forgotten_though_the_weights_are_not_used_again)
