@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
-# Usage: tools/bench.sh [ARGUMENTS OF meson test...]
+# Usage: tools/bench.sh [--peers] [ARGUMENTS OF meson test...]
 #
 # Builds devbuf in $BUILD_DIR (by default build/) and runs its benchmarks, one at a time. Use a quiet machine.
 # Some compare with release 0.1, which is built once from git's history, unless $DEVBUF_BASELINE_BUILD names a build.
 #
+# --peers runs the comparisons with Run:ai's model streamer, fastsafetensors, safetensors and NIXL instead. It installs
+# them, with PyTorch's CPU build, in the cache folder, and runs them in a network namespace that has only loopback.
+#
 #   tools/bench.sh --suite pool
+#   tools/bench.sh --peers runai-cold
 # shellcheck source=tools/common.sh
 . "$(dirname "$0")/common.sh"
 # shellcheck source=tests/support/releases.sh
@@ -40,9 +44,25 @@ need_first_release() {
     export DEVBUF_BASELINE_BUILD=$folder/build
 }
 
+# PyTorch comes from conda-forge, because pip would bring several gigabytes of CUDA libraries with it. NIXL has no
+# separate CPU build: this one runs without CUDA.
+need_peers() {
+    local prefix=$cache_dir/peers
+    need_environment "$prefix" python=3.12 pytorch-cpu=2.13.0 numpy=2.5.4 pip
+    "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-deps \
+        runai-model-streamer==0.18.0 humanize==4.17.0 fastsafetensors==0.5.0 safetensors==0.8.0 nixl-cu12==1.5.2
+}
+
 need_test_tools
-need_umf
-[[ ${DEVBUF_BASELINE_BUILD-} ]] || need_first_release
+if [[ ${1-} == --peers ]]; then
+    shift
+    need_peers
+    suites=(--suite peers)
+else
+    need_umf
+    [[ ${DEVBUF_BASELINE_BUILD-} ]] || need_first_release
+    suites=(--no-suite peers)
+fi
 
 build -Dtests=enabled
-meson test -C "$build_dir" --no-rebuild --benchmark --verbose "$@"
+meson test -C "$build_dir" --no-rebuild --benchmark --verbose "${suites[@]}" "$@"

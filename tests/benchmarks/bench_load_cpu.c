@@ -20,6 +20,7 @@ typedef struct sides {
     uint64_t file_flags, file_bytes;
     bool is_cold;
     bench_peer peer;
+    const char *package; /* the Python peer's last argument, which ends the row's name; otherwise "" */
     /* The bare direct reader's. */
     int direct_fd;
     unsigned char *file_copy;
@@ -30,6 +31,20 @@ static void load_whole(void *context)
 {
     sides *run = context;
     load_model(MODEL_FILE, run->device, run->buffers, MODEL_TENSORS, run->file_flags);
+}
+
+static void map_and_touch(void *context)
+{
+    sides *run = context;
+    devbuf_weights *weights = NULL;
+    must(devbuf_weights_open(MODEL_FILE, &weights));
+    must(devbuf_weights_attach(weights, run->device, NULL, MODEL_TENSORS, run->buffers));
+    devbuf_weights_release(weights);
+    for (size_t i = 0; i < MODEL_TENSORS; i++) {
+        const volatile unsigned char *bytes = devbuf_buffer_host_pointer(run->buffers[i]);
+        for (size_t offset = 0; offset < TENSOR_BYTES; offset += PAGE_BYTES)
+            (void)bytes[offset];
+    }
 }
 
 static void load_columns(void *context)
@@ -142,12 +157,6 @@ static const struct load_case {
     uint64_t file_flags;
     double target;
 } cases[] = {
-    {.word = "safetensors",
-     .name = "load 1 GiB onto cpu, against numpy.load_file",
-     .ours = load_whole,
-     .baseline = load_whole_in_peer,
-     .peer = PYTHON,
-     .target = 1.5},
     {.word = "warm",
      .name = "load 1 GiB, warm, against 0.1",
      .ours = load_whole,
@@ -174,8 +183,20 @@ static const struct load_case {
      .is_cold = true,
      .file_flags = DEVBUF_FILE_DIRECT,
      .target = 0.85},
-    {.word = "runai",
-     .name = "load 1 GiB, cold, direct, against Run:ai's streamer",
+    {.word = "peer-warm",
+     .name = "load 1 GiB, warm, against ",
+     .ours = load_whole,
+     .baseline = load_whole_in_peer,
+     .peer = PYTHON,
+     .target = 1},
+    {.word = "peer-mapped",
+     .name = "map 1 GiB and touch each page, warm, against ",
+     .ours = map_and_touch,
+     .baseline = load_whole_in_peer,
+     .peer = PYTHON,
+     .target = 1},
+    {.word = "peer-cold",
+     .name = "load 1 GiB, cold, direct, against ",
      .ours = load_whole,
      .baseline = load_whole_in_peer,
      .peer = PYTHON,
@@ -183,6 +204,14 @@ static const struct load_case {
      .file_flags = DEVBUF_FILE_DIRECT,
      .target = 0.85},
 };
+
+/* Lets the peer time each of its settings, under the conditions of a round. It then keeps to the fastest. */
+static void tune_peer(sides *run)
+{
+    do
+        prepare(run);
+    while (peer_try(&run->peer, PEER_TRY_SETTING));
+}
 
 static int measure(const struct load_case *test, sides *run)
 {
@@ -194,10 +223,14 @@ static int measure(const struct load_case *test, sides *run)
         puts("skipped: the file stays in memory; set TMPDIR to a folder on a disk");
         return BENCH_SKIPPED;
     }
+    if (test->peer == PYTHON)
+        tune_peer(run);
     devbuf_env *env = bench_env();
     run->device = bench_open(env, "cpu");
     must(devbuf_queue_create(run->device, NULL, &run->queue));
-    bench_compare(&(bench_case){.name = test->name,
+    char name[128];
+    snprintf(name, sizeof name, "%s%s", test->name, run->package);
+    bench_compare(&(bench_case){.name = name,
                                 .ours = test->ours,
                                 .baseline = test->baseline,
                                 .before = prepare,
@@ -218,13 +251,12 @@ int main(int argc, char **argv)
     while (argc > 1 && test < end && strcmp(test->word, argv[1]) != 0)
         test++;
     require(test < end && argc > (test->peer == NO_PEER ? 1 : 2));
-    sides run = {.is_cold = test->is_cold, .file_flags = test->file_flags};
+    sides run = {.is_cold = test->is_cold,
+                 .file_flags = test->file_flags,
+                 .package = test->peer == PYTHON ? argv[argc - 1] : ""};
     if (test->peer == RELEASE && !peer_start_release(&run.peer, argv[2]))
         return BENCH_SKIPPED;
-    if (test->peer == PYTHON && !peer_start(&run.peer, argv + 2)) {
-        puts("skipped: Python lacks the baseline's packages; tools/test.sh --interop installs them");
-        return BENCH_SKIPPED;
-    }
+    require(test->peer != PYTHON || peer_start(&run.peer, argv + 2));
     const int result = measure(test, &run);
     if (test->peer != NO_PEER)
         peer_stop(&run.peer);

@@ -1,14 +1,11 @@
 /* Sharing between processes on cpu. Usage: bench_share blocks | round-trip */
 #include "cores.h"
+#include "other_process.h"
 #include "support/units.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SOURCE_BYTES (512 * DVB_MIB)
@@ -16,51 +13,10 @@
 
 enum { MAX_IOVECS = 1024, ROUND_TRIPS = 5000, SEED = 1 };
 
-static int socket_to_other;
-
-/* Call it before anything starts a thread. */
-static pid_t start_other(void (*body)(void))
-{
-    int sockets[2];
-    require(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
-    const pid_t pid = fork();
-    require(pid >= 0);
-    socket_to_other = sockets[pid == 0];
-    close(sockets[pid != 0]);
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        body();
-        _exit(0);
-    }
-    return pid;
-}
-
-static void stop_other(pid_t pid)
-{
-    close(socket_to_other);
-    require(waitpid(pid, NULL, 0) == pid);
-}
-
-static devbuf_shared receive_shared(void)
-{
-    devbuf_shared shared = {.struct_size = sizeof shared};
-    must(devbuf_shared_receive(socket_to_other, DEVBUF_FOREVER, &shared));
-    return shared;
-}
-
 /* Both sides of the comparison read the same bytes, which are in huge pages if the kernel gave them. */
 static void export_source(void)
 {
-    const devbuf_buffer_options options = {.struct_size = sizeof options, .flags = DEVBUF_BUFFER_SHAREABLE};
-    devbuf_buffer *source = NULL;
-    devbuf_shared shared = {.struct_size = sizeof shared};
-    must(devbuf_buffer_alloc(bench_open(bench_env(), "cpu"), SOURCE_BYTES, &options, &source));
-    void *bytes = devbuf_buffer_host_pointer(source);
-    random_fill(bytes, SOURCE_BYTES, SEED);
-    must(devbuf_buffer_export(source, DEVBUF_EXPORT_READ_ONLY, &shared));
-    must(devbuf_shared_send(socket_to_other, &shared, DEVBUF_FOREVER));
-    require(write(socket_to_other, &bytes, sizeof bytes) == sizeof bytes);
-    require(read(socket_to_other, &(char){0}, 1) == 0);
+    export_random_bytes(SOURCE_BYTES, SEED);
 }
 
 typedef struct blocks {
@@ -136,9 +92,7 @@ static int bench_blocks(void)
 {
     blocks b = {.exporter = start_other(export_source)};
     devbuf_device *device = bench_open(bench_env(), "cpu");
-    const devbuf_shared shared = receive_shared();
-    require(read(socket_to_other, &b.remote_bytes, sizeof b.remote_bytes) == sizeof b.remote_bytes);
-    must(devbuf_buffer_import(device, &shared, &b.src));
+    b.src = import_random_bytes(device, &b.remote_bytes);
     must(devbuf_buffer_alloc(device, MOVED_BYTES, NULL, &b.dst));
     must(devbuf_queue_create(device, NULL, &b.queue));
     puts("devbuf copies a batch on the environment's threads, and process_vm_readv runs on one.");

@@ -24,7 +24,7 @@ foreach name : ['model', 'blocks', 'columns'] + ('opencl' in plugins ? ['ranges'
     timeout: 300)
 endforeach
 
-bench_share = executable('bench_share', 'bench_share.c', dependencies: bench_support)
+bench_share = executable('bench_share', 'bench_share.c', 'other_process.c', dependencies: bench_support)
 foreach name : ['blocks', 'round-trip']
   benchmark('share-' + name, bench_share, args: name, env: bench_env, depends: plugin_modules, suite: 'share',
     timeout: 300)
@@ -79,7 +79,8 @@ if 'cuda' in plugins
 endif
 
 if is_variable('remote_served')
-  benchmark('batches', executable('bench_batches', 'bench_batches.c', dependencies: [bench_support, remote_served]),
+  benchmark('batches',
+    executable('bench_batches', 'bench_batches.c', 'blocks.c', dependencies: [bench_support, remote_served]),
     suite: 'files', env: bench_env, depends: [plugin_modules, devbuf_cli], timeout: 300)
   bench_remote = executable('bench-remote', 'bench_remote.c', 'raw.c', dependencies: [bench_support, remote_served])
   foreach transport : ['tls', 'unix']
@@ -105,14 +106,11 @@ if is_variable('weight_files')
   benchmark('small-writes',
     executable('bench_small_writes', 'bench_small_writes.c', 'small_writes.c', dependencies: bench_model),
     args: release_worker, env: bench_env, depends: plugin_modules, suite: 'core', timeout: 300)
-  load_python = files('../interop/python.sh', 'load_cpu_baseline.py')
   foreach name, arguments : {
-    'cpu': ['safetensors', load_python, 'safetensors'],
     'warm': ['warm', release_worker],
     'warm-direct': ['warm-direct', release_worker],
     'columns': ['columns', release_worker],
     'cold': ['cold'],
-    'cold-runai': ['runai', load_python, 'runai'],
   }
     benchmark('load-' + name, bench_load_cpu, args: arguments, kwargs: weights_bench_kwargs)
   endforeach
@@ -121,6 +119,7 @@ if is_variable('weight_files')
       executable('bench_load_opencl', 'bench_load_opencl.c', dependencies: [bench_model, opencl]),
       kwargs: weights_bench_kwargs)
   endif
+  subdir('peers')
 endif
 
 if is_variable('devbuf_message_dep')

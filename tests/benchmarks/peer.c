@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool try_command(const bench_peer *peer, char command)
+bool peer_try(const bench_peer *peer, char command)
 {
     char reply = 0;
     return send(peer->socket, &command, 1, MSG_NOSIGNAL) == 1 && read(peer->socket, &reply, 1) == 1 && reply == command;
@@ -26,7 +26,7 @@ bool peer_start(bench_peer *peer, char **command)
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     peer->socket = ends[0];
-    if (!try_command(peer, PEER_IS_READY)) {
+    if (!peer_try(peer, PEER_IS_READY)) {
         peer_stop(peer);
         return false;
     }
@@ -52,7 +52,7 @@ bool peer_start_release(bench_peer *peer, char *worker)
 
 void peer_ask(const bench_peer *peer, char command)
 {
-    require(try_command(peer, command));
+    require(peer_try(peer, command));
 }
 
 void peer_stop(const bench_peer *peer)
