@@ -37,9 +37,6 @@ done
 need_environment "$python_dir" python=3.12 pytorch-cpu=2.13 numpy=2.5 safetensors=0.8 transformers=5.17 gguf=0.17
 need_environment "$native_dir" 'onnxruntime-cpp=1.24=*cpu' 'llama.cpp=9222=cpu*' dlpack=1.3
 python=$python_dir/bin/python
-# Only a benchmark's baseline, which is skipped without it.
-"$python" -m pip install --quiet --root-user-action=ignore --no-deps runai-model-streamer==0.18.0 humanize ||
-    say "Going on without Run:ai's model streamer"
 export MODELS=$cache_dir/models
 "$python" tests/interop/fetch_models.py "$MODELS"
 
