@@ -56,7 +56,7 @@ test('host-alignment', executable('test_host_alignment', 'test_host_alignment.c'
 
 # The simulated GPU is left out, so that the cpu plugin has only software drivers beside it.
 test('auto', executable('test_auto', 'test_auto.c', dependencies: test_support),
-  suite: 'core', env: test_env + {'LD_LIBRARY_PATH': ''}, kwargs: core_test_kwargs)
+  suite: 'core', env: test_env + {'LD_LIBRARY_PATH': ''}, depends: plugin_modules + test_modules)
 
 event_loop = executable('event_loop', meson.project_source_root() / 'docs' / 'examples' / 'event_loop.c',
   dependencies: devbuf_dep)

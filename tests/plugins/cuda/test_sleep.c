@@ -77,7 +77,7 @@ static void a_sleep_during_a_capture_is_refused_and_a_commit_leaves_the_capture_
     devbuf_queue *queue = NULL;
     devbuf_buffer *cache = NULL;
     assert_ok(devbuf_queue_adopt(device, stream, &queue));
-    assert_ok(devbuf_buffer_reserve(device, 1024 * GIB, NULL, &cache));
+    assert_ok(devbuf_buffer_reserve(device, 64 * GIB, NULL, &cache));
     devbuf_pool *pool = make_pool(device, 0);
     devbuf_buffer *block = take_block(pool, SIZE, queue);
 
