@@ -43,6 +43,14 @@ if 'vulkan' in plugins
   # Mesa's software driver. The loader sees no other, so a machine's GPU changes no test.
   lavapipe_icd = run_command('sh', '-c', 'ls /usr/share/vulkan/icd.d/lvp_icd*.json | head -n 1', check: false).stdout().strip()
   parts += {'vulkan tests': lavapipe_icd != '' ? 'yes' : 'no: lavapipe was not found'}
+  if lavapipe_icd != '' and 'address' in get_option('b_sanitize')
+    keep_loaded = shared_library('keep-lavapipe-loaded', 'plugins/vulkan/keep_loaded.c',
+      link_args: ['-Wl,-z,nodelete', '-Wl,--no-as-needed,-lvulkan_lvp'])
+    test_depends += keep_loaded
+    configure_file(input: 'plugins/vulkan/fake_icd.json', output: 'lavapipe_icd.json',
+      configuration: {'library': keep_loaded.full_path()})
+    lavapipe_icd = meson.current_build_dir() / 'lavapipe_icd.json'
+  endif
   test_env += {'VK_ICD_FILENAMES': lavapipe_icd != '' ? lavapipe_icd : '/nonexistent', 'NODEVICE_SELECT': '1'}
   if lavapipe_icd != ''
     test_devices += {'vulkan-discrete': 'vulkan:0?zero_copy=off'}
