@@ -91,7 +91,7 @@ endforeach
 
 wrapped = []
 foreach name : ['malloc', 'calloc', 'aligned_alloc', 'posix_memalign', 'realloc', 'strdup', 'free', 'mmap64', 'munmap',
-                'tsearch', 'pthread_create']
+                'mprotect', 'tsearch', 'pthread_create']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 fail_once = files('harness/fail_once.c', 'harness/scarcity.c')

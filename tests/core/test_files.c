@@ -337,6 +337,32 @@ TEST(reads_are_direct_for_a_user_who_may_only_read_the_file)
     assert_int_equal(cached_pages(owner, size), 0);
 }
 
+/* The reads are pending, and fill the 2 MiB bounce buffer to its last page, when the write needs room there too. */
+TEST(a_batch_may_gather_a_write_behind_direct_reads)
+{
+    const uint64_t read_rows = 2 * MIB / PAGE - 1, write_rows = 400, width = 512;
+    const int fd = a_cold_file(2 * MIB), swap_fd = a_descriptor(a_file("swap", "", 0), O_RDWR);
+    devbuf_buffer *got = a_host_buffer(the.device, read_rows, 2);
+    devbuf_buffer *sent = a_host_buffer(the.device, 2 * write_rows * width, 3);
+    devbuf_buffer *swap = a_file_buffer(the.device, swap_fd, 0, write_rows * width, WRITABLE);
+    const devbuf_rows_copy copies[] = {
+        {.dst = got,
+         .src = a_file_buffer(the.device, fd, 0, 2 * MIB, DIRECT),
+         .rows = {.width = 1, .count = read_rows, .dst_pitch = 1, .src_pitch = PAGE}},
+        {.dst = swap,
+         .src = sent,
+         .rows = {.width = width, .count = write_rows, .dst_pitch = width, .src_pitch = 2 * width}}};
+    devbuf_queue *queue = a_queue(the.device);
+    assert_ok(devbuf_queue_copy_rows_batch(queue, copies, COUNT_OF(copies), NULL));
+    assert_finishes(queue);
+
+    const unsigned char *file_bytes = some_bytes(2 * MIB, 1), *sent_bytes = devbuf_buffer_host_pointer(sent);
+    for (uint64_t row = 0; row < read_rows; row++)
+        assert_buffer_equals(got, row, file_bytes + row * PAGE, 1);
+    for (uint64_t row = 0; row < write_rows; row++)
+        assert_buffer_equals(swap, row * width, sent_bytes + 2 * row * width, width);
+}
+
 TEST(direct_is_only_a_hint_where_the_file_system_has_none)
 {
     const int fd = memfd_create("in memory", MFD_CLOEXEC);

@@ -223,6 +223,18 @@ static devbuf_status a_reserved_buffer(run *r)
     return expect_bytes(r, b[0], 2 * page);
 }
 
+/* For a device with a capacity of LARGE. */
+static devbuf_status a_commit_of_all_memory(run *r)
+{
+    uint64_t free_bytes = 0;
+    TRY(devbuf_buffer_reserve(r->device, LARGE, NULL, &r->buffers[0]));
+    if (devbuf_buffer_commit(r->buffers[0], 0, LARGE) != DEVBUF_OK) {
+        TRY(devbuf_device_free_bytes(r->device, &free_bytes));
+        REQUIRE(free_bytes == LARGE);
+    }
+    return devbuf_buffer_commit(r->buffers[0], 0, LARGE);
+}
+
 /* Each fault comes once, so a sleep or a wake that fails must succeed the next time, with nothing lost. */
 static devbuf_status a_sleeping_pool(run *r)
 {
@@ -308,6 +320,7 @@ TEST(a_debug_pool_survives_scarcity)
 TEST(reserved_buffers_and_sleep_survive_scarcity)
 {
     refuse_each_request(a_reserved_buffer, "cpu mock");
+    refuse_each_request(a_commit_of_all_memory, "cpu?capacity=4MiB");
     refuse_each_request(a_sleeping_pool, "cpu mock");
 }
 

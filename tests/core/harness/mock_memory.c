@@ -99,7 +99,7 @@ static devbuf_status change_pages(mock_object *object, mock_slot slot, uint64_t 
     const bool is_changed =
         mprotect(object->bytes + offset, size, slot == MOCK_COMMIT ? PROT_READ | PROT_WRITE : PROT_NONE) == 0 &&
         madvise(object->bytes + offset, size, MADV_DONTNEED) == 0;
-    return is_changed ? DEVBUF_OK : DEVBUF_ERR_DRIVER;
+    return is_changed ? DEVBUF_OK : DEVBUF_ERR_NO_MEMORY;
 }
 
 static devbuf_status commit(void *obj, uint64_t offset, uint64_t size)

@@ -142,6 +142,12 @@ WRAPPER(void *, mmap64, void *where, size_t size, int protection, int flags, int
     return is_refused() ? MAP_FAILED : track(__real_mmap64(where, size, protection, flags, fd, offset), size);
 }
 
+/* The kernel accounts for private memory when it becomes writable. */
+WRAPPER(int, mprotect, void *start, size_t size, int protection)
+{
+    return protection & PROT_WRITE && is_refused() ? -1 : __real_mprotect(start, size, protection);
+}
+
 WRAPPER(int, munmap, void *start, size_t size)
 {
     untrack(start, size);

@@ -195,6 +195,25 @@ static void a_block_used_on_two_queues_waits_for_both(void **state)
     let_finish(second);
 }
 
+static void a_queue_ordered_pool_does_not_reuse_a_block_that_another_queue_uses(void **state)
+{
+    devbuf_pool *pool = make_pool(*state, (devbuf_pool_options){.flags = DEVBUF_POOL_QUEUE_ORDERED});
+    devbuf_buffer *old = take(pool, BLOCK, NULL), *copy = take(pool, BLOCK, NULL);
+    assert_ok(devbuf_buffer_fill(old, 0, BLOCK, "o", 1));
+    const held_queue writer = stall(*state), reader = stall(*state);
+    assert_ok(devbuf_queue_uses(writer.queue, old));
+    assert_ok(devbuf_queue_copy(reader.queue, copy, 0, old, 0, BLOCK, NULL));
+    devbuf_buffer_release(old);
+    devbuf_buffer *fresh = take_filled(pool, BLOCK, writer.queue, 'n');
+    assert_int_equal(stats_of(pool).pending_bytes, BLOCK);
+    let_finish(writer);
+    let_finish(reader);
+    assert_filled(copy, 'o');
+    devbuf_buffer_release(fresh);
+    devbuf_buffer_release(copy);
+    devbuf_pool_release(pool);
+}
+
 typedef struct inner_alloc {
     devbuf_pool *pool;
     devbuf_queue *queue;
@@ -310,6 +329,7 @@ int main(void)
         pool_test(a_block_behind_an_unmet_wait_is_neither_reused_nor_awaited),
         pool_test(a_queues_blocks_join_with_the_free_ones_between_them),
         pool_test(a_block_used_on_two_queues_waits_for_both),
+        pool_test(a_queue_ordered_pool_does_not_reuse_a_block_that_another_queue_uses),
         pool_test(a_call_neither_takes_nor_awaits_a_block_of_later_work),
         pool_test(calls_reuse_their_scratch_memory_whatever_is_queued_behind),
         pool_test(two_calls_that_want_each_others_blocks_do_not_hang),

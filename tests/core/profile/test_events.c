@@ -148,6 +148,44 @@ static void queues_show_held_time_clocks_and_arrows(void **state)
     assert_true(number_of(queue, "overlap_seconds") == 0);
 }
 
+/* Gives the profile of `count` signals on one queue, and of a wait on another for the signal numbered `awaited`. */
+static json_t *profile_of_a_wait(uint64_t count, uint64_t awaited)
+{
+    devbuf_device *device = start();
+    devbuf_queue *signaller = make_queue(device), *waiter = make_queue(device);
+    devbuf_condition *condition = make_condition(devbuf_device_env(device));
+    for (uint64_t i = 0; i < count; i++)
+        assert_ok(devbuf_queue_signal(signaller, condition, 1));
+    devbuf_queue_release(signaller);
+    assert_ok(devbuf_queue_after(waiter, (devbuf_request){.condition = condition, .value = awaited}));
+    devbuf_queue_release(waiter);
+    devbuf_condition_release(condition);
+    return finish(device);
+}
+
+/* The step whose slice an arrow starts in, or 0 if there is no arrow. */
+static uint64_t step_with_arrow(const json_t *events)
+{
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *arrow = json_array_get(events, i);
+        for (size_t j = 0; has_text(arrow, "ph", "s") && j < json_array_size(events); j++)
+            if (slice_contains(json_array_get(events, j), arrow))
+                return (uint64_t)number_of(args_of(json_array_get(events, j)), "step");
+    }
+    return 0;
+}
+
+static void an_arrow_starts_at_the_signal_that_met_the_wait_or_nowhere(void **state)
+{
+    (void)state;
+    enum { MORE_THAN_ARE_REMEMBERED = 8200 };
+    assert_int_equal(step_with_arrow(profile_of_a_wait(3, 2)), 2);
+    if (is_backend("six")) { /* This is the same on every backend, and slow on some. */
+        assert_int_equal(unlink("p.json"), 0);
+        assert_in_range(step_with_arrow(profile_of_a_wait(MORE_THAN_ARE_REMEMBERED, 8)), 0, 8);
+    }
+}
+
 static void steps_that_share_an_event_each_have_a_slice(void **state)
 {
     (void)state;
@@ -237,6 +275,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         profile_test(blocking_calls_show_their_bytes_places_and_routes),
         profile_test(queues_show_held_time_clocks_and_arrows),
+        profile_test(an_arrow_starts_at_the_signal_that_met_the_wait_or_nowhere),
         profile_test(steps_that_share_an_event_each_have_a_slice),
         profile_test(counters_follow_live_pending_and_reserved_memory),
         profile_test(committed_pages_count_as_memory),
