@@ -161,6 +161,7 @@ static void cancel_subscriber(subscriber *target)
     target->cancellers++;
     if (dvb_executor_is_current(notifier->executor)) {
         /* This thread cannot wait for itself, so it runs the callbacks now. */
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): call_back takes the notification off this list */
         for (notification *next; (next = DVB_ITEM(target->waiting.first, notification, link));) {
             dvb_executor_withdraw(&next->task);
             call_back(next);

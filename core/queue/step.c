@@ -39,8 +39,8 @@ static bool add_wait(dvb_step *step, const dvb_timeline *own, dvb_timepoint poin
 {
     if (point.timeline == own || dvb_timepoint_has_passed(point))
         return false;
-    const dvb_timepoint *last = step->wait_count ? &step->waits[step->wait_count - 1] : NULL;
-    if (last && last->timeline == point.timeline && last->sequence >= point.sequence)
+    const dvb_timepoint last = step->wait_count ? step->waits[step->wait_count - 1] : (dvb_timepoint){0};
+    if (last.timeline == point.timeline && last.sequence >= point.sequence)
         return false;
     dvb_timeline_retain(point.timeline);
     step->waits[step->wait_count++] = point;

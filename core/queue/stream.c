@@ -354,11 +354,13 @@ bool dvb_stream_can_follow(const dvb_stream *stream, const dvb_stream *leader)
 static void *find_event(const dvb_stream *stream, uint64_t sequence)
 {
     dvb_link *older = stream->in_flight.first, *newer = stream->in_flight.last, *found = NULL;
-    for (int i = 0; i < MAX_FOLLOW_SEARCH && older && !found; i++, older = older->next, newer = newer->previous) {
+    for (int i = 0; i < MAX_FOLLOW_SEARCH && older && newer && !found; i++) {
         if (entry_at(older)->sequence >= sequence)
             found = older;
         else if (newer->previous && entry_at(newer->previous)->sequence < sequence)
             found = newer;
+        older = older->next;
+        newer = newer->previous;
     }
     /* An entry without an event has no work of its own, so the event before it covers it. */
     for (int i = 0; i < MAX_FOLLOW_SEARCH && found && !entry_at(found)->event; i++)

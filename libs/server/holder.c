@@ -137,7 +137,8 @@ void server_holder_serve(server_holder *self, const server_resident *resident, s
         ppoll(fds, FIRST_WORKER + self->worker_count, wake_at == DEVBUF_FOREVER ? NULL : &timeout, NULL);
 
         size_t kept = 0;
-        for (size_t i = 0; i < self->worker_count; i++) {
+        /* Workers are accepted only once there is a model. */
+        for (size_t i = 0; resident && i < self->worker_count; i++) {
             server_worker *worker = &self->workers[i];
             const bool is_due = fds[FIRST_WORKER + i].revents || !dvb_time_left(worker->deadline);
             if (!is_due || !serve_worker(self, worker, resident))

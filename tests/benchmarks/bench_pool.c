@@ -71,7 +71,8 @@ static allocator open_devbuf(devbuf_device *device, pool_usage usage)
     must(devbuf_pool_create(device, NULL, &pool));
     if (usage == BY_HANDLE)
         return (allocator){.pool = pool, .take = take_by_handle, .give = give_by_handle};
-    return (allocator){.pool = pool, .take = usage == BY_POINTER ? take_by_pointer : take_with_queue, .give = give_by_pointer};
+    return (allocator){
+        .pool = pool, .take = usage == BY_POINTER ? take_by_pointer : take_with_queue, .give = give_by_pointer};
 }
 
 static inline void *take(const allocator *from, uint64_t size)
@@ -143,7 +144,13 @@ static void compare_crowded(devbuf_device *device)
     uint64_t seed = 2;
     for (size_t i = 0; i < CROWD; i++)
         crowd[i] = take(&c.ours, random_size(random_next(&seed), 8));
-    bench_compare(&(bench_case){.name = "pool: churn beside 99,000 live blocks, against none", .ours = churn_in_crowd, .baseline = churn_alone, .context = &c, .operations = 2 * CHURN_STEPS, .goal = TIMES_AS_LONG, .target = 1.5});
+    bench_compare(&(bench_case){.name = "pool: churn beside 99,000 live blocks, against none",
+                                .ours = churn_in_crowd,
+                                .baseline = churn_alone,
+                                .context = &c,
+                                .operations = 2 * CHURN_STEPS,
+                                .goal = TIMES_AS_LONG,
+                                .target = 1.5});
     for (size_t i = 0; i < CROWD; i++)
         devbuf_buffer_release(crowd[i]);
     free(crowd);
@@ -209,7 +216,10 @@ static void replay_baseline(void *context)
 
 static void churn_in_pair(const contest *c, const allocator *from)
 {
-    bench_run_pair(run_churn, (void *[]){&(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 1}, &(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 2}}, c->cores);
+    bench_run_pair(run_churn,
+                   (void *[]){&(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 1},
+                              &(churn){.from = from, .live = 64, .max_doublings = 18, .seed = 2}},
+                   c->cores);
 }
 
 static void pair_ours(void *context)
@@ -251,9 +261,12 @@ static double compare_replay(devbuf_device *device, const char *path, pool_usage
     c.passes = REPLAYED_EVENTS / c.events.event_count + 1;
     char name[128];
     snprintf(name, sizeof name, "pool: %s %s, against UMF", basename(path), usages[usage].name);
-    const double figure = run_contest(
-        device, &c,
-        (bench_case){.name = name, .ours = replay_ours, .baseline = replay_baseline, .operations = c.passes * c.events.event_count, .target = usages[usage].trace_target});
+    const double figure = run_contest(device, &c,
+                                      (bench_case){.name = name,
+                                                   .ours = replay_ours,
+                                                   .baseline = replay_baseline,
+                                                   .operations = c.passes * c.events.event_count,
+                                                   .target = usages[usage].trace_target});
     free(c.slots);
     trace_free(&c.events);
     return figure;
@@ -266,16 +279,22 @@ static void compare_with_umf(devbuf_device *device, char **traces, int count)
         for (int i = 0; i < count; i++)
             product *= compare_replay(device, traces[i], usage);
         const double mean = pow(product, 1.0 / count), target = usages[usage].mean_target;
-        printf("pool: geometric mean of the replays %s  %.2fx as fast (target %g) %s\n", usages[usage].name, mean, target,
-               mean >= target ? "reached" : "MISSED");
+        printf("pool: geometric mean of the replays %s  %.2fx as fast (target %g) %s\n", usages[usage].name, mean,
+               target, mean >= target ? "reached" : "MISSED");
     }
     if (bench_core_count() >= 2)
         run_contest(device, &(contest){.cores = 2},
-                    (bench_case){.name = "pool: two threads on two cores, against UMF", .ours = pair_ours, .baseline = pair_baseline,
-                                 .operations = 4 * CHURN_STEPS, .target = 2});
+                    (bench_case){.name = "pool: two threads on two cores, against UMF",
+                                 .ours = pair_ours,
+                                 .baseline = pair_baseline,
+                                 .operations = 4 * CHURN_STEPS,
+                                 .target = 2});
     run_contest(device, &(contest){.cores = 1},
-                (bench_case){.name = "pool: two threads on one core, against UMF", .ours = pair_ours, .baseline = pair_baseline,
-                             .operations = 4 * CHURN_STEPS, .target = 1});
+                (bench_case){.name = "pool: two threads on one core, against UMF",
+                             .ours = pair_ours,
+                             .baseline = pair_baseline,
+                             .operations = 4 * CHURN_STEPS,
+                             .target = 1});
 }
 #else
 static void compare_with_umf(devbuf_device *device, char **traces, int count)

@@ -88,14 +88,23 @@ static void match_with_pthread(void *context)
 
 static void compare_round_trips(devbuf_env *env, bool shares_counter)
 {
-    court c = {.env = env, .cores = 2, .shares_counter = shares_counter, .lock = PTHREAD_MUTEX_INITIALIZER,
+    court c = {.env = env,
+               .cores = 2,
+               .shares_counter = shares_counter,
+               .lock = PTHREAD_MUTEX_INITIALIZER,
                .changed = {PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER}};
-    bench_case test = {.name = shares_counter ? "condition: one counter on two cores, against pthread" : "condition: round trip on two cores, against pthread",
-                       .ours = match_with_devbuf, .baseline = match_with_pthread, .context = &c, .operations = ROUND_TRIPS, .target = 20};
+    bench_case test = {.name = shares_counter ? "condition: one counter on two cores, against pthread"
+                                              : "condition: round trip on two cores, against pthread",
+                       .ours = match_with_devbuf,
+                       .baseline = match_with_pthread,
+                       .context = &c,
+                       .operations = ROUND_TRIPS,
+                       .target = 20};
     if (bench_core_count() >= 2)
         bench_compare(&test);
     c.cores = 1;
-    test.name = shares_counter ? "condition: one counter on one core, against pthread" : "condition: round trip on one core, against pthread";
+    test.name = shares_counter ? "condition: one counter on one core, against pthread"
+                               : "condition: round trip on one core, against pthread";
     test.goal = TIMES_AS_LONG;
     test.target = 2;
     bench_compare(&test);

@@ -72,7 +72,9 @@ static void add_pending_things(scene *s, size_t i)
     devbuf_buffer_release(filled_block(s->full_pool, s->queue));
     must(devbuf_queue_create(s->device, NULL, &s->idle_queues[i]));
     must(devbuf_queue_uses(s->idle_queues[i], s->weights));
-    must(devbuf_request_notify(devbuf_device_env(s->device), (devbuf_request){.condition = s->counter, .value = s->order[i] + 1}, ignore, &s->order[i]));
+    must(devbuf_request_notify(devbuf_device_env(s->device),
+                               (devbuf_request){.condition = s->counter, .value = s->order[i] + 1}, ignore,
+                               &s->order[i]));
 }
 
 static void open_scene(scene *s, devbuf_device *device, size_t count)
@@ -91,7 +93,8 @@ static void open_scene(scene *s, devbuf_device *device, size_t count)
         s->order[j] = i;
     }
     const devbuf_pool_options ordered = {.struct_size = sizeof ordered, .flags = DEVBUF_POOL_QUEUE_ORDERED};
-    const devbuf_pool_options limited = {.struct_size = sizeof limited, .limit = count * SIZE, .flags = DEVBUF_POOL_SLABS};
+    const devbuf_pool_options limited = {
+        .struct_size = sizeof limited, .limit = count * SIZE, .flags = DEVBUF_POOL_SLABS};
     must(devbuf_pool_create(device, &ordered, &s->pool));
     must(devbuf_pool_create(device, &limited, &s->full_pool));
     must(devbuf_condition_create(devbuf_device_env(device), 0, &s->go));
@@ -101,7 +104,8 @@ static void open_scene(scene *s, devbuf_device *device, size_t count)
     must(devbuf_queue_after(s->queue, (devbuf_request){.condition = s->go, .value = 1}));
     must(devbuf_queue_call_host(s->busy_queue, await_go, s->go, NULL));
     must(devbuf_buffer_alloc(device, SIZE, NULL, &s->weights));
-    require(devbuf_pool_find(s->pool, 1, &(devbuf_buffer *){NULL}) == DEVBUF_ERR_NOT_FOUND); /* This starts the index. */
+    require(devbuf_pool_find(s->pool, 1, &(devbuf_buffer *){NULL}) ==
+            DEVBUF_ERR_NOT_FOUND); /* This starts the index. */
     for (size_t i = 0; i < count; i++)
         add_pending_things(s, i);
 }
@@ -337,9 +341,15 @@ int main(int argc, char **argv)
         if (is_test)
             has_failed |= !is_flat(&c);
         else
-            bench_compare(&(bench_case){.name = rows[c.row].name, .ours = call_among_many, .baseline = call_among_few,
-                                        .before = renew_few, .context = &c, .operations = CALLS, .goal = TIMES_AS_LONG,
-                                        .target = 3, .rounds = ROUNDS});
+            bench_compare(&(bench_case){.name = rows[c.row].name,
+                                        .ours = call_among_many,
+                                        .baseline = call_among_few,
+                                        .before = renew_few,
+                                        .context = &c,
+                                        .operations = CALLS,
+                                        .goal = TIMES_AS_LONG,
+                                        .target = 3,
+                                        .rounds = ROUNDS});
     }
     close_scene(&c.few);
     close_scene(&c.many);

@@ -253,7 +253,7 @@ TEST(a_queue_ordered_pool_holds_one_activation_however_far_ahead_layers_are_enqu
         devbuf_pool *pool = a_pool_of(device, (devbuf_pool_options){.flags = flags});
         unsigned char seen[LAYERS];
         devbuf_condition *go = stall(queue);
-        for (unsigned char layer = 0; layer < LAYERS; layer++) {
+        for (unsigned char layer = 0; layer < (unsigned char)LAYERS; layer++) {
             devbuf_buffer *activation = NULL;
             assert_ok(devbuf_pool_alloc(pool, size, queue, &activation));
             assert_ok(devbuf_queue_fill(queue, activation, 0, size, &layer, 1, NULL));
@@ -262,7 +262,7 @@ TEST(a_queue_ordered_pool_holds_one_activation_however_far_ahead_layers_are_enqu
         }
         unstall(go);
         assert_finishes(queue);
-        for (unsigned char layer = 0; layer < LAYERS; layer++)
+        for (unsigned char layer = 0; layer < (unsigned char)LAYERS; layer++)
             assert_int_equal(seen[layer], layer);
         assert_int_equal(stats_of(pool).peak_reserved_bytes, flags ? size : LAYERS * size);
         assert_int_equal(suggestions, !flags);
