@@ -1,6 +1,6 @@
 /* A server's life: many requests, each with a queue of its own, against weights and a pool that live throughout.
  * Memory, threads, descriptors, mappings and the time of a request must stay flat. DEVBUF_TEST_REQUESTS sets how many
- * requests there are. */
+ * plain requests there are, and DEVBUF_TEST_WORKLOADS how many use every feature. */
 #include "workload.h"
 
 #include <dirent.h>
@@ -82,9 +82,8 @@ static server a_server(void)
     return s;
 }
 
-static void soak(void (*serve)(void *user, uint64_t number), void *user, uint64_t usual_requests)
+static void soak(void (*serve)(void *user, uint64_t number), void *user, const char *wanted, uint64_t usual_requests)
 {
-    const char *wanted = getenv("DEVBUF_TEST_REQUESTS");
     const uint64_t per_round = (wanted ? strtoull(wanted, NULL, 10) : usual_requests) / ROUNDS;
     usage after[ROUNDS + 1] = {measure()};
     for (uint64_t round = 1, number = 1; round <= ROUNDS; round++) {
@@ -110,7 +109,7 @@ static void soak(void (*serve)(void *user, uint64_t number), void *user, uint64_
 TEST(requests_leave_nothing_behind)
 {
     server s = a_server();
-    soak(serve_request, &s, 2500);
+    soak(serve_request, &s, getenv("DEVBUF_TEST_REQUESTS"), 2500);
 }
 
 static void serve_with_every_feature(void *s, uint64_t number)
@@ -124,7 +123,7 @@ TEST(requests_that_use_every_feature_leave_nothing_behind)
     static workload w;
     w = a_workload();
     assert_ok(workload_start(&w, the.device));
-    soak(serve_with_every_feature, &w, 250);
+    soak(serve_with_every_feature, &w, getenv("DEVBUF_TEST_WORKLOADS"), 250);
     assert_true(workload_has_used_everything(&w));
     workload_stop(&w);
     assert_eventually(counters_of(the.device).live_bytes == 0 && counters_of(the.device).host_bytes == 0);
