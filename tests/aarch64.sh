@@ -19,6 +19,8 @@ build --cross-file tools/aarch64.ini -Dwerror=true -Ddebug=false -Dtests=enabled
     -Dvulkan=disabled
 
 # qemu does work for each page of a reservation, so the tests that reserve terabytes would take many minutes.
-mapfile -t tests < <(test_names | grep -E ' (core|pool|cpu|weights)$' | grep -vE '^ranges-' | cut -d ' ' -f 1)
+# It also refuses mincore on pages that cannot be read, which cpu-mappings depends on.
+mapfile -t tests < <(test_names | grep -E ' (core|pool|cpu|weights)$' | grep -vE '^(ranges-|cpu-mappings)' |
+    cut -d ' ' -f 1)
 ((${#tests[@]})) || die "The build has none of the tests"
 run_tests --timeout-multiplier 5 "$@" "${tests[@]}"
