@@ -18,9 +18,10 @@ prepare_packages
 build --cross-file tools/aarch64.ini -Dwerror=true -Ddebug=false -Dtests=enabled -Dcli=enabled -Dweights=enabled \
     -Dvulkan=disabled
 
-# qemu does work for each page of a reservation, so the tests that reserve terabytes would take many minutes.
-# It also refuses mincore on pages that cannot be read, which cpu-mappings depends on.
-mapfile -t tests < <(test_names | grep -E ' (core|pool|cpu|weights)$' | grep -vE '^(ranges-|cpu-mappings)' |
-    cut -d ' ' -f 1)
+# Three kinds of test are left out. qemu does work for each page of a reservation, so those that reserve hundreds of
+# gigabytes would take many minutes. It refuses mincore on pages that cannot be read, which cpu-mappings depends on.
+# And a program under it cannot start another Arm program, such as the devbuf command.
+left_out='^(ranges-|cpu-mappings|weights-command|weights-hold)'
+mapfile -t tests < <(test_names | grep -E ' (core|pool|cpu|weights)$' | grep -vE "$left_out" | cut -d ' ' -f 1)
 ((${#tests[@]})) || die "The build has none of the tests"
 run_tests --timeout-multiplier 5 "$@" "${tests[@]}"
