@@ -65,6 +65,8 @@ for name in build "${step_names[@]}"; do
     deadline=$((deadline + step_seconds[$name]))
 done
 ((deadline <= 570)) || die "The steps' limits add up to $deadline s, which leaves no time to report within 10 minutes"
+# A rehearsal shares a small machine with other work, and is in no hurry.
+! $rehearsal || deadline=$((deadline + 1200))
 promised_seconds=0
 for name in build "${chosen[@]}"; do
     promised_seconds=$((promised_seconds + step_seconds[$name]))

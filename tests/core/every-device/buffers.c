@@ -64,7 +64,10 @@ TEST(an_allocation_has_the_alignment_asked_for)
         assert_buffer_has_seed(buffer, 1);
 
         uint64_t expected = alignment > least ? alignment : least;
-        assert_int_equal((uintptr_t)devbuf_buffer_host_pointer(buffer) % expected, 0);
+        if (info_of(the.device).abilities & DEVBUF_CAN_SUBALLOCATE)
+            assert_int_equal(native_of(buffer).offset % expected, 0);
+        else
+            assert_int_equal((uintptr_t)devbuf_buffer_host_pointer(buffer) % expected, 0);
         uint32_t kind = info_of(the.device).native_kind;
         if (kind == DEVBUF_NATIVE_POINTER || kind == DEVBUF_NATIVE_CUDA)
             assert_int_equal(native_of(buffer).handle % expected, 0);

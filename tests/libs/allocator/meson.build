@@ -2,7 +2,7 @@ if not is_variable('allocator_dep') or not is_variable('cuda_fixture')
   subdir_done()
 endif
 
-test('allocator-hooks', executable('test_allocator', 'test_allocator.c', dependencies: [allocator_dep, cuda_fixture]),
+test('allocator-hooks', executable('test_allocator', 'test_allocator.c', dependencies: [allocator_dep, cuda_fixture, dl]),
   suite: 'cuda', env: test_env, depends: test_depends, timeout: 300)
 
 # Python cannot load a library that was built with a sanitizer.

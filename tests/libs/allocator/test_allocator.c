@@ -3,6 +3,7 @@
 #include "plugins/cuda/fixture.h"
 
 #include <devbuf/allocator.h>
+#include <dlfcn.h>
 #include <pthread.h>
 
 #define SIZE (4 * MIB)
@@ -186,6 +187,27 @@ static void a_failure_gives_null_and_its_reason(void **state)
     assert_null(devbuf_cupy_malloc(NULL, 1, 99));
     assert_fails(devbuf_allocator_pool(99, &pool), DEVBUF_ERR_NOT_FOUND, "99");
     assert_null(pool);
+}
+
+static void pytorchs_hooks_give_null_where_nothing_can_catch_an_exception(void **state)
+{
+    (void)state;
+    void *memory = devbuf_torch_malloc_or_throw(SIZE, 0, NULL);
+    assert_int_equal(gpu_stats(0).live_bytes, SIZE);
+    devbuf_torch_segment_free(&memory, SIZE, 0, NULL); /* This is no address of the pool's. */
+    assert_int_equal(gpu_stats(0).live_bytes, SIZE);
+    devbuf_torch_free(memory, SIZE, 0, NULL);
+
+    assert_null(devbuf_torch_malloc(1024 * GIB, 0, NULL));
+    assert_non_null(strstr(devbuf_last_error(), "1.0 TiB"));
+    assert_null(devbuf_torch_segment_malloc(SIZE, 99, NULL));
+    assert_non_null(strstr(devbuf_last_error(), "99"));
+
+    /* A sanitizer may have loaded the C++ runtime. test_module.py tests the exception. */
+    if (dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD))
+        skip();
+    assert_null(devbuf_torch_malloc_or_throw(2048 * GIB, 0, NULL));
+    assert_non_null(strstr(devbuf_last_error(), "2.0 TiB"));
 }
 
 static void one_reset_gives_back_what_was_just_freed(void **state)
@@ -431,6 +453,7 @@ int main(void)
         cmocka_unit_test_teardown(each_gpu_has_its_pool_and_the_context_stays, empty_the_pool),
         cmocka_unit_test_teardown(a_recorded_default_stream_may_be_that_of_another_gpu, empty_the_pool),
         cmocka_unit_test_teardown(a_failure_gives_null_and_its_reason, empty_the_pool),
+        cmocka_unit_test_teardown(pytorchs_hooks_give_null_where_nothing_can_catch_an_exception, empty_the_pool),
         cmocka_unit_test_teardown(one_reset_gives_back_what_was_just_freed, empty_the_pool),
         cmocka_unit_test_teardown(a_reset_does_not_wait_for_a_stream_that_is_capturing, empty_the_pool),
         cmocka_unit_test_teardown(a_passing_error_leaves_reuse_safe_and_the_stream_gets_a_new_queue, empty_the_pool),

@@ -59,9 +59,9 @@ foreach name, variant : vulkan_variants
       env: variant[1] + validation + {'DEVBUF_TEST_DEVICE': variant[0], 'DEVBUF_TEST_PEERS': 'cpu vulkan:0'})
   endif
   if is_variable('devbuf_cli')
-    # The layer itself leaks, so the leak cases run only without it.
+    # The layer itself leaks, so the leak cases and the leak checker run only without it.
     test('vulkan-check-' + name, devbuf_cli, args: ['check', variant[0], '--quick', '--timeout=120', '--skip=leak'],
-      env: variant[1] + validation, kwargs: fake_kwargs)
+      env: variant[1] + ('address' in get_option('b_sanitize') ? {} : validation), kwargs: fake_kwargs)
   endif
 endforeach
 if is_variable('devbuf_cli')

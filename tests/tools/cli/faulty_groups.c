@@ -194,10 +194,24 @@ static devbuf_status record(void *s, void **event)
     return DEVBUF_OK;
 }
 
+/* Bytes that are taken too early are wrong only while an earlier read has yet to bring them. So a read takes a while,
+ * or a busy machine could finish each one before the write after it is submitted. */
+static void delay_last_read(void)
+{
+    const bool delays = has_fault("host_bytes_taken_at_submit") || has_fault("host_bytes_taken_if_pinned") ||
+                        has_fault("host_bytes_taken_if_pageable") || has_fault("host_bytes_taken_before_follow");
+    for (int i = 0; delays && i < 100 && waiting_count && waiting[waiting_count - 1].op.kind == DEVBUF_OP_READ; i++) {
+        pthread_mutex_unlock(&waiting_lock);
+        usleep(1000);
+        pthread_mutex_lock(&waiting_lock);
+    }
+}
+
 static devbuf_status poll_event(void *event, uint64_t patience_ns)
 {
     (void)event, (void)patience_ns;
     pthread_mutex_lock(&waiting_lock);
+    delay_last_read();
     if (!has_fault("event_too_early"))
         drain();
     pthread_mutex_unlock(&waiting_lock);

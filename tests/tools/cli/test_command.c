@@ -126,10 +126,10 @@ static void list_shows_whether_handles_are_addresses(void **state)
 static char *without_free_memory(const char *listing)
 {
     char *copy = strdup(listing);
-    for (char *end = strstr(copy, " free\n"); end; end = strstr(copy, " free\n")) {
+    for (char *end = strstr(copy, "B free"); end; end = strstr(copy, "B free")) {
         char *start = memrchr(copy, ',', (size_t)(end - copy));
         assert_non_null(start);
-        end += strlen(" free");
+        end += strlen("B free");
         memmove(start, end, strlen(end) + 1);
     }
     return copy;
