@@ -125,6 +125,7 @@ static devbuf_status run(const devbuf_device *device, const devbuf_op *op)
 
 typedef struct stream {
     bool has_followed;
+    char state[256]; /* Leaking a stream must cost as much as it does with a real driver. */
 } stream;
 
 /* The waiting work of all streams is in one list, in the order of its submitting. That order also satisfies every
