@@ -7,7 +7,7 @@
 # shellcheck source=tests/support/cases.sh
 . "$(dirname "$0")/../support/cases.sh"
 
-need_packages abigail-tools clang libvulkan-dev
+need_packages abigail-tools clang pkg-config libopenmpi-dev libvulkan-dev
 
 # The headers in compat/ and kernel/ are compiled into their user, and have no ABI.
 find include/devbuf -maxdepth 1 -name '*.h' -printf '#include <devbuf/%P>\n' | LC_ALL=C sort >"$work/headers.c"
