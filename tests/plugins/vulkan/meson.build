@@ -15,6 +15,11 @@ endif
 validation = {}
 has_validation = import('fs').is_file('/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json')
 parts += {'vulkan validation': has_validation ? 'yes' : 'no: the validation layer was not found'}
+# TSan cannot see the layer's atomic reference counts, and so reports races between the layer's own threads.
+if get_option('b_sanitize') == 'thread'
+  has_validation = false
+  parts += {'vulkan validation': 'no: this build has TSan'}
+endif
 if has_validation
   validation = {
     'VK_INSTANCE_LAYERS': 'VK_LAYER_KHRONOS_validation',
