@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_SUPPORT_H
 #define TESTS_SUPPORT_SUPPORT_H
 
+#include "proc.h"
 #include "random.h"
 
 #include <devbuf/devbuf.h>

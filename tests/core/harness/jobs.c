@@ -71,28 +71,10 @@ void run_jobs(job_fn *function, void *arguments, size_t argument_size, size_t co
         assert_ok(join_job(started[i]));
 }
 
-static bool find_line(const char *path, const char *name, char *value, size_t room)
-{
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return false;
-    char line[256];
-    size_t length = strlen(name);
-    bool found = false;
-    while (!found && fgets(line, sizeof line, file))
-        found = strncmp(line, name, length) == 0 && line[length] == ':';
-    fclose(file);
-    if (found)
-        snprintf(value, room, "%s", line + length + 2);
-    return found;
-}
-
 static bool is_asleep(job *started)
 {
     assert_false(started->has_ended);
-    char path[64], state[256];
-    snprintf(path, sizeof path, "/proc/self/task/%d/status", started->id);
-    return find_line(path, "State", state, sizeof state) && state[0] == 'S';
+    return thread_is_asleep(started->id);
 }
 
 void await_sleep(job *started)
@@ -131,7 +113,7 @@ void run_in_child(job_fn *function, void *argument)
     fflush(NULL);
     if (!forks_wipe_pages())
         skip();
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     if (child == 0) {
         alarm(PATIENCE_NS / 1000000000);
         /* cmocka would catch a crash, and go on to run the other tests in the child. */

@@ -19,6 +19,7 @@ test('profile-command',
 # A copy of this one runs with raised rights, where the loader would not find the shared library.
 test('profile-file',
   executable('test_profile_file', 'test_file.c', 'fixture.c', '../../support/six.c', '../../support/support.c',
-    '../../tools/cli/run.c', include_directories: [public_include, tests_include, core_include],
+    '../../support/proc.c', '../../tools/cli/run.c', c_args: sanitized_arg,
+    include_directories: [public_include, tests_include, core_include],
     link_whole: libdevbuf.get_static_lib(), dependencies: [cmocka, jansson, threads, dl]),
   env: cli_test_env, kwargs: profile_kwargs)

@@ -198,7 +198,7 @@ static void a_forked_child_gets_a_file_of_its_own(void **state)
     devbuf_env *env = profiled_env("p.json");
     devbuf_buffer *buffer = labelled(devbuf_env_retain(env), "parent");
     fflush(NULL);
-    const pid_t child = fork();
+    const pid_t child = fork_beside_threads();
     if (child == 0) {
         devbuf_buffer_set_label(buffer, "not the child's to label");
         kept = labelled(env, "child");
@@ -215,7 +215,7 @@ static void a_forked_child_gets_a_file_of_its_own(void **state)
 static pid_t run_worker(const char *label)
 {
     fflush(NULL);
-    const pid_t child = fork();
+    const pid_t child = fork_beside_threads();
     if (child == 0) {
         setenv("DEVBUF_PROFILE", "p.json", 1);
         devbuf_buffer_release(labelled(profiled_env(NULL), label));

@@ -247,7 +247,7 @@ static void a_forked_child_cannot_touch_them(void **state)
 {
     (void)state;
     devbuf_condition *exported = make_condition(env), *imported = import_of(exported);
-    const pid_t child = fork();
+    const pid_t child = fork_beside_threads();
     if (child == 0) {
         devbuf_shared shared = {.struct_size = sizeof shared};
         const bool is_refused = devbuf_condition_signal(exported, 1) == DEVBUF_ERR_DEVICE_LOST &&

@@ -140,7 +140,7 @@ static void forked_child_is_refused_the_parents_communicator_and_can_make_its_ow
     (void)state;
     devbuf_message *send = start_send(comms[0], device, 1, 0, SMALL, 1, &after_never);
     devbuf_message *receive = start_receive(comms[1], NULL, 0, 1);
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     assert_true(child >= 0);
     if (child == 0) {
         alarm(60);

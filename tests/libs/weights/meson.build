@@ -27,7 +27,6 @@ endforeach
 if is_variable('devbuf_cli')
   test('weights-command',
     executable('test-load-command', 'test_command.c',
-      c_args: get_option('b_sanitize') == 'none' ? [] : ['-DSANITIZED'],
       dependencies: [weight_checks, jansson, cc.find_library('util', required: false)]),
     args: devbuf_cli, env: test_env, kwargs: weights_test_kwargs)
 endif

@@ -200,9 +200,8 @@ static void assert_little_host_memory(char *spec)
 static void host_memory_beyond_the_destination_and_header_stays_under_64_mib(void **state)
 {
     (void)state;
-#ifdef SANITIZED
-    skip(); /* a sanitizer's own memory would be counted */
-#endif
+    if (IS_SANITIZED)
+        skip(); /* a sanitizer's own memory would be counted */
     write_safetensors_header("m", "{\"a\":{\"dtype\":\"U8\",\"shape\":[268435456],\"data_offsets\":[0,268435456]}}",
                              256 * MIB);
     assert_little_host_memory("cpu");

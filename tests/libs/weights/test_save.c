@@ -200,7 +200,7 @@ static void a_kill_leaves_the_old_file(void **state)
 {
     (void)state;
     write_old_file();
-    const pid_t child = fork();
+    const pid_t child = fork_beside_threads();
     if (child == 0) {
         make_tensors("cpu");
         const devbuf_weights_options options = {.struct_size = sizeof options, .on_progress = die_when_all_is_written};

@@ -217,7 +217,7 @@ static void a_forked_child_makes_no_driver_call(void **state)
     (void)state;
     devbuf_device *device = open_cuda("cuda:0");
     devbuf_buffer *buffer = make_buffer(device, 4096, 5);
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     if (child == 0)
         _exit(child_is_refused(devbuf_device_env(device), buffer) ? 0 : 1);
     int outcome = -1;

@@ -14,8 +14,7 @@ foreach name : ['key', 'protocol', 'requests', 'names', 'access', 'device', 'tra
                 'backup', 'batches', 'log', 'sharing', 'waiting', 'window', 'large']
   test('remote-' + name,
     executable('test-remote-' + name, 'test_' + name + '.c',
-      c_args: ['-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
-               '-DIS_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1)],
+      c_args: '-DRECORDING_FILE="@0@"'.format(meson.current_source_dir() / 'version-1.txt'),
       objects: name == 'window' ? plugins['remote'].extract_objects('window.c') : [],
       link_with: remote_fixture,
       dependencies: [test_support, remote_served]),

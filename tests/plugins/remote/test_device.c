@@ -293,7 +293,7 @@ static void a_forked_child_leaves_the_parents_session_alone(void **state)
 {
     fixture remote = fixture_start(transport_of(state), TWO_DEVICES, "");
     devbuf_buffer *buffer = make_buffer(remote.device, 1000, 1);
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     if (child == 0) {
         char byte;
         devbuf_status status = devbuf_buffer_read(&byte, buffer, 0, 1);
