@@ -5,12 +5,11 @@
 static const uint64_t YIELD_FOR = 100 * DVB_MICROSECOND;
 static const uint64_t MAX_AWAITED_INTERVAL = DVB_MILLISECOND;
 
-/* The bounds of a backend's patience, and of the interval while nobody waits. */
-static const uint64_t MIN_LONG_WAIT = DVB_MILLISECOND, MAX_LONG_WAIT = 100 * DVB_MILLISECOND;
-
-static uint64_t long_wait(uint64_t ns)
+/* A backend's patience, and the interval while nobody waits. A wake-up can cost over 100 microseconds on a virtual
+ * machine, so this grows with the event's age until hundreds of stalled queues are cheap. */
+static uint64_t long_wait(uint64_t age)
 {
-    return dvb_min(dvb_max(ns, MIN_LONG_WAIT), MAX_LONG_WAIT);
+    return dvb_min(dvb_max(age / 4, DVB_MILLISECOND), DVB_SECOND);
 }
 
 static uint64_t age_at(dvb_poll_timer *timer, bool is_awaited, uint64_t now)
@@ -35,7 +34,7 @@ void dvb_poll_timer_sleep(dvb_poll_timer *timer, bool is_awaited, dvb_parker *pa
     const uint64_t start = timer->poll_start ? timer->poll_start : now;
     timer->poll_start = 0;
     if (!is_awaited)
-        dvb_park(parker, now + long_wait(age / 4));
+        dvb_park(parker, now + long_wait(age));
     else if (age < YIELD_FOR)
         sched_yield();
     else if (start + dvb_poll_interval(age, MAX_AWAITED_INTERVAL) > now)

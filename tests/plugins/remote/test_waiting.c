@@ -65,17 +65,22 @@ static uint64_t cpu_time(void)
     return (uint64_t)time.tv_sec * DVB_SECOND + (uint64_t)time.tv_nsec;
 }
 
-/* The core backs off as a wait gets longer, so this gives it a few seconds to get under the limit. */
-static void assert_settles_under_5_percent_of_a_core(void)
+/* The core backs off as a wait gets longer, so this gives it a few seconds to get under the limits. A wake-up costs
+ * several times as much on one machine as on another, so their number is limited too. */
+static void assert_settles_under_5_percent_of_a_core(uint64_t queues)
 {
-    uint64_t permille = 1000;
-    for (int attempt = 0; attempt < 10 && permille >= 50; attempt++) {
-        uint64_t start = dvb_now(), used = cpu_time();
-        usleep(500000);
-        permille = 1000 * (cpu_time() - used) / (dvb_now() - start);
+    const uint64_t max_permille = 49, max_wakeups = 3 * queues;
+    uint64_t permille = UINT64_MAX, wakeups = UINT64_MAX;
+    for (int attempt = 0; attempt < 10 && (permille > max_permille || wakeups > max_wakeups); attempt++) {
+        uint64_t start = dvb_now(), used = cpu_time(), sleeps = count_sleeps();
+        usleep(1000000);
+        const uint64_t elapsed = dvb_now() - start;
+        permille = 1000 * (cpu_time() - used) / elapsed;
+        wakeups = (count_sleeps() - sleeps) * DVB_SECOND / elapsed;
     }
-    print_message("%.1f%% of a core\n", (double)permille / 10);
-    assert_in_range(permille, 0, 49);
+    print_message("%.1f%% of a core, %u wake-ups a second\n", (double)permille / 10, (unsigned)wakeups);
+    assert_in_range(permille, 0, max_permille);
+    assert_in_range(wakeups, 0, max_wakeups);
 }
 
 static void a_hundred_queues_wait_cheaply_for_a_stopped_server(void **state)
@@ -93,10 +98,10 @@ static void a_hundred_queues_wait_cheaply_for_a_stopped_server(void **state)
         waiters[i].queue = make_queue(remote.device);
         assert_ok(devbuf_queue_write(waiters[i].queue, buffer, i, bytes + i, 1, NULL));
     }
-    assert_settles_under_5_percent_of_a_core();
+    assert_settles_under_5_percent_of_a_core(QUEUES);
     for (size_t i = 0; i < QUEUES; i++)
         assert_int_equal(pthread_create(&waiters[i].thread, NULL, finish_queue, &waiters[i]), 0);
-    assert_settles_under_5_percent_of_a_core();
+    assert_settles_under_5_percent_of_a_core(QUEUES);
 
     kill(remote.server.pid, SIGCONT);
     for (size_t i = 0; i < QUEUES; i++) {
