@@ -11,9 +11,11 @@ opencl_runtime = declare_dependency(
 opencl_programs = {
   'example': executable('double_buffering', meson.project_source_root() / 'docs/examples/double_buffering.c',
     dependencies: [devbuf_dep, opencl]),
-  'driver_calls': executable('test_driver_calls', 'test_driver_calls.c', 'spy.c', export_dynamic: true,
-    dependencies: [test_support, dl, opencl_api], link_args: '-Wl,--no-as-needed'),
 }
+foreach name : ['driver_calls', 'driver_failures']
+  opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', 'spy.c', 'spy_fixture.c',
+    export_dynamic: true, dependencies: [test_support, dl, opencl_api], link_args: '-Wl,--no-as-needed')}
+endforeach
 foreach name : ['condition', 'devices', 'kernels', 'memory', 'no_device', 'overlap', 'platforms', 'stalled']
   opencl_programs += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: [opencl_runtime, dl])}
 endforeach
@@ -43,6 +45,7 @@ if has_driver
     # Meson's MALLOC_PERTURB_ would touch the gigabytes that this one only reserves.
     'devices': ['devices', [], {'POCL_MEMORY_LIMIT': '1', 'MALLOC_PERTURB_': '0'}],
     'driver-calls': ['driver_calls', [], {'POCL_MAX_PTHREAD_COUNT': '2'}],
+    'driver-failures': ['driver_failures', [], {'POCL_MAX_PTHREAD_COUNT': '2'}],
     'memory': ['memory', [], {}],
     'memory-by-driver': ['memory', [], {'DEVBUF_TEST_DEVICE': 'opencl?put_threshold=0&get_threshold=0'}],
     'memory-discrete': ['memory', [], discrete_env],
