@@ -8,11 +8,16 @@
 #include <devbuf/status.h>
 #include <time.h>
 
-static inline uint64_t dvb_now(void)
+static inline uint64_t dvb_read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * DVB_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t dvb_now(void)
+{
+    return dvb_read_clock(CLOCK_MONOTONIC);
 }
 
 /* The time `timeout_ns` from now. One that does not fit in 64 bits is DEVBUF_FOREVER. */

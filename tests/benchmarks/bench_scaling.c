@@ -4,10 +4,10 @@
  *
  * With --test it is a quick test instead, which fails if a call's CPU time grows as a list walk would make it. */
 #include "measure.h"
+#include "support/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { CALLS = 200, ROUNDS = 11, SIZE = 256, FEW = 1000 };
 
@@ -309,11 +309,9 @@ static void renew_few(void *context)
 
 static double cpu_seconds_of(bench_fn *side, contest *c)
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    const uint64_t start = dvb_read_clock(CLOCK_THREAD_CPUTIME_ID);
     side(c);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
-    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+    return (double)(dvb_read_clock(CLOCK_THREAD_CPUTIME_ID) - start) * 1e-9;
 }
 
 /* A walk over 30,000 things takes at least 30 us, which is far more than cache misses can explain. */

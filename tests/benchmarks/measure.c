@@ -1,8 +1,9 @@
 #include "measure.h"
 
+#include "support/clock.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { DEFAULT_ROUNDS = 11, MAX_ROUNDS = 255 };
 
@@ -16,9 +17,7 @@ void bench_require(bool holds, const char *what)
 
 double bench_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return (double)dvb_now() * 1e-9;
 }
 
 static double ns_per_operation(const bench_case *test, bench_fn *side)

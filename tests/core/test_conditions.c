@@ -52,9 +52,9 @@ TEST(a_zeroed_request_is_done)
 
 TEST(a_wait_times_out_no_earlier_than_asked)
 {
-    uint64_t start = now_ns();
+    uint64_t start = dvb_now();
     assert_fails(devbuf_condition_wait(a_condition(), 1, 20 * MILLISECOND), DEVBUF_ERR_TIMEOUT, "");
-    assert_true(now_ns() - start >= 20 * MILLISECOND);
+    assert_true(dvb_now() - start >= 20 * MILLISECOND);
 }
 
 static devbuf_status wait_almost_forever(void *condition)

@@ -44,10 +44,10 @@ typedef struct actor {
 static devbuf_status allocate(program *p, uint64_t *seed, devbuf_queue *queue, devbuf_buffer **out)
 {
     devbuf_pool *pool = p->pools[random_below(seed, POOLS)];
-    const uint64_t size = UNIT * (1 + random_below(seed, 3)), start = now_ns();
+    const uint64_t size = UNIT * (1 + random_below(seed, 3)), start = dvb_now();
     const devbuf_status status = devbuf_pool_alloc(pool, size, random_below(seed, 4) ? queue : NULL, out);
     ++*(status == DEVBUF_OK ? &p->allocations : &p->refusals);
-    REQUIRE(now_ns() - start < WATCHDOG);
+    REQUIRE(dvb_now() - start < WATCHDOG);
     return status == DEVBUF_ERR_NO_MEMORY ? DEVBUF_OK : status;
 }
 

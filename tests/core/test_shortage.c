@@ -183,9 +183,9 @@ TEST(a_call_that_waits_for_the_allocating_thread_is_not_waited_for)
     allocation a = {.pool = a_pool_for(the.device, 1)};
     assert_ok(devbuf_queue_call_host(queue, await_condition, later, NULL));
     devbuf_buffer_release(take(a.pool, queue));
-    const uint64_t start = now_ns();
+    const uint64_t start = dvb_now();
     assert_fails(allocate(&a), DEVBUF_ERR_NO_MEMORY, "pending");
-    assert_true(now_ns() - start < PROMPTLY);
+    assert_true(dvb_now() - start < PROMPTLY);
     assert_ok(devbuf_condition_signal(later, 1));
     assert_finishes(queue);
 }

@@ -6,27 +6,28 @@
 #include <string.h>
 #include <unistd.h>
 
-bool find_line(const char *path, const char *name, char *value, size_t room)
+bool read_proc_line(const char *folder, const char *name, const char *prefix, char *rest, size_t room)
 {
+    char path[64], line[256];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "r");
     if (!file)
         return false;
-    char line[256];
-    size_t length = strlen(name);
+    const size_t length = strlen(prefix);
     bool found = false;
     while (!found && fgets(line, sizeof line, file))
-        found = strncmp(line, name, length) == 0 && line[length] == ':';
+        found = strncmp(line, prefix, length) == 0;
     fclose(file);
     if (found)
-        snprintf(value, room, "%s", line + length + 2);
+        snprintf(rest, room, "%s", line + length);
     return found;
 }
 
 bool thread_is_asleep(pid_t id)
 {
-    char path[64], state[256];
-    snprintf(path, sizeof path, "/proc/self/task/%d/status", id);
-    return find_line(path, "State", state, sizeof state) && state[0] == 'S';
+    char task[32], state[64];
+    snprintf(task, sizeof task, "/proc/self/task/%d", id);
+    return read_proc_line(task, "status", "State:\t", state, sizeof state) && state[0] == 'S';
 }
 
 static bool other_threads_are_asleep(void)

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Copies what follows "NAME:" and one blank in a file such as /proc/self/status. */
-bool find_line(const char *path, const char *name, char *value, size_t room);
+/* Finds the first line that starts with `prefix` in the file FOLDER/NAME, and copies the rest of that line. False if
+ * there is no such line or file, as when a thread has ended. */
+bool read_proc_line(const char *folder, const char *name, const char *prefix, char *rest, size_t room);
 
 bool thread_is_asleep(pid_t id);
 

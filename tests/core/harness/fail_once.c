@@ -56,11 +56,11 @@ static int64_t count_driver_objects(fault due)
 /* Threads end, and drivers free, in their own time. */
 static const char *find_leak(fault due, int64_t driver_objects)
 {
-    for (const uint64_t since = now_ns();; pause_ns(MILLISECOND / 10)) {
+    for (const uint64_t since = dvb_now();; pause_ns(MILLISECOND / 10)) {
         const char *leak = scarcity_outstanding() > 0                    ? "memory or a thread was left"
                            : count_driver_objects(due) != driver_objects ? "an object of the driver was left"
                                                                          : NULL;
-        if (!leak || now_ns() - since > PATIENCE_NS)
+        if (!leak || dvb_now() - since > PATIENCE_NS)
             return leak;
     }
 }

@@ -129,15 +129,10 @@ void run_in_child(job_fn *function, void *argument)
 uint64_t process_figure(const char *name)
 {
     char value[256] = "";
-    assert_true(find_line("/proc/self/status", name, value, sizeof value));
+    char prefix[32];
+    snprintf(prefix, sizeof prefix, "%s:", name);
+    assert_true(read_proc_line("/proc/self", "status", prefix, value, sizeof value));
     return strtoull(value, NULL, 10);
-}
-
-uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 void pause_ns(uint64_t duration)

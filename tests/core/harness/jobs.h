@@ -3,6 +3,7 @@
 #define TESTS_CORE_JOBS_H
 
 #include "fixture.h"
+#include "support/clock.h"
 
 #include <pthread.h>
 
@@ -43,10 +44,9 @@ uint64_t process_figure(const char *name);
 
 /* For what happens soon, but tells nobody. */
 #define assert_eventually(claim)                                                                                       \
-    for (uint64_t since = now_ns(); !(claim); pause_ns(MILLISECOND / 5))                                               \
-    assert_true(now_ns() - since < PATIENCE_NS)
+    for (uint64_t since = dvb_now(); !(claim); pause_ns(MILLISECOND / 5))                                              \
+    assert_true(dvb_now() - since < PATIENCE_NS)
 
-uint64_t now_ns(void);
 void pause_ns(uint64_t duration);
 
 #endif

@@ -25,9 +25,9 @@ TEST(a_failed_commit_does_not_cancel_a_decommit_or_wait_for_one_that_needs_a_sig
     devbuf_condition *stalled = stall(queue);
     assert_ok(devbuf_queue_fill(queue, buffer, 0, CPU_PAGE, "x", 1, NULL));
     assert_ok(devbuf_buffer_decommit(buffer, 0, CPU_PAGE));
-    const uint64_t start = now_ns();
+    const uint64_t start = dvb_now();
     assert_fails(devbuf_buffer_commit(buffer, 0, 2 * CPU_PAGE), DEVBUF_ERR_NO_MEMORY, "free of 64");
-    assert_true(now_ns() - start < 5000 * MILLISECOND); /* half the time after which any wait is given up */
+    assert_true(dvb_now() - start < 5000 * MILLISECOND); /* half the time after which any wait is given up */
     assert_false(is_committed(buffer, 0));
     unstall(stalled);
     assert_eventually(live_bytes(device) == 0);

@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 #include <malloc.h>
-#include <time.h>
 
 enum { TENSORS = 8, ROUNDS = 5, SIZE = 4096 };
 
@@ -33,9 +32,7 @@ static usage measure(void)
         now.mappings += byte == '\n';
     closedir(descriptors);
     fclose(mappings);
-    struct timespec cpu;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    now.cpu_ns = (uint64_t)cpu.tv_sec * 1000 * MILLISECOND + (uint64_t)cpu.tv_nsec;
+    now.cpu_ns = dvb_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     return now;
 }
 

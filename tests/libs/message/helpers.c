@@ -71,20 +71,6 @@ uint64_t buffered_bytes(devbuf_comm *comm)
     return info.buffered_bytes;
 }
 
-/* Reads the first line that starts with `prefix` from a thread's file in /proc. False if the thread has ended. */
-static bool read_line(const char *task, const char *name, const char *prefix, char *line, int size)
-{
-    char path[64];
-    snprintf(path, sizeof path, "%s/%s", task, name);
-    FILE *file = fopen(path, "r");
-    bool found = false;
-    while (file && !found && fgets(line, size, file))
-        found = strncmp(line, prefix, strlen(prefix)) == 0;
-    if (file)
-        fclose(file);
-    return found;
-}
-
 static bool has_signal(unsigned long long mask, int signal_number)
 {
     return mask >> (signal_number - 1) & 1;
@@ -98,13 +84,13 @@ helper_threads observe_helpers(void)
     for (size_t i = 0; i < tasks.gl_pathc; i++) {
         char line[64];
         const char *task = tasks.gl_pathv[i];
-        if (!read_line(task, "comm", "devbuf-message\n", line, sizeof line))
+        if (!read_proc_line(task, "comm", "devbuf-message\n", line, sizeof line))
             continue;
         seen.count++;
-        if (read_line(task, "schedstat", "", line, sizeof line))
+        if (read_proc_line(task, "schedstat", "", line, sizeof line))
             seen.run_ns += strtoull(line, NULL, 10);
-        if (read_line(task, "status", "SigBlk:", line, sizeof line)) {
-            unsigned long long blocked = strtoull(line + strlen("SigBlk:"), NULL, 16);
+        if (read_proc_line(task, "status", "SigBlk:", line, sizeof line)) {
+            unsigned long long blocked = strtoull(line, NULL, 16);
             seen.blocking_faults += has_signal(blocked, SIGSEGV) || has_signal(blocked, SIGBUS);
             seen.accepting_sigint += !has_signal(blocked, SIGINT);
         }

@@ -2,8 +2,7 @@
  * hundred times slower here. To pass on a loaded machine, this measures CPU time and allows a wide margin. */
 #include "backlog.h"
 #include "helpers.h"
-
-#include <time.h>
+#include "support/clock.h"
 
 enum { FEW = 300, MANY = 30000, MAX_RATIO = 5, MAX_WORKLOADS = 32 };
 
@@ -12,11 +11,9 @@ static const double CACHE_MISS_SECONDS = 10e-6;
 
 static double cpu_seconds_of_round(backlog *load)
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &start);
+    const uint64_t start = dvb_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     backlog_run_round(load);
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &end);
-    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+    return (double)(dvb_read_clock(CLOCK_PROCESS_CPUTIME_ID) - start) * 1e-9;
 }
 
 static void cost_does_not_grow_with_what_is_pending(void **state)

@@ -78,9 +78,9 @@ static void assert_every_way_takes(const char *options, uint64_t min_ns)
 {
     setup r = a_setup(options, a_small_file());
     for (int way = 0; way < WAYS; way++) {
-        uint64_t start = now_ns();
+        uint64_t start = dvb_now();
         assert_ok(transfer(&r, way));
-        if (now_ns() - start < min_ns)
+        if (dvb_now() - start < min_ns)
             fail_msg("way %d got round %s", way, options);
     }
 }
@@ -113,9 +113,9 @@ TEST(threads_share_one_bandwidth)
     devbuf_buffer *buffers[4];
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffers[i] = a_blank_buffer(device, SIZE);
-    uint64_t start = now_ns();
+    uint64_t start = dvb_now();
     run_jobs(upload_to_own_buffer, buffers, sizeof *buffers, COUNT_OF(buffers));
-    assert_true(now_ns() - start >= COUNT_OF(buffers) * 10 * MILLISECOND);
+    assert_true(dvb_now() - start >= COUNT_OF(buffers) * 10 * MILLISECOND);
 }
 
 TEST(the_chosen_copy_fails_once_whichever_way_it_goes)

@@ -60,9 +60,7 @@ static void *finish_queue(void *argument)
 
 static uint64_t cpu_time(void)
 {
-    struct timespec time;
-    assert_int_equal(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time), 0);
-    return (uint64_t)time.tv_sec * DVB_SECOND + (uint64_t)time.tv_nsec;
+    return dvb_read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 /* The core backs off as a wait gets longer, so this gives it a few seconds to get under the limits. A wake-up costs
