@@ -69,7 +69,7 @@ static void assert_settles_under_5_percent_of_a_core(uint64_t queues)
 {
     const uint64_t max_permille = 49, max_wakeups = 3 * queues;
     uint64_t permille = UINT64_MAX, wakeups = UINT64_MAX;
-    for (int attempt = 0; attempt < 10 && (permille > max_permille || wakeups > max_wakeups); attempt++) {
+    for (int attempt = 0; attempt < 5 && (permille > max_permille || wakeups > max_wakeups); attempt++) {
         uint64_t start = dvb_now(), used = cpu_time(), sleeps = count_sleeps();
         usleep(1000000);
         const uint64_t elapsed = dvb_now() - start;
