@@ -5,8 +5,8 @@
 static const uint64_t YIELD_FOR = 100 * DVB_MICROSECOND;
 static const uint64_t MAX_AWAITED_INTERVAL = DVB_MILLISECOND;
 
-/* A backend's patience, and the interval while nobody waits. A wake-up can cost over 100 microseconds on a virtual
- * machine, so this grows with the event's age until hundreds of stalled queues are cheap. */
+/* How long a backend may block in a poll while somebody waits, and how long the poller sleeps while nobody does. It
+ * grows with the event's age, because each wake-up costs CPU time and hundreds of queues may be stalled at once. */
 static uint64_t long_wait(uint64_t age)
 {
     return dvb_min(dvb_max(age / 4, DVB_MILLISECOND), DVB_SECOND);
